@@ -1,0 +1,1 @@
+"""Reading, indexing and writing models, with large weights left on disk."""

@@ -1,0 +1,45 @@
+"""Files that appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from onnxdoc.errors import InputError
+
+
+def same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return one.resolve() == other.resolve()
+
+
+def require_writable(path: Path) -> None:
+    """Fail before long work, not after it."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give a file name.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file.")
+    if not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written: its folder is read-only.")
+
+
+def write_atomically(path: Path, blocks: Iterable[bytes]) -> None:
+    """A link at `path` is replaced, not followed: what it leads to may be shared."""
+    partial = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as stream:
+            stream.writelines(blocks)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if path.is_file():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What each TensorRT accepts, and which one is meant."""

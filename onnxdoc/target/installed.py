@@ -1,0 +1,58 @@
+"""Finds the installed TensorRT from package metadata, without importing it."""
+
+import importlib.metadata
+import importlib.util
+from dataclasses import dataclass
+
+from onnxdoc.target.target import Target, parse_version
+
+_PACKAGE_SUFFIXES = ("", "-cu13", "-cu12", "-cu11")
+
+
+@dataclass(frozen=True)
+class Installed:
+    module: str
+    version: str
+
+    @property
+    def is_rtx(self) -> bool:
+        return self.module == "tensorrt_rtx"
+
+    @property
+    def title(self) -> str:
+        return f"TensorRT{'-RTX' if self.is_rtx else ''} {self.version}"
+
+    def matches(self, target: Target) -> bool:
+        version = parse_version(self.version)
+        if self.is_rtx != target.is_rtx:
+            return False
+        if target.name == "rtx":
+            return version >= target.version
+        return version[0] == 11 if target.name == "trt-11" else version == target.version
+
+
+def installed_builders() -> list[Installed]:
+    """Classic TensorRT comes before TensorRT-RTX."""
+    found = []
+    for module in ("tensorrt", "tensorrt_rtx"):
+        if importlib.util.find_spec(module) and (version := _version_of(module)):
+            found.append(Installed(module, version))
+    return found
+
+
+def _version_of(module: str) -> str | None:
+    for suffix in _PACKAGE_SUFFIXES:
+        try:
+            return importlib.metadata.version(module + suffix)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return None
+
+
+def builder_for(target: Target) -> Installed | None:
+    """The target itself if it is installed, and otherwise the nearest stand-in."""
+    return min(
+        installed_builders(),
+        key=lambda builder: (not builder.matches(target), builder.is_rtx != target.is_rtx),
+        default=None,
+    )

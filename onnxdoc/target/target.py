@@ -1,0 +1,123 @@
+"""One TensorRT version and its abilities."""
+
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+Version = tuple[int, ...]
+
+# The highest opset that NVIDIA documents, by the first version to document it.
+_MAX_OPSETS = {"7.2": 11, "8.0": 13, "8.4": 17, "10.0": 20, "10.15": 24}
+# TensorRT-RTX has its own numbering; its parser behaves like this classic one.
+_RTX_PARSER = (11, 1)
+
+
+@cache
+def parse_version(text: str) -> Version:
+    return tuple(int(part) for part in text.split(".")[:2])
+
+
+@cache
+def _data(name: str) -> Any:
+    return json.loads(Path(__file__).with_name(f"{name}.json").read_text(encoding="utf-8"))
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """One version of a plugin in NVIDIA's stock library."""
+
+    name: str
+    version: str
+    added: str
+    deprecated: str | None
+    removed: str | None
+
+
+@cache
+def stock_plugins() -> dict[str, list[Plugin]]:
+    plugins: dict[str, list[Plugin]] = {}
+    for entry in _data("plugins")["plugins"]:
+        plugins.setdefault(entry["name"], []).append(Plugin(**entry))
+    return plugins
+
+
+@cache
+def first_versions() -> dict[str, str]:
+    """For each operator with an importer, the first classic version that has it."""
+    tables = (_data("operators")["added_in"], _data("operators")["private_added_in"])
+    return {op: version for table in tables for version, ops in table.items() for op in ops}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    version: Version
+    is_rtx: bool = False
+    origin: str = ""
+    """How this target was chosen, for the report."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def title(self) -> str:
+        number = "11" if self.name == "trt-11" else ".".join(map(str, self.version))
+        return f"TensorRT{'-RTX' if self.is_rtx else ''} {number}"
+
+    def before(self, version: str) -> bool:
+        """Whether the parser is older than this classic version. TensorRT-RTX counts as 11."""
+        return (_RTX_PARSER if self.is_rtx else self.version) < parse_version(version)
+
+    def since(self, version: str) -> bool:
+        return not self.before(version)
+
+    def rtx_before(self, version: str) -> bool:
+        return self.is_rtx and self.version < parse_version(version)
+
+    @cached_property
+    def operators(self) -> frozenset[str]:
+        """The operators that have an importer. The parser matches them whatever their domain."""
+        lacking = {
+            op
+            for op, until in _data("operators")["rtx_lacks"].items()
+            if self.is_rtx and (until is None or self.rtx_before(until))
+        }
+        return (
+            frozenset(op for op, first in first_versions().items() if self.since(first)) - lacking
+        )
+
+    @cached_property
+    def plugins(self) -> dict[str, list[Plugin]]:
+        """The stock plugins that this version registers. TensorRT-RTX has none."""
+        available = {
+            name: [
+                plugin
+                for plugin in versions
+                if self.since(plugin.added) and (not plugin.removed or self.before(plugin.removed))
+            ]
+            for name, versions in stock_plugins().items()
+        }
+        return {name: found for name, found in available.items() if found and not self.is_rtx}
+
+    @property
+    def max_opset(self) -> int:
+        return max(opset for version, opset in _MAX_OPSETS.items() if self.since(version))
+
+    @property
+    def has_int64(self) -> bool:
+        return self.since("9.0")
+
+    @property
+    def has_uint8_io(self) -> bool:
+        return self.since("8.5")
+
+    @property
+    def strongly_typed(self) -> bool:
+        return self.since("11.0")
+
+    @property
+    def default_workspace_mib(self) -> int | None:
+        """trtexec's default, where it is not all of the device's memory."""
+        return 16 if self.before("8.4") else None
