@@ -1,0 +1,67 @@
+"""A doctor for ONNX models on their way to TensorRT.
+
+The public API is imported on first use, so that `onnxdoc --help` loads nothing heavy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from onnxdoc.errors import BlockedError, InputError, OnnxdocError
+
+if TYPE_CHECKING:
+    from onnxdoc.api.build import build
+    from onnxdoc.api.check import check
+    from onnxdoc.api.fix import fix
+    from onnxdoc.api.listings import RuleInfo, TargetInfo, rules, targets
+    from onnxdoc.api.verify import verify
+    from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
+    from onnxdoc.evidence import Evidence, Rung, Status
+    from onnxdoc.results import BuildResult, FixResult, Report
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BlockedError",
+    "BuildResult",
+    "Evidence",
+    "Finding",
+    "Fix",
+    "FixKind",
+    "FixResult",
+    "InputError",
+    "OnnxdocError",
+    "Report",
+    "RuleInfo",
+    "Rung",
+    "Severity",
+    "Status",
+    "TargetInfo",
+    "build",
+    "check",
+    "fix",
+    "rules",
+    "targets",
+    "verify",
+]
+
+_EXPORTS = {
+    "api.build": ("build",),
+    "api.check": ("check",),
+    "api.fix": ("fix",),
+    "api.listings": ("RuleInfo", "TargetInfo", "rules", "targets"),
+    "api.verify": ("verify",),
+    "diagnosis.finding": ("Finding", "Fix", "FixKind", "Severity"),
+    "evidence": ("Evidence", "Rung", "Status"),
+    "results": ("BuildResult", "FixResult", "Report"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(importlib.import_module(f"onnxdoc.{module}"), name)
+        raise AttributeError(f"module 'onnxdoc' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

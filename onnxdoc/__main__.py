@@ -1,0 +1,3 @@
+from onnxdoc.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""`onnxdoc check`."""
+
+from collections.abc import Sequence
+
+from onnxdoc.api.arguments import PRECISIONS, RungsArg, make_gates, one_of
+from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.diagnose import diagnose, static_rung
+from onnxdoc.diagnosis.discovery import RuleIds, select_rules
+from onnxdoc.diagnosis.finding import Finding
+from onnxdoc.errors import InputError
+from onnxdoc.evidence import Evidence, Rung, Status
+from onnxdoc.model.index import Index
+from onnxdoc.model.profile import ShapesArg, make_profile
+from onnxdoc.model.reader import ModelSource, read_model, source_name
+from onnxdoc.progress import Progress, silent
+from onnxdoc.results import Report
+from onnxdoc.target.catalog import resolve_target
+from onnxdoc.text import count
+from onnxdoc.verification.user_inputs import InputsArg, profile_of, read_samples
+
+
+def check(
+    model: ModelSource | Sequence[ModelSource],
+    *,
+    target: str | None = None,
+    select: RuleIds = None,
+    ignore: RuleIds = None,
+    shapes: ShapesArg = None,
+    min_shapes: ShapesArg = None,
+    opt_shapes: ShapesArg = None,
+    max_shapes: ShapesArg = None,
+    inputs: InputsArg = None,
+    precision: str = "fp32",
+    fail_on: str = "error",
+    require: RungsArg = None,
+    progress: Progress = silent,
+) -> Report:
+    """Name what will stop a model's conversion or corrupt its results. Needs no TensorRT.
+
+    `model` is a path, bytes or a ModelProto, or a list of them. One unreadable model raises
+    InputError; among several it is listed in `Report.unreadable` and the rest are checked.
+    """
+    resolved, selection = resolve_target(target), select_rules(select, ignore)
+    gates = make_gates(fail_on, require)
+    profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
+    one_of("precision", precision, PRECISIONS)
+    sources: Sequence[ModelSource] = model if isinstance(model, list | tuple) else [model]  # type: ignore[list-item]
+    if not sources:
+        raise InputError("No model was given.")
+
+    findings: list[Finding] = []
+    unreadable = {}
+    for source in sources:
+        progress(f"Checking {source_name(source)}")
+        try:
+            index = Index(read_model(source, resolved.plugins))
+            sampled = profile_of(read_samples(inputs, index), index)
+            context = Context(resolved, sampled | profile, precision)
+            findings += [each.detached() for each in diagnose(index, selection.rules, context)]
+        except InputError as error:
+            if len(sources) == 1:
+                raise
+            unreadable[source_name(source)] = str(error)
+
+    static = static_rung(findings, resolved, selection.left_out)
+    if unreadable and static.status is Status.PASSED:
+        static = Rung(Status.INCONCLUSIVE, f"{count(len(unreadable), 'file')} could not be read")
+    return Report(
+        command="check",
+        target=resolved,
+        files=[source_name(source) for source in sources],
+        findings=findings,
+        evidence=Evidence(static),
+        gates=gates,
+        unreadable=unreadable,
+    )

@@ -1,0 +1,193 @@
+"""`onnxdoc fix`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from onnx import ModelProto
+
+from onnxdoc.api.arguments import (
+    PRECISIONS,
+    PathArg,
+    RungsArg,
+    destination,
+    make_gates,
+    one_of,
+    positive,
+)
+from onnxdoc.api.upper_rungs import EngineJob, require_builder, skipped
+from onnxdoc.builder.builder import DEFAULT_TIMEOUT
+from onnxdoc.builder.command import build_command
+from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.diagnose import by_severity, static_rung
+from onnxdoc.diagnosis.discovery import RuleIds, select_rules
+from onnxdoc.diagnosis.finding import Severity
+from onnxdoc.errors import InputError
+from onnxdoc.evidence import Evidence, Status
+from onnxdoc.model.atomic import same_file
+from onnxdoc.model.index import Index
+from onnxdoc.model.model import Model
+from onnxdoc.model.profile import ShapesArg, make_profile
+from onnxdoc.model.reader import ModelSource, read_model
+from onnxdoc.model.writer import write_model
+from onnxdoc.progress import Progress, silent
+from onnxdoc.results import FixResult
+from onnxdoc.surgery.loop import FixLoop
+from onnxdoc.surgery.policy import Policy
+from onnxdoc.surgery.stage import Stage
+from onnxdoc.target.catalog import resolve_target
+from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.user_inputs import InputsArg, PinsArg, profile_of, read_pins, read_samples
+
+# Up to this size the result holds the model itself, and so outlives the files that it came from.
+_EAGER_BYTES = 128 << 20
+
+
+def fix(
+    model: ModelSource,
+    output: PathArg | None = None,
+    *,
+    target: str | None = None,
+    select: RuleIds = None,
+    ignore: RuleIds = None,
+    shapes: ShapesArg = None,
+    min_shapes: ShapesArg = None,
+    opt_shapes: ShapesArg = None,
+    max_shapes: ShapesArg = None,
+    inputs: InputsArg = None,
+    input_layout: str | None = None,
+    output_layout: str | None = None,
+    input_channels: int | None = None,
+    dynamic_batch: bool = False,
+    static_shapes: bool = False,
+    pin: PinsArg = None,
+    allow_lossy: bool = False,
+    allow_interface_change: bool = False,
+    precision: str = "fp32",
+    build: bool = True,
+    engine: PathArg | None = None,
+    workspace: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    dry_run: bool = False,
+    in_place: bool = False,
+    fail_on: str = "error",
+    require: RungsArg = None,
+    progress: Progress = silent,
+) -> FixResult:
+    """Repair a model, prove in onnxruntime that its results are unchanged, and build it.
+
+    `model` is never modified, unless it is a path and `in_place` is set. The shapes describe the
+    fixed model, and `inputs` are samples for the original. `dry_run` writes no file.
+    """
+    resolved, selection = resolve_target(target), select_rules(select, ignore)
+    gates = make_gates(fail_on, require)
+    profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
+    if dynamic_batch and static_shapes:
+        raise InputError("--dynamic-batch and --static-shapes contradict each other.")
+    if engine is not None and not build:
+        raise InputError("--engine and --no-build contradict each other.")
+
+    progress("Checking the model")
+    index = Index(read_model(model, resolved.plugins))
+    path = _output_path(index.model, output, in_place)
+    engine_file = destination(engine, [path, *index.model.weights.paths])
+    if engine_file:
+        require_builder(resolved)
+    samples = read_samples(inputs, index, any_batch=dynamic_batch)
+    context = Context(
+        resolved,
+        profile_of(samples, index) | profile,
+        one_of("precision", precision, PRECISIONS),
+        one_of("input_layout", input_layout, [None, "nchw"]),
+        one_of("output_layout", output_layout, [None, "nchw"]),
+        one_of("input_channels", input_channels, [None, 1]),
+        dynamic_batch,
+        static_shapes,
+        read_pins(pin, index),
+    )
+    job = EngineJob(
+        context,
+        None if dry_run else engine_file,
+        positive("workspace", workspace),
+        positive("timeout", timeout),
+        progress,
+    )
+
+    reference = Reference(index, samples, context.pins, progress)
+    policy = Policy(allow_lossy, allow_interface_change, selection.named)
+    repair = FixLoop(
+        Stage(index, context),
+        selection.rules,
+        policy,
+        lambda stage: reference.compare(_candidate(stage)),
+        progress,
+    ).run()
+    candidate, fixed = _candidate(repair.stage), repair.stage.index.model
+    parity = repair.parity
+    if parity.status is Status.NOT_RUN and "parity" in gates.require:
+        parity = reference.compare(candidate)
+
+    invalid = any(each.invalid and each.severity is Severity.ERROR for each in repair.remaining)
+    written = None if dry_run or invalid else path
+    # In place, the original is needed until the engine has been compared with it.
+    written_early = None if in_place else written
+    _write(fixed, written_early, progress)
+    if build and not invalid:
+        outcome = job.run(reference, candidate, written_early)
+    else:
+        outcome = skipped("the graph is invalid" if invalid else "--no-build", candidate)
+    load_model = _model_loader(fixed, written)
+    _write(fixed, written if in_place else None, progress)
+
+    static = static_rung(repair.remaining, resolved, selection.left_out)
+    command = build_command(path, resolved, outcome.profile, precision, workspace, engine_file)
+    return FixResult(
+        command="fix",
+        target=resolved,
+        files=[index.model.name],
+        findings=by_severity(repair.remaining + outcome.findings),
+        evidence=Evidence(static, parity, outcome.build, outcome.engine),
+        gates=gates,
+        engine=outcome.engine_file,
+        profile=outcome.profile,
+        build_command=None if invalid else command,
+        output=written,
+        applied=list(repair.stage.applied),
+        rolled_back=repair.rolled_back,
+        is_invalid=invalid,
+        load_model=load_model,
+    )
+
+
+def _candidate(stage: Stage) -> Candidate:
+    return Candidate(stage.index, stage.context.profile, stage.adapters, stage.is_lossy)
+
+
+def _output_path(model: Model, output: PathArg | None, in_place: bool) -> Path | None:
+    over_input = (
+        model.path is not None and output is not None and same_file(model.path, Path(output))
+    )
+    if not in_place:
+        if over_input:
+            raise InputError(f"{output} is the input itself; use --in-place to overwrite it.")
+        return destination(output, model.weights.paths)
+    if model.path is None:
+        raise InputError("in_place needs a model that is given by its path.")
+    if output is not None and not over_input:
+        raise InputError("--in-place and --output contradict each other.")
+    return destination(model.path, [])
+
+
+def _write(model: Model, path: Path | None, progress: Progress) -> None:
+    if path:
+        progress(f"Writing {path}")
+        write_model(model, path)
+
+
+def _model_loader(model: Model, written: Path | None) -> Callable[[], ModelProto]:
+    if sum(map(model.weights.size, model.weights.sources)) <= _EAGER_BYTES:
+        proto = model.to_proto()
+        return lambda: proto
+    if written is None:
+        return model.to_proto
+    path = written.absolute()
+    return lambda: read_model(path).to_proto()

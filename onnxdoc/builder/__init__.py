@@ -1,0 +1,1 @@
+"""TensorRT or TensorRT-RTX, driven through Polygraphy in a child process."""

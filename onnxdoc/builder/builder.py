@@ -1,0 +1,140 @@
+"""Builds and runs engines with the installed TensorRT."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnxdoc.builder.failure import Failure, failure_of
+from onnxdoc.builder.process import Transcript, run_worker
+from onnxdoc.model import protos
+from onnxdoc.model.adapter import Tensors
+from onnxdoc.model.index import Index, Value
+from onnxdoc.model.profile import Profile, Range
+from onnxdoc.progress import Progress, silent
+from onnxdoc.target.installed import Installed
+from onnxdoc.target.target import parse_version
+from onnxdoc.text import dims_text, first_line
+
+DEFAULT_TIMEOUT = 1800.0
+
+_TYPE_NAMES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16"}
+_COMPARABLE_TYPES = {*_TYPE_NAMES.values(), "int8", "uint8", "int32", "int64", "bool"}
+
+
+class BuilderUnavailableError(Exception):
+    """TensorRT is installed, but cannot be used here."""
+
+
+class EngineError(Exception):
+    """An engine could not be loaded or run."""
+
+
+@dataclass(frozen=True)
+class Built:
+    engine: Path | None = None
+    failure: Failure | None = None
+    assumed: Profile = field(default_factory=dict)
+    """The values used for shape inputs that the profile left out."""
+
+
+@dataclass(frozen=True)
+class Builder:
+    installed: Installed
+    folder: Path
+    """An empty scratch folder, which holds the engine afterwards."""
+    timeout: float = DEFAULT_TIMEOUT
+    progress: Progress = silent
+
+    @property
+    def _classic_version(self) -> tuple[int, ...]:
+        return (11,) if self.installed.is_rtx else parse_version(self.installed.version)
+
+    @property
+    def takes_precision_flags(self) -> bool:
+        return self._classic_version < (11,)
+
+    def build(
+        self,
+        path: Path,
+        index: Index,
+        profile: Profile,
+        workspace_mib: int | None = None,
+        precision: str = "fp32",
+    ) -> Built:
+        flagged = precision != "fp32" and self.takes_precision_flags
+        transcript = self._work(
+            "Building",
+            task="build",
+            model=str(path.absolute()),
+            profile=profile,
+            workspace=workspace_mib and workspace_mib << 20,
+            flags={precision: True} if flagged else {},
+        )
+        assumed = {e["name"]: Range(*map(tuple, e["sizes"])) for e in transcript.of("assumed")}
+        if not transcript.of("built"):
+            return Built(None, failure_of(transcript, workspace_mib), assumed)
+        parsed = {event["name"]: event for event in transcript.of("output")}
+        for value in index.outputs:
+            if misreading := self._misreading(value, parsed.get(value.name)):
+                advice = "TensorRT reads a node differently from ONNX; do not trust this engine."
+                return Built(None, Failure("output-mismatch", misreading, advice), assumed)
+        return Built(self.folder / "engine", None, assumed)
+
+    def _misreading(self, value: Value, parsed: dict[str, Any] | None) -> str | None:
+        if parsed is None:
+            return f"drops the output '{value.name}'"
+        shape = [None if size < 0 else size for size in parsed["shape"]]
+        recorded = protos.static(value.declared_shape)
+        # Inference is sometimes off for old opsets; an exporter's measured shape settles it.
+        if not protos.fits(value.shape, shape) and not (recorded and protos.fits(recorded, shape)):
+            return (
+                f"makes the output '{value.name}' {dims_text(shape)}, "
+                f"where ONNX gives {dims_text(value.shape)}"
+            )
+        narrowed = {"float64": "float32"} | (
+            {"int64": "int32"} if self._classic_version < (9,) else {}
+        )
+        wanted = narrowed.get(str(value.dtype), str(value.dtype))
+        actual = _TYPE_NAMES.get(parsed["dtype"], parsed["dtype"].lower())
+        if wanted != actual and wanted in _COMPARABLE_TYPES:
+            return f"makes the output '{value.name}' {actual}, where ONNX gives {value.dtype}"
+        return None
+
+    def run(self, engine: Path, samples: Sequence[Tensors]) -> list[Tensors]:
+        names = list(samples[0])
+        for number, sample in enumerate(samples):
+            np.savez(self.folder / f"inputs-{number}.npz", *(sample[name] for name in names))
+        transcript = self._work(
+            "Running the engine",
+            task="run",
+            engine=str(engine.absolute()),
+            inputs=names,
+            samples=len(samples),
+        )
+        if len(transcript.of("ran")) < len(samples):
+            raise EngineError(
+                transcript.abrupt_end or first_line(transcript.messages("exception")[0])
+            )
+        results = []
+        for number, event in enumerate(transcript.of("ran")):
+            with np.load(self.folder / f"outputs-{number}.npz") as stored:
+                results.append(dict(zip(event["outputs"], stored.values(), strict=True)))
+        return results
+
+    def _work(self, activity: str, **request: Any) -> Transcript:
+        if self._classic_version < (8, 5):
+            raise BuilderUnavailableError("Polygraphy drives only 8.5 and later")
+        headline = f"{activity} with {self.installed.title}"
+        self.progress(headline)
+        transcript = run_worker(
+            {"module": self.installed.module, **request},
+            self.folder,
+            self.timeout,
+            lambda step: self.progress(f"{headline}: {step}"),
+        )
+        if reasons := transcript.messages("unavailable"):
+            raise BuilderUnavailableError(first_line(reasons[0]))
+        return transcript

@@ -1,0 +1,39 @@
+"""The command that builds the model with the target's own tool."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from onnxdoc.model.profile import Profile, corners, shapes_text
+from onnxdoc.target.target import Target
+
+# The versions with a 16 MiB default run on boards with as little as 2 GiB.
+RAISED_WORKSPACE_MIB = 1024
+
+
+def build_command(
+    model: Path | None,
+    target: Target,
+    profile: Profile,
+    precision: str = "fp32",
+    workspace_mib: int | None = None,
+    engine: Path | None = None,
+) -> str:
+    model = model or Path("model.onnx")
+    words = [
+        "tensorrt_rtx" if target.is_rtx else "trtexec",
+        f"--onnx={model}",
+        f"--saveEngine={engine or model.with_suffix('.engine')}",
+    ]
+    if profile:
+        words += [f"--{corner}Shapes={shapes_text(s)}" for corner, s in corners(profile).items()]
+    if precision != "fp32" and not target.strongly_typed:
+        words.append(f"--{precision}")
+    if workspace_mib is None and target.default_workspace_mib:
+        workspace_mib = RAISED_WORKSPACE_MIB
+    if workspace_mib:
+        # A bare number means MiB in every version; a suffix does not.
+        flag = "--workspace=" if target.before("8.4") else "--memPoolSize=workspace:"
+        words.append(f"{flag}{workspace_mib}")
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -1,0 +1,118 @@
+"""The child process. It reads a request from a folder, and reports in JSON lines.
+
+Only this module imports TensorRT, so that a crash or a hang costs the caller nothing.
+"""
+
+import glob
+import importlib
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Emit = Callable[..., None]
+
+
+def main(folder: Path) -> None:
+    events = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)  # TensorRT and Polygraphy print; only events may reach the parent's pipe
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+    def emit(event: str, **fields: Any) -> None:
+        print(json.dumps({"event": event, **fields}), file=events, flush=True)
+
+    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
+    os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(request["module"] == "tensorrt_rtx"))
+    os.environ["POLYGRAPHY_AUTOINSTALL_DEPS"] = "0"
+    try:
+        trt = importlib.import_module(request["module"])
+        backend = importlib.import_module("polygraphy.backend.trt")
+    except Exception as error:
+        emit("unavailable", message=str(error))
+    else:
+        try:
+            {"build": _build, "run": _run}[request["task"]](trt, backend, request, folder, emit)
+        except Exception as error:
+            emit("exception", message=str(error))
+    emit("finished")
+    os._exit(0)  # TensorRT's destructors may crash at exit
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)  # returns when the parent closes the pipe, or dies
+    os._exit(1)
+
+
+def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+    def log(_: object, severity: Any, message: str) -> None:
+        if int(severity) <= int(trt.ILogger.WARNING) or "workspace" in message:
+            emit("log", is_error=int(severity) <= int(trt.ILogger.ERROR), message=message)
+
+    logger = type("Logger", (trt.ILogger,), {"log": log})()
+    trt.init_libnvinfer_plugins(logger, "")
+    try:
+        builder = trt.Builder(logger)
+    except TypeError:
+        emit("unavailable", message="it cannot start without a working GPU and driver")
+        return
+    explicit_batch = getattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)
+    network = builder.create_network(0 if explicit_batch is None else 1 << int(explicit_batch))
+    # Polygraphy's loader would only say that parsing failed; the parser knows the node.
+    parser = trt.OnnxParser(network, logger)
+    emit("progress", message="parsing")
+    if not parser.parse_from_file(request["model"]) or parser.num_errors:
+        for error in map(parser.get_error, range(parser.num_errors)):
+            name = error.node_name() if hasattr(error, "node_name") else ""
+            emit("parse_error", message=error.desc(), node=name)
+        return
+    for tensor in map(network.get_output, range(network.num_outputs)):
+        emit("output", name=tensor.name, shape=list(tensor.shape), dtype=tensor.dtype.name)
+
+    limits = {trt.MemoryPoolType.WORKSPACE: request["workspace"]} if request["workspace"] else None
+    config = backend.create_config(
+        builder,
+        network,
+        profiles=[_profile(backend, network, request["profile"], emit)],
+        memory_pool_limits=limits,
+        **request["flags"],
+    )
+    emit("progress", message="optimizing")
+    engine = backend.engine_bytes_from_network((builder, network, parser), config)
+    (folder / "engine").write_bytes(engine)
+    emit("built")
+
+
+def _profile(backend: Any, network: Any, ranges: Any, emit: Emit) -> Any:
+    """Name every input, since Polygraphy would silently fix a missing one at size 1."""
+    profile = backend.Profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        sizes = ranges.get(tensor.name) or [list(tensor.shape)] * 3
+        if tensor.is_shape_tensor and tensor.name not in ranges:
+            sizes = [[1] * max([1, *tensor.shape])] * 3
+            emit("assumed", name=tensor.name, sizes=sizes)
+        profile.add(glob.escape(tensor.name), *map(tuple, sizes))  # its keys are patterns
+    return profile
+
+
+def _run(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+    import numpy as np
+
+    engine = backend.engine_from_bytes(Path(request["engine"]).read_bytes())
+    with backend.TrtRunner(engine) as runner:
+        wanted = runner.get_input_metadata(use_numpy_dtypes=True)
+        for number in range(request["samples"]):
+            emit("progress", message=f"sample {number + 1}")
+            with np.load(folder / f"inputs-{number}.npz") as stored:
+                given = dict(zip(request["inputs"], stored.values(), strict=True))
+            # Old versions bind INT64 as INT32, and all bind float64 as float32.
+            feeds = {name: given[name].astype(meta.dtype) for name, meta in wanted.items()}
+            results = runner.infer(feeds, check_inputs=False)
+            np.savez(folder / f"outputs-{number}.npz", *results.values())
+            emit("ran", outputs=list(results))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

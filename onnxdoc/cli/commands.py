@@ -1,0 +1,109 @@
+"""The commands."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import onnxdoc
+from onnxdoc.cli import options
+from onnxdoc.cli.output import complain, progress_display
+from onnxdoc.report import text_listings
+from onnxdoc.report.json_report import listing_json, report_json
+from onnxdoc.report.lines import print_lines
+from onnxdoc.report.text_report import report_lines
+from onnxdoc.results import Report
+
+
+def _call(function: Callable[..., Report], *models: Any, output_format: str, **given: Any) -> int:
+    arguments = {name: value for name, value in given.items() if value is not None}
+    with progress_display() as progress:
+        report = function(*models, progress=progress, **arguments)
+    for sentence in report.unreadable.values():
+        complain(sentence)
+    if output_format == "json":
+        print(report_json(report))
+    else:
+        print_lines(report_lines(report), sys.stdout)
+    return report.exit_code
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(onnxdoc.__version__, message="onnxdoc %(version)s")
+def cli() -> None:
+    """A doctor for ONNX models on their way to TensorRT.
+
+    Exit status: 0 if no error is left and no rung of evidence failed, 1 otherwise, and 2 for
+    wrong usage or unreadable input.
+    """
+
+
+@cli.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@options.common
+@options.diagnosis
+def check(models: tuple[str, ...], **given: Any) -> int:
+    """Name every blocker. Needs no TensorRT."""
+    return _call(onnxdoc.check, models, **given)
+
+
+@cli.command()
+@click.argument("model")
+@click.option("-o", "--output", metavar="OUT", help="Write the fixed model here.")
+@click.option("--in-place", is_flag=True, help="Overwrite the model.")
+@click.option("--dry-run", is_flag=True, help="Write no file.")
+@click.option("--no-build", is_flag=True, help="Stop before TensorRT.")
+@options.building
+@options.common
+@options.diagnosis
+@options.interface
+def fix(model: str, no_build: bool, **given: Any) -> int:
+    """Repair a model, verify the result and build it."""
+    if not (given["output"] or given["in_place"] or given["dry_run"]):
+        raise click.UsageError("Say where the fixed model goes: -o OUT, --in-place or --dry-run.")
+    return _call(onnxdoc.fix, model, build=not no_build, **given)
+
+
+@cli.command()
+@click.argument("original", metavar="A")
+@click.argument("other", metavar="B")
+@options.common
+@options.timeout
+def verify(original: str, other: str, **given: Any) -> int:
+    """Compare two models, or a model and an engine."""
+    return _call(onnxdoc.verify, original, other, **given)
+
+
+@cli.command()
+@click.argument("model")
+@options.building
+@options.common
+@options.diagnosis
+def build(model: str, **given: Any) -> int:
+    """Build an engine and, on a GPU, verify it."""
+    return _call(onnxdoc.build, model, **given)
+
+
+@cli.command()
+@click.argument("rule_id", metavar="[ID]", required=False)
+@options.output_format
+def rules(rule_id: str | None, output_format: str) -> None:
+    """List the rules, or explain one."""
+    found = onnxdoc.rules(rule_id)
+    if output_format == "json":
+        print(listing_json("rules", found))
+    elif rule_id:
+        print_lines(text_listings.rule_lines(found[0]), sys.stdout)
+    else:
+        print_lines(text_listings.rule_list_lines(found), sys.stdout)
+
+
+@cli.command()
+@options.output_format
+def targets(output_format: str) -> None:
+    """List the targets and their aliases."""
+    if output_format == "json":
+        print(listing_json("targets", onnxdoc.targets()))
+    else:
+        print_lines(text_listings.target_lines(onnxdoc.targets()), sys.stdout)

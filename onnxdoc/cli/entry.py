@@ -1,0 +1,54 @@
+"""Turns every outcome into an exit status, and none into a traceback."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from onnxdoc.cli.commands import cli
+from onnxdoc.cli.output import complain
+from onnxdoc.errors import OnnxdocError
+from onnxdoc.text import first_line
+
+_INTERRUPTED = 130
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # As an exception, a kill still removes partial files and stops the builder.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        status = cli.main(list(arguments), "onnxdoc", standalone_mode=False)
+        sys.stdout.flush()
+        return int(status or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        complain(" ".join(error.format_message().split()))
+    except (click.Abort, KeyboardInterrupt):
+        complain("Interrupted.")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OnnxdocError, OSError) as error:
+        complain(str(error))
+    except MemoryError:
+        complain("Out of memory.")
+    except Exception as error:
+        if os.environ.get("ONNXDOC_DEBUG"):
+            raise
+        complain(
+            f"Internal error ({type(error).__name__}: {first_line(error)}); "
+            "please report it, with the output of ONNXDOC_DEBUG=1."
+        )
+    return 2

@@ -1,0 +1,87 @@
+"""Groups of options. Each option has the name of the API argument that it fills."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from onnxdoc.evidence import RUNGS
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _shapes(*names: str, help: str) -> Callable[[Any], Any]:
+    # As in trtexec, repeats add up.
+    return click.option(
+        *names,
+        metavar="SPEC",
+        multiple=True,
+        callback=lambda context, option, specs: ",".join(specs) if specs else None,
+        help=help,
+    )
+
+
+output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="The form of the report.",
+)
+common = group(
+    click.option("--target", metavar="T", help="The TensorRT to aim at; see 'onnxdoc targets'."),
+    _shapes("--shapes", help="Input sizes, as in a:1x3x8x8,b:1x10."),
+    _shapes("--min-shapes", "--minShapes", "min_shapes", help="The profile's smallest sizes."),
+    _shapes("--opt-shapes", "--optShapes", "opt_shapes", help="The profile's usual sizes."),
+    _shapes("--max-shapes", "--maxShapes", "max_shapes", help="The profile's largest sizes."),
+    click.option("--inputs", metavar="FILE", help="Real samples: .npz, .npy or Polygraphy JSON."),
+    click.option(
+        "--precision",
+        type=click.Choice(["fp32", "fp16", "int8"]),
+        help="The precision that the engine is meant for.",
+    ),
+    click.option(
+        "--require", type=click.Choice(RUNGS), multiple=True, help="Fail unless this rung passes."
+    ),
+    output_format,
+)
+diagnosis = group(
+    click.option("--select", metavar="RULES", multiple=True, help="Run only these rules."),
+    click.option("--ignore", metavar="RULES", multiple=True, help="Do not run these rules."),
+    click.option(
+        "--fail-on",
+        type=click.Choice(["error", "warning", "note"]),
+        help="The least severity that fails the run.",
+    ),
+)
+timeout = click.option(
+    "--timeout", type=float, metavar="SECONDS", help="The time limit for TensorRT (default 1800)."
+)
+building = group(
+    click.option("--engine", metavar="PATH", help="Save the engine here."),
+    click.option("--workspace", type=int, metavar="MIB", help="Limit the builder's workspace."),
+    timeout,
+)
+interface = group(
+    click.option("--input-layout", type=click.Choice(["nchw"]), help="Take images channels-first."),
+    click.option(
+        "--output-layout", type=click.Choice(["nchw"]), help="Return images channels-first."
+    ),
+    click.option("--input-channels", type=int, metavar="1", help="Take grayscale instead of RGB."),
+    click.option("--dynamic-batch", is_flag=True, help="Free a frozen batch size."),
+    click.option("--static-shapes", is_flag=True, help="Fix the input sizes to --shapes."),
+    click.option("--pin", metavar="NAME=VALUE", multiple=True, help="Make an input a constant."),
+    click.option(
+        "--allow-interface-change", is_flag=True, help="Let fixes change inputs or outputs."
+    ),
+    click.option("--allow-lossy", is_flag=True, help="Let fixes move the results measurably."),
+)

@@ -1,0 +1,1 @@
+"""Rules, their findings, and the pass that runs them."""

@@ -1,0 +1,23 @@
+"""What the user asked for, as rules see it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxdoc.model.profile import Profile
+from onnxdoc.target.target import Target
+
+
+@dataclass(frozen=True)
+class Context:
+    target: Target
+    profile: Profile = field(default_factory=dict)
+    """The sizes that the engine is meant for, by input; often incomplete or empty."""
+    precision: str = "fp32"
+    input_layout: str | None = None
+    output_layout: str | None = None
+    input_channels: int | None = None
+    dynamic_batch: bool = False
+    static_shapes: bool = False
+    pins: Mapping[str, Any] = field(default_factory=dict)
+    """Arrays, already of each input's type and shape."""

@@ -1,0 +1,63 @@
+"""Runs rules over a model."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.finding import Finding, Severity
+from onnxdoc.diagnosis.rule import Findings, Rule
+from onnxdoc.errors import InputError
+from onnxdoc.evidence import Rung, Status
+from onnxdoc.model.index import Index, Node
+from onnxdoc.target.target import Target
+from onnxdoc.text import count, first_line
+
+RULE_CRASHED = "rule-crashed"
+
+
+def diagnose(index: Index, rules: Iterable[Rule], context: Context) -> list[Finding]:
+    """The findings, most severe first."""
+    findings = [
+        replace(finding, file=index.model.name)
+        for rule in rules
+        if rule.applies(context.target)
+        for finding in _run(rule, index, context)
+    ]
+    return by_severity(findings)
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+
+
+def _run(rule: Rule, index: Index, context: Context) -> Iterator[Finding]:
+    yield from _guarded(rule, (), partial(rule.check_model, index, context))
+    for node in index.nodes_of(*sorted(rule.ops)):
+        if node.graph.is_parsed:
+            yield from _guarded(rule, (node,), partial(rule.check, node, context))
+
+
+def _guarded(rule: Rule, at: Sequence[Node], check: Callable[[], Findings]) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except InputError:
+        raise
+    except Exception as error:
+        crash = rule.warning(
+            at,
+            f"The rule {rule.id} could not finish ({type(error).__name__}: {first_line(error)}).",
+            "Unless the node is malformed this is a bug in the rule, so please report it.",
+            "the check did not finish",
+        )
+        yield replace(crash, rule=RULE_CRASHED)
+
+
+def static_rung(findings: Sequence[Finding], target: Target, rules_left_out: int = 0) -> Rung:
+    errors = sum(finding.severity is Severity.ERROR for finding in findings)
+    partly = f" ({count(rules_left_out, 'rule')} switched off)" if rules_left_out else ""
+    if errors:
+        return Rung(Status.FAILED, f"{count(errors, 'error')} for {target.title}{partly}")
+    if any(finding.rule == RULE_CRASHED for finding in findings):
+        return Rung(Status.INCONCLUSIVE, "a rule could not finish")
+    return Rung(Status.PASSED, f"no error for {target.title}{partly}")

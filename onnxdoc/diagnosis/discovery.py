@@ -1,0 +1,102 @@
+"""Finds rules through the `onnxdoc.rules` entry point, and chooses among them."""
+
+import importlib
+import importlib.metadata
+import pkgutil
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from types import ModuleType
+from typing import TypeAlias
+
+from onnxdoc.diagnosis.rule import Rule
+from onnxdoc.errors import InputError
+from onnxdoc.text import first_line, suggestion
+
+ENTRY_POINT = "onnxdoc.rules"
+
+RuleIds: TypeAlias = str | Iterable[str] | None
+
+
+@cache
+def all_rules() -> dict[str, Rule]:
+    """An entry point names a Rule subclass, a module of them, or a package of such modules."""
+    rules: dict[str, Rule] = {}
+    for entry in importlib.metadata.entry_points(group=ENTRY_POINT):
+        try:
+            classes = list(_rule_classes(entry.load()))
+        except Exception as error:
+            raise InputError(
+                f"The rules in '{entry.value}' cannot be loaded: {first_line(error)}."
+            ) from error
+        for found in classes:
+            if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", found.id):
+                raise InputError(f"The rule id '{found.id}' is not in kebab case.")
+            if type(rules.setdefault(found.id, found())) is not found:
+                raise InputError(f"Two rules have the id '{found.id}'.")
+    if not rules:
+        raise InputError("No rules were found; install onnxdoc with pip to register them.")
+    return dict(sorted(rules.items()))
+
+
+def _rule_classes(root: ModuleType | type[Rule]) -> Iterator[type[Rule]]:
+    if not isinstance(root, ModuleType):
+        yield root
+        return
+    for member in vars(root).values():
+        is_rule = isinstance(member, type) and issubclass(member, Rule) and hasattr(member, "id")
+        if is_rule and member.__module__ == root.__name__:
+            yield member
+    for module in pkgutil.iter_modules(getattr(root, "__path__", [])):
+        yield from _rule_classes(importlib.import_module(f"{root.__name__}.{module.name}"))
+
+
+def family_of(rule: Rule) -> str:
+    """The folder that holds the rule."""
+    return type(rule).__module__.split(".")[-2:][0]
+
+
+@dataclass(frozen=True)
+class Selection:
+    rules: tuple[Rule, ...]
+    named: frozenset[str] = frozenset()
+    """The ids that `--select` spelled out. Their exact fixes apply even to notes."""
+    left_out: int = 0
+
+
+def select_rules(select: RuleIds = None, ignore: RuleIds = None) -> Selection:
+    """Each word is an id, a pattern such as 'int64-*', a family, or 'all'."""
+    rules = all_rules()
+    wanted = _words(select)
+    chosen = _matching(wanted or ["all"]) - _matching(_words(ignore))
+    return Selection(
+        tuple(rule for rule in rules.values() if rule.id in chosen),
+        frozenset(wanted) & chosen,
+        len(rules) - len(chosen),
+    )
+
+
+def _words(ids: RuleIds) -> list[str]:
+    entries = [ids] if isinstance(ids, str) else ids or []
+    return [word for entry in entries for word in entry.replace(",", " ").split()]
+
+
+def _matching(words: list[str]) -> set[str]:
+    ids = set()
+    for word in words:
+        found = {
+            rule.id
+            for rule in all_rules().values()
+            if word in ("all", family_of(rule)) or fnmatchcase(rule.id, word)
+        }
+        if not found:
+            raise unknown_rule(word)
+        ids |= found
+    return ids
+
+
+def unknown_rule(word: str) -> InputError:
+    hint = suggestion(word, all_rules())
+    return InputError(f"Unknown rule '{word}'{hint}; 'onnxdoc rules' lists them.")

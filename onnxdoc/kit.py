@@ -1,0 +1,64 @@
+"""Everything that a rule imports. See docs/writing-a-rule.md."""
+
+from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.example import Example
+from onnxdoc.diagnosis.finding import Finding, Fix, Severity
+from onnxdoc.diagnosis.rule import Findings, Rule
+from onnxdoc.errors import CannotFixError
+from onnxdoc.model import inputs, operators
+from onnxdoc.model.adapter import Adapter, Run, Tensors
+from onnxdoc.model.index import Graph, Index, Node, Value
+from onnxdoc.model.inference import is_placeholder
+from onnxdoc.model.profile import Range, corners, shapes_text
+from onnxdoc.model.propagation import Propagation, ShapeConflictError, first_conflict
+from onnxdoc.model.protos import Array, Dim, Shape, fits, is_float, numpy_type, static
+from onnxdoc.surgery.patch import Patch
+from onnxdoc.surgery.scratch import SLICE_END, Operand, Tensor, ints
+from onnxdoc.target.target import Target, first_versions, stock_plugins
+from onnxdoc.text import count, dims_text, listing, suggestion
+
+__all__ = [
+    "SLICE_END",
+    "Adapter",
+    "Array",
+    "CannotFixError",
+    "Context",
+    "Dim",
+    "Example",
+    "Finding",
+    "Findings",
+    "Fix",
+    "Graph",
+    "Index",
+    "Node",
+    "Operand",
+    "Patch",
+    "Propagation",
+    "Range",
+    "Rule",
+    "Run",
+    "Severity",
+    "Shape",
+    "ShapeConflictError",
+    "Target",
+    "Tensor",
+    "Tensors",
+    "Value",
+    "corners",
+    "count",
+    "dims_text",
+    "first_conflict",
+    "first_versions",
+    "fits",
+    "inputs",
+    "ints",
+    "is_float",
+    "is_placeholder",
+    "listing",
+    "numpy_type",
+    "operators",
+    "shapes_text",
+    "static",
+    "stock_plugins",
+    "suggestion",
+]

@@ -1,0 +1,78 @@
+"""The JSON report. docs/reports.md describes the format."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from onnxdoc import __version__
+from onnxdoc.diagnosis.finding import Finding
+from onnxdoc.results import BuildResult, FixResult, Report
+
+SCHEMA_VERSION = 1
+
+
+def report_json(report: Report) -> str:
+    target = report.target
+    body: dict[str, Any] = {
+        "ok": report.ok,
+        "exit_code": report.exit_code,
+        "target": {"name": target.name, "title": target.title, "origin": target.origin},
+        "files": report.files,
+        "unreadable": report.unreadable,
+        "findings": [_finding(finding) for finding in report.findings],
+        "evidence": {
+            name: {"status": rung.status, "detail": rung.detail, "errors": rung.errors}
+            for name, rung in report.evidence.items()
+        },
+    }
+    if isinstance(report, FixResult):
+        body["applied"] = [_finding(finding) for finding in report.applied]
+        body["rolled_back"] = [_finding(finding) for finding in report.rolled_back]
+        body["output"] = report.output and str(report.output)
+    if isinstance(report, BuildResult):
+        body["engine"] = report.engine and str(report.engine)
+        body["profile"] = {name: sizes._asdict() for name, sizes in report.profile.items()}
+        body["build_command"] = report.build_command
+    return _document(report.command, body)
+
+
+def listing_json(command: str, entries: Sequence[Any]) -> str:
+    return _document(command, {"findings": [], command: [asdict(entry) for entry in entries]})
+
+
+def _document(command: str, body: dict[str, Any]) -> str:
+    head = {"schema_version": SCHEMA_VERSION, "onnxdoc_version": __version__, "command": command}
+    return json.dumps(_plain(head | body), indent=2)
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    fix = finding.fix
+    return {
+        "file": finding.file,
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": finding.message,
+        "help": finding.help,
+        "nodes": finding.nodes,
+        "subgraph": finding.subgraph,
+        "tensors": finding.tensors,
+        "values": finding.values,
+        "fix": fix
+        and {"kind": fix.kind, "description": fix.description, "cost": fix.cost, "flag": fix.flag},
+        "no_fix": finding.no_fix,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no infinity, and rules may hand over NumPy values."""
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,112 @@
+"""What the API returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxdoc.diagnosis.finding import Finding, Severity
+from onnxdoc.errors import BlockedError, InputError
+from onnxdoc.evidence import Evidence, Status
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from onnxdoc.model.profile import Profile
+    from onnxdoc.target.target import Target
+
+
+@dataclass(frozen=True)
+class Gates:
+    """What fails a run, beyond errors and failed rungs."""
+
+    fail_on: Severity = Severity.ERROR
+    require: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    command: str
+    target: Target
+    files: list[str]
+    findings: list[Finding]
+    evidence: Evidence
+    gates: Gates = Gates()
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    """When several files are checked: why each of those that could not be read was refused."""
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is Severity.ERROR]
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the run is not ok, one line each."""
+        severities = list(Severity)
+        failing = severities[: severities.index(self.gates.fail_on) + 1]
+        reasons = list(self.unreadable.values())
+        reasons += [
+            f"{finding.severity}[{finding.rule}] {finding.message}"
+            for finding in self.findings
+            if finding.severity in failing
+        ]
+        reasons += [
+            f"{name} {rung}" for name, rung in self.evidence.items() if rung.status is Status.FAILED
+        ]
+        return reasons + [
+            f"{name} is required, but was {self.evidence[name]}" for name in self.unmet_requirements
+        ]
+
+    @property
+    def unmet_requirements(self) -> list[str]:
+        decided = (Status.PASSED, Status.FAILED)
+        return [name for name in self.gates.require if self.evidence[name].status not in decided]
+
+    @property
+    def ok(self) -> bool:
+        return not self.reasons
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.unreadable else int(not self.ok)
+
+    def raise_for_errors(self) -> None:
+        """Raise BlockedError unless `ok`."""
+        if reasons := list(dict.fromkeys(self.reasons)):
+            heading = f"{', '.join(self.files)} is not ready for {self.target.title}:"
+            kind = InputError if self.unreadable else BlockedError
+            raise kind("\n  ".join([heading, *reasons]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildResult(Report):
+    engine: Path | None = None
+    """The engine file, if one was asked for and written."""
+    profile: Profile = field(default_factory=dict)
+    build_command: str | None = None
+    """The command that builds the model with the target's own tool."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixResult(BuildResult):
+    """`findings` are those of the fixed model."""
+
+    output: Path | None = None
+    applied: list[Finding]
+    rolled_back: list[Finding]
+    """Findings whose fix failed verification; `no_fix` says how."""
+    is_invalid: bool = False
+    """The graph is invalid and no rule repairs it, so there is no fixed model."""
+    load_model: Callable[[], ModelProto] = field(repr=False, compare=False)
+
+    @property
+    def remaining(self) -> list[Finding]:
+        return self.findings
+
+    @cached_property
+    def model(self) -> ModelProto | None:
+        """The fixed model, weights included. A large one is read on first use."""
+        return None if self.is_invalid else self.load_model()

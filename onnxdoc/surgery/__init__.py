@@ -1,0 +1,1 @@
+"""Patches, their splicing into a model, and the fix loop."""

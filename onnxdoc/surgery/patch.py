@@ -1,0 +1,139 @@
+"""What a fix writes: new nodes, and which of the model's values they now compute.
+
+A patch deletes nothing, and never changes what an existing name means. Nodes that it leaves
+unused are swept away afterwards. That is why the patches of one round can be combined freely,
+and why a value of the same name can be compared before and after.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy.typing as npt
+from onnx import GraphProto
+
+from onnxdoc.errors import CannotFixError
+from onnxdoc.model import protos
+from onnxdoc.model.adapter import Adapter
+from onnxdoc.model.functions import Call
+from onnxdoc.model.index import Graph, Node, Value
+from onnxdoc.model.protos import Dim
+from onnxdoc.surgery.scratch import Operand, Scratch, Tensor
+from onnxdoc.target.target import Target
+
+
+@dataclass(frozen=True)
+class Declaration:
+    elem_type: int | None
+    shape: Sequence[Dim] | None
+
+
+@dataclass
+class Edits:
+    """What a fix does to the model as a whole."""
+
+    scopes: dict[Graph, "Patch"] = field(default_factory=dict)
+    adapters: list[Adapter] = field(default_factory=list)
+    renames: dict[str, str] = field(default_factory=dict)
+    dropped_inputs: set[str] = field(default_factory=set)
+    expanded_calls: set[Call] = field(default_factory=set)
+
+    @property
+    def claims(self) -> set[Value]:
+        return {v for patch in self.scopes.values() for v in (*patch.replaced, *patch.declared)}
+
+
+class Patch(Scratch):
+    """The edits to one scope. `inside` gives the patch for another."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target,
+        names: protos.Names,
+        stem: str,
+        edits: Edits | None = None,
+    ) -> None:
+        super().__init__(graph.index.opset, names, stem)
+        self.graph = graph
+        self.target = target
+        self.edits = edits or Edits()
+        self.edits.scopes[graph] = self
+        self.replaced: list[Value] = []
+        self.aliases: set[str] = set()
+        self.declared: dict[Value, Declaration] = {}
+        self._takeovers: dict[str, str] = {}
+
+    def export(self) -> tuple[GraphProto, dict[str, str]]:
+        graph, originals = super().export()
+        protos.rename_values(graph, self._takeovers)
+        return graph, originals
+
+    def inside(self, graph: Graph) -> "Patch":
+        existing = self.edits.scopes.get(graph)
+        return existing or Patch(graph, self.target, self.names, self.stem, self.edits)
+
+    def replace(self, old: Value, new: Operand) -> None:
+        """From now on, `old` is computed as `new`. `new` must not be derived from `old`."""
+        if old.graph is not self.graph:
+            raise ValueError(f"'{old.name}' belongs to another scope; use patch.inside()")
+        tensor = self.tensor(new)
+        spoken_for = tensor.name in self._takeovers or tensor.name in self.edits.renames
+        if old.producer is None or not tensor.inputs or spoken_for:
+            tensor = self.op("Identity", tensor)
+            self.aliases.add(old.name)
+        self._takeovers[tensor.name] = old.name
+        self.replaced.append(old)
+
+    def update(self, node: Node, inputs: Mapping[int, Operand] = {}, **attributes: Any) -> None:
+        """Replace a node by a changed copy of itself; see `redo`."""
+        for old, new in zip(node.outputs, self.redo(node, inputs, **attributes), strict=True):
+            if old:
+                self.replace(old, new)
+
+    def redeclare(
+        self, value: Value, dtype: npt.DTypeLike | None = None, shape: Sequence[Dim] | None = None
+    ) -> None:
+        """Change the type or shape that the file records for a value."""
+        elem_type = None if dtype is None else protos.onnx_type(dtype)
+        self.inside(value.graph).declared[value] = Declaration(elem_type, shape)
+
+    def keep_expanded(self, call: Call) -> None:
+        """Save this call of a local function as the nodes of its body."""
+        self.edits.expanded_calls.add(call)
+
+    def adapt(self, adapter: Adapter) -> None:
+        self.edits.adapters.append(adapter)
+
+    def swap_input(
+        self, old: Value, dtype: npt.DTypeLike | None = None, shape: Sequence[Dim] | None = None
+    ) -> Tensor:
+        """Give a model input a new meaning under its old name, and return the new input.
+
+        Then `replace` the old input, or else everything that was computed from it.
+        """
+        new = self.variable(old.name)
+        self._swap(old, new, dtype, shape)
+        return new
+
+    def swap_output(
+        self,
+        old: Value,
+        new: Tensor,
+        dtype: npt.DTypeLike | None = None,
+        shape: Sequence[Dim] | None = None,
+    ) -> None:
+        """Return `new`, the result of a new node, under the name of the model output `old`."""
+        self._swap(old, new, dtype, shape)
+
+    def _swap(
+        self, old: Value, new: Tensor, dtype: npt.DTypeLike | None, shape: Sequence[Dim] | None
+    ) -> None:
+        if old.is_input and old.is_output:
+            raise CannotFixError(f"'{old.name}' is both an input and an output")
+        self.edits.renames |= {old.name: self.names.fresh(old.name), new.name: old.name}
+        self.redeclare(old, dtype, shape)
+
+    def drop_input(self, old: Value, contents: Operand) -> None:
+        self.replace(old, contents)
+        self.edits.dropped_inputs.add(old.name)

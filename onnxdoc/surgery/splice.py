@@ -1,0 +1,147 @@
+"""Applies patches to a copy of a model, leaving everything else byte for byte as it was."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import onnx
+from onnx import GraphProto, NodeProto
+
+from onnxdoc.model import protos
+from onnxdoc.model.index import Graph, Index
+from onnxdoc.model.model import Model
+from onnxdoc.model.operators import is_foreign
+from onnxdoc.model.order import sort_and_validate, sorted_nodes
+from onnxdoc.surgery.patch import Edits, Patch
+
+
+def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
+    proto = protos.copy_of(index.model.proto)
+    splicer = _Splicer(fixes, names, proto.ir_version)
+    dropped = {name for edits in fixes for name in edits.dropped_inputs}
+    protos.keep_items(proto.graph.input, lambda value: value.name not in dropped)
+    splicer.edit(index.graph, proto.graph)
+    protos.rename_values(proto.graph, splicer.renames)
+    sort_and_validate(proto.graph)
+    calls = index.model.calls.without({call for edits in fixes for call in edits.expanded_calls})
+    return replace(index.model.with_proto(proto), calls=calls)
+
+
+class _Splicer:
+    def __init__(self, fixes: Sequence[Edits], names: protos.Names, ir_version: int) -> None:
+        self._names = names
+        # Before IR 4 an initializer must also be a graph input.
+        self._stores_freely = ir_version >= 4
+        self.renames = {old: new for edits in fixes for old, new in edits.renames.items()}
+        self._patches: dict[Graph, list[Patch]] = defaultdict(list)
+        for edits in fixes:
+            for scope, patch in edits.scopes.items():
+                self._patches[scope].append(patch)
+        self._touched = {outer for scope in self._patches for outer in scope.lineage()}
+
+    def edit(self, scope: Graph, graph: GraphProto) -> None:
+        for owner in scope.nodes:
+            for role, child in owner.subgraphs.items():
+                if child in self._touched:
+                    self.edit(child, dict(protos.subgraphs(graph.node[owner.position]))[role])
+        patches = self._patches.get(scope, [])
+        _redeclare(graph, patches)
+        nodes, heirs = self._merge(scope, graph, patches)
+        nodes = self._resolve_aliases(scope, sorted_nodes(nodes), patches)
+        nodes = self._sweep(scope, graph, nodes)
+        taken = {node.name for node in nodes}
+        for node in nodes:
+            if node.name in heirs and (not heirs[node.name] or heirs[node.name] not in taken):
+                node.name = heirs[node.name]
+                taken.add(node.name)
+        protos.replace_items(graph.node, nodes)
+
+    def _merge(
+        self, scope: Graph, graph: GraphProto, patches: list[Patch]
+    ) -> tuple[list[NodeProto], dict[str, str]]:
+        """Put each patch's nodes where the first node that they replace stood."""
+        inserted: dict[int, list[NodeProto]] = defaultdict(list)
+        heirs: dict[str, str] = {}
+        for patch in patches:
+            exported, originals = patch.export()
+            heirs |= originals
+            places = [value.producer.position if value.producer else 0 for value in patch.replaced]
+            here = inserted[min(places, default=len(scope.nodes))]
+            for tensor in exported.initializer:
+                if self._stores_freely:
+                    graph.initializer.append(tensor)
+                else:
+                    here.append(onnx.helper.make_node("Constant", [], [tensor.name], value=tensor))
+            here += exported.node
+            for value in patch.replaced:
+                if value.producer:
+                    slot = value.producer.outputs.index(value)
+                    graph.node[value.producer.position].output[slot] = self._names.fresh(value.name)
+        overridden = {value.name for patch in patches for value in patch.replaced}
+        _remove_stored(graph, overridden & protos.stored_names(graph))
+        nodes = []
+        for position, node in enumerate(graph.node):
+            nodes += [*inserted.get(position, ()), node]
+        return nodes + inserted[len(scope.nodes)], heirs
+
+    def _resolve_aliases(
+        self, scope: Graph, nodes: list[NodeProto], patches: list[Patch]
+    ) -> list[NodeProto]:
+        """Bypass the Identity that stands for `replace(old, existing)`, unless the name matters."""
+        aliases = {name for patch in patches for name in patch.aliases}
+        if not aliases:
+            return nodes
+        sources: dict[str, str] = {}
+        kept = []
+        for node in nodes:
+            protos.rename_reads(node, sources)
+            name = node.output[0] if node.output else ""
+            value = scope.values[name] if name in aliases else None
+            # A plugin's inputs are what verification compares, by name.
+            feeds_plugin = value and any(is_foreign(user.proto) for user in value.consumers)
+            if value is None or value.is_output or (feeds_plugin and value.producer):
+                kept.append(node)
+            else:
+                sources[name] = node.input[0]
+        return kept
+
+    def _sweep(self, scope: Graph, graph: GraphProto, nodes: list[NodeProto]) -> list[NodeProto]:
+        """Drop what the patches left unused. What was unused before is not ours to remove."""
+        live = {value.name for value in graph.output}
+        # A swapped output lives on in its new tensor.
+        if scope.owner is None:
+            live ^= {name for pair in self.renames.items() if pair[1] in live for name in pair}
+        for node in scope.nodes:
+            if not any(value and (value.uses or value.is_output) for value in node.outputs):
+                live.update(filter(None, node.proto.output))
+        live.update(v.name for v in scope.values.values() if not v.producer and not v.uses)
+        if self._stores_freely:
+            live.update(value.name for value in graph.input)
+        kept = []
+        for proto in reversed(nodes):
+            if not any(proto.output) or not live.isdisjoint(proto.output):
+                kept.append(proto)
+                live.update(protos.reads(proto))
+        _remove_stored(graph, protos.stored_names(graph) - live)
+        present = protos.given_names(graph) | {name for node in kept for name in node.output}
+        gone = scope.values.keys() - present
+        protos.keep_items(graph.value_info, lambda value: value.name not in gone)
+        protos.keep_items(graph.quantization_annotation, lambda note: note.tensor_name not in gone)
+        return kept[::-1]
+
+
+def _remove_stored(graph: GraphProto, names: set[str]) -> None:
+    if names:
+        protos.keep_items(graph.initializer, lambda tensor: tensor.name not in names)
+        protos.keep_items(graph.sparse_initializer, lambda sparse: sparse.values.name not in names)
+        protos.keep_items(graph.input, lambda value: value.name not in names)
+
+
+def _redeclare(graph: GraphProto, patches: list[Patch]) -> None:
+    changes = {value.name: new for patch in patches for value, new in patch.declared.items()}
+    for info in (*graph.input, *graph.output, *graph.value_info) if changes else ():
+        if change := changes.get(info.name):
+            if change.elem_type is not None:
+                info.type.tensor_type.elem_type = change.elem_type
+            if change.shape is not None:
+                protos.set_shape(info.type, change.shape)

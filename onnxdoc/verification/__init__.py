@@ -1,0 +1,1 @@
+"""Sample inputs, runners, and the comparison of results."""

@@ -1,0 +1,68 @@
+"""Where two models differ: the values at which a rewritten region rejoins the untouched graph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxdoc.model.index import Graph, Node, Value
+from onnxdoc.model.operators import is_foreign
+
+
+@dataclass(frozen=True)
+class Change:
+    """`seams` are values of `old` whose namesakes in `new` are computed in another way."""
+
+    old: Graph
+    new: Graph
+    seams: list[Value]
+
+
+def changes(old: Graph, new: Graph) -> Iterator[Change]:
+    """One entry for each scope that differs, outermost first."""
+    changed = {node for node in new.nodes if node.op != "Constant" and _is_changed(node, old)}
+    seams = [
+        old.values[value.name]
+        for node in new.nodes
+        if node in changed
+        for value in filter(None, node.outputs)
+        if value.name in old.values and _leaves(value, changed)
+    ]
+    if seams:
+        yield Change(old, new, seams)
+    for node in new.nodes:
+        twin = _twin(node, old) if node.subgraphs else None
+        for role, graph in node.subgraphs.items():
+            if twin and role in twin.subgraphs:
+                yield from changes(twin.subgraphs[role], graph)
+
+
+def _leaves(value: Value, changed: set[Node]) -> bool:
+    users = value.consumers
+    return value.is_output or any(user not in changed or is_foreign(user.proto) for user in users)
+
+
+def _twin(node: Node, old: Graph) -> Node | None:
+    value = old.values.get(node.output.name) if any(node.outputs) else None
+    return value.producer if value else None
+
+
+def _is_changed(node: Node, old: Graph) -> bool:
+    twin = _twin(node, old)
+    return (
+        twin is None
+        or twin.op != node.op
+        or twin.proto.input != node.proto.input
+        or twin.proto.attribute != node.proto.attribute
+        or not all(map(same_literal, twin.inputs, node.inputs))
+    )
+
+
+def same_literal(one: Value | None, other: Value | None) -> bool:
+    """True too when neither is a literal."""
+    if not one or not other or not (one.tensor and other.tensor):
+        return bool(one and one.tensor) == bool(other and other.tensor)
+    if one.graph.index.model.weights is other.graph.index.model.weights:
+        return one.tensor == other.tensor
+    first, second = one.constant, other.constant
+    return first is not None and second is not None and np.array_equal(first, second)

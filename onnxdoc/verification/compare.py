@@ -1,0 +1,87 @@
+"""Compares tensors, relative to their own scale."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto
+
+from onnxdoc.model.index import Index
+from onnxdoc.model.protos import Array, is_float
+from onnxdoc.text import dims_text
+
+FLOAT32_TOLERANCE = 1e-4
+FLOAT16_TOLERANCE = 1e-2
+BFLOAT16_TOLERANCE = 5e-2
+# Masks hold huge sentinels, which must not set the scale for the values beside them.
+_SENTINEL = 1e8
+
+
+def tolerance_for(*models: Index) -> float:
+    """The tolerance of the coarsest float type that the models compute in."""
+    types = set()
+    for index in models:
+        types |= {value.tensor.data_type for value in index.values() if value.tensor}
+        types |= {value.type.tensor_type.elem_type for value in index.graph.proto.input}
+        types |= {node.attr("to") for node in index.nodes_of("Cast")}
+    if TensorProto.BFLOAT16 in types:
+        return BFLOAT16_TOLERANCE
+    return FLOAT16_TOLERANCE if TensorProto.FLOAT16 in types else FLOAT32_TOLERANCE
+
+
+@dataclass(frozen=True)
+class Difference:
+    relative: float
+    """Floats: the largest |a - b| / (|a| + mean |a|). Others: the share of unequal elements."""
+    absolute: float = 0.0
+    description: str = ""
+    is_float: bool = False
+
+    def within(self, tolerance: float) -> bool:
+        return self.relative <= (tolerance if self.is_float else 0)
+
+
+def difference(expected: Array, actual: Array, *, check_type: bool = True) -> Difference:
+    if expected.shape != actual.shape:
+        shapes = f"has shape {dims_text(actual.shape)} instead of {dims_text(expected.shape)}"
+        return Difference(math.inf, math.inf, shapes)
+    if check_type and expected.dtype != actual.dtype:
+        return Difference(
+            math.inf, math.inf, f"has type {actual.dtype} instead of {expected.dtype}"
+        )
+    if np.array_equal(expected, actual):
+        return Difference(0)
+    if not is_float(expected.dtype):
+        unequal = int(np.sum(expected != actual))
+        numeric = expected.dtype.kind in "biu"
+        gap = float(np.max(np.abs(expected.astype(float) - actual.astype(float)))) if numeric else 1
+        return Difference(
+            unequal / expected.size, gap, f"differs in {unequal} of {expected.size} elements"
+        )
+    wanted, got = _wide(expected).ravel(), _wide(actual).ravel()
+    finite = np.isfinite(wanted)
+    if not finite.all() or not np.isfinite(got).all():
+        same_gaps = np.array_equal(wanted[~finite], got[~finite], equal_nan=True)
+        if not same_gaps or not np.isfinite(got[finite]).all():
+            return Difference(math.inf, math.inf, "has NaN or infinity in other places")
+        wanted, got = wanted[finite], got[finite]
+    magnitude = np.abs(wanted)
+    ordinary = magnitude[magnitude < _SENTINEL]
+    scale = float(ordinary.mean(dtype=np.float64)) if ordinary.size else 0.0
+    with np.errstate(over="ignore"):
+        gaps = np.abs(wanted - got)
+        relative = float(np.max(gaps / (magnitude + max(scale, 1e-30)), initial=0))
+    gap = float(np.max(gaps, initial=0))
+    return Difference(relative, gap, f"differs by up to {gap:.2g} on values near {scale:.2g}", True)
+
+
+def _wide(array: Array) -> Array:
+    return array if array.dtype in (np.float32, np.float64) else array.astype(np.float32)
+
+
+def is_informative(array: Array) -> bool:
+    """Two results that are empty, all zero or all NaN agree without showing anything."""
+    if is_float(array.dtype):
+        wide = _wide(array)
+        return bool(np.any(np.isfinite(wide) & (wide != 0)))
+    return bool(array.size) and (array.dtype.kind not in "biu" or bool(array.any()))

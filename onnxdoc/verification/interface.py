@@ -1,0 +1,39 @@
+"""What must agree between two models before their results can be compared."""
+
+from collections.abc import Sequence
+
+from onnxdoc.model.index import Index, Node
+from onnxdoc.model.protos import fits
+from onnxdoc.text import dims_text, listing
+from onnxdoc.verification.changes import same_literal
+
+
+def interface_mismatch(old: Index, new: Index) -> str | None:
+    for kind, before, after in (
+        ("inputs", old.inputs, new.inputs),
+        ("outputs", old.outputs, new.outputs),
+    ):
+        names = [sorted(value.name for value in side) for side in (before, after)]
+        if names[0] != names[1]:
+            first, second = (listing(map(repr, side)) or "none" for side in names)
+            return f"the {kind} differ: {first} against {second}"
+    for value in old.inputs:
+        other = new.graph.values[value.name]
+        if str(value.dtype) != str(other.dtype) or not fits(
+            value.shape, other.shape or value.shape or ()
+        ):
+            return (
+                f"the input '{value.name}' is {value.dtype} {dims_text(value.declared_shape)} "
+                f"in one model and {other.dtype} {dims_text(other.declared_shape)} in the other"
+            )
+    return None
+
+
+def plugins_differ(old: Sequence[Node], new: Sequence[Node]) -> bool:
+    return len(old) != len(new) or any(
+        one.op != other.op
+        or one.proto.attribute != other.proto.attribute
+        or one.proto.input != other.proto.input
+        or not all(map(same_literal, one.inputs, other.inputs))
+        for one, other in zip(old, new, strict=True)
+    )

@@ -1,0 +1,261 @@
+"""The parity rung: does a model compute what the original does?"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from onnxdoc.errors import InputError
+from onnxdoc.evidence import Rung, Status
+from onnxdoc.model.adapter import Adapter, Run, Tensors, emulation
+from onnxdoc.model.index import Graph, Index, Value
+from onnxdoc.model.inputs import dynamic_inputs, is_shape_input
+from onnxdoc.model.profile import Profile
+from onnxdoc.model.protos import Array
+from onnxdoc.progress import Progress, silent
+from onnxdoc.text import count, listing
+from onnxdoc.verification.changes import Change, changes
+from onnxdoc.verification.compare import tolerance_for
+from onnxdoc.verification.extraction import Runnable
+from onnxdoc.verification.interface import interface_mismatch, plugins_differ
+from onnxdoc.verification.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
+from onnxdoc.verification.sampler import Sampler, plan_sizes
+from onnxdoc.verification.trial import CandidateError, Record, Trial
+from onnxdoc.verification.validity import checker_complaint
+
+_PROBE_ELEMENTS = 1 << 25
+_TYPICAL_DYNAMIC_SIZE = 32
+_REFERENCE_NODE_LIMIT = 200  # the reference evaluator is too slow to search sizes beyond this
+
+
+@dataclass(frozen=True)
+class Candidate:
+    index: Index
+    profile: Profile = field(default_factory=dict)
+    adapters: Sequence[Adapter] = ()
+    is_lossy: bool = False
+    is_patched: bool = True
+    """It came from patches, so a name that both models have means the same in both."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The original model, and what the user said about its inputs."""
+
+    index: Index
+    samples: Sequence[Tensors] = ()
+    pins: Mapping[str, Array] = field(default_factory=dict)
+    progress: Progress = silent
+
+    def compare(self, candidate: Candidate) -> Rung:
+        self.progress("Comparing the models in onnxruntime")
+        if not candidate.adapters and (fault := interface_mismatch(self.index, candidate.index)):
+            return Rung(Status.FAILED, fault)
+        complaint = checker_complaint(candidate.index.model) if candidate.is_patched else None
+        if complaint and not checker_complaint(self.index.model):
+            return Rung(Status.FAILED, f"the result is not valid ONNX ({complaint})")
+        try:
+            return _Comparison(self, candidate).verdict()
+        except CandidateError as error:
+            return Rung(Status.FAILED, f"the new model does not run ({error})")
+        except RunError as error:
+            advice = "" if self.samples else "; real samples (--inputs) may help"
+            return Rung(Status.INCONCLUSIVE, f"the original does not run ({error}){advice}")
+
+    def cases(self, candidate: Candidate) -> list[tuple[Tensors, Tensors]]:
+        """Inputs for the candidate, inside its profile, with what the original makes of them."""
+        part = Runnable(self.index)
+        runner, samples = self.prepare(part, [v.name for v in part.results()], candidate, True)
+        run = emulation(runner, candidate.adapters)
+        shaped = {v.name for v in dynamic_inputs(candidate.index)} & candidate.profile.keys()
+        inside = [
+            sample
+            for sample in samples
+            if all(candidate.profile[name].holds(sample[name].shape) for name in shaped)
+        ]
+        if not inside:
+            raise RunError("no sample lies within the profile")
+        return [(sample, run(sample)) for sample in inside]
+
+    def prepare(
+        self, part: Runnable, wanted: list[str], candidate: Candidate, profile_only: bool = False
+    ) -> tuple[Runner, list[Tensors]]:
+        """A runner for the original, and samples for the candidate's interface."""
+        inputs = [*self.index.inputs, *part.stand_ins]
+        planner = plan_sizes(inputs, candidate.index, candidate.adapters, candidate.profile)
+        sampler = Sampler(inputs, planner, {**self._shape_values(candidate.profile), **self.pins})
+        model, weights = part.model(wanted), self.index.model.weights
+        runner = Runner(model, weights, lenient=True)
+
+        def find(run: Run) -> list[Tensors]:
+            if self.samples:
+                return sampler.completed(self.samples, run)
+            return sampler.made_up(run, profile_only=profile_only)
+
+        try:
+            samples = find(runner)
+        except RunError as error:
+            if self.samples and runner.name == ONNXRUNTIME:
+                raise InputError(f"The model does not run on the given inputs: {error}") from error
+            # onnxruntime loads some nodes that it then has no code for.
+            unsupported = any(word in str(error).lower() for word in ("support", "implement"))
+            if (
+                not unsupported
+                or runner.name == REFERENCE
+                or len(self.index.nodes) > _REFERENCE_NODE_LIMIT
+            ):
+                raise
+            runner = Runner(model, weights, use_reference=True)
+            samples = find(runner)
+        for adapter in candidate.adapters:
+            samples = adapter.convert_samples(samples)
+        return runner, samples
+
+    def _shape_values(self, profile: Profile) -> Tensors:
+        return {
+            value.name: np.array(profile[value.name].opt, value.dtype).reshape(
+                (-1,) * (value.rank or 0)
+            )
+            for value in self.index.inputs
+            if value.name in profile
+            and is_shape_input(value)
+            and value.size == len(profile[value.name].opt)
+        }
+
+
+class _Comparison:
+    def __init__(self, reference: Reference, candidate: Candidate) -> None:
+        self._reference, self._candidate = reference, candidate
+        old, new = reference.index, candidate.index
+        self._changes = list(changes(old.graph, new.graph))
+        self._seams = [v for each in self._changes if each.old is old.graph for v in each.seams]
+        self._old, self._new = Runnable(old), Runnable(new)
+        if not self._old.blocked.isdisjoint(self._seams):
+            self._old, self._new = Runnable(old, stand_ins=True), Runnable(new, stand_ins=True)
+        self._tolerance = tolerance_for(old, new)
+        shared = {v.name for v in new.graph.values.values() if v not in self._new.blocked}
+        self._results = [value.name for value in self._old.results() if value.name in shared]
+        self._unmatched = len(self._old.results()) - len(self._results)
+        reachable = [v for v in self._seams if v not in self._old.blocked and v.name in shared]
+        self._probes = _affordable([v for v in reachable if v not in self._old.stand_ins])
+
+    def verdict(self) -> Rung:
+        plugins = listing(dict.fromkeys(node.proto.op_type for node in self._old.plugins))
+        if not self._results:
+            return Rung(Status.INCONCLUSIVE, f"nothing can be computed without {plugins}")
+        wanted = list(dict.fromkeys([*self._results, *self._probes]))
+        runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
+        records, ran = self._trial(runner, wanted, None, None).run(samples)
+        if not ran:
+            raise RunError("it refuses the inputs that the new interface implies")
+        errors = {name: records[name].absolute for name in self._results if name in records}
+        largest = max(errors.values(), default=0)
+        doubts = self._doubts(records)
+        for change in self._changes:
+            if change.old.owner:
+                found = self._subgraph_records(change, samples)
+                records |= {f"{change.old.path}/{name}": each for name, each in found.items()}
+                if not any(each.is_evidence for each in found.values()):
+                    doubts.append(f"the change in {change.old.path} could not be shown to match")
+
+        inner = {name for name in records if not self._is_result(name)}
+        for name, record in records.items():
+            counts = self._candidate.is_patched or name not in inner
+            if record.mismatch and counts and (record.structural or not self._candidate.is_lossy):
+                return Rung(Status.FAILED, f"'{name}' {record.mismatch}", errors)
+        if self._candidate.is_lossy and any(record.mismatch for record in records.values()):
+            doubts = [f"a lossy fix moved the outputs by up to {largest:.2g}"]
+        if doubts:
+            return Rung(Status.INCONCLUSIVE, doubts[0], errors)
+
+        shapes = len({tuple(array.shape for array in each.values()) for each in samples})
+        detail = f"{count(ran, 'given sample' if self._reference.samples else 'sample')}"
+        detail += f" of {count(shapes, 'shape')} in {runner.name}, largest difference {largest:.2g}"
+        if any(record.noisy for record in records.values()):
+            detail += ", within what the original differs from itself"
+        if plugins:
+            detail += f"; compared up to the inputs of {plugins}"
+        if not self._outputs_move(records) and self._seams:
+            detail += (
+                "; the outputs barely depend on the inputs, so the rewritten parts were compared"
+            )
+        return Rung(Status.PASSED, detail, errors)
+
+    def _is_result(self, name: str) -> bool:
+        return name in self._results or name.rpartition("[")[0] in self._results
+
+    def _outputs_move(self, records: dict[str, Record]) -> bool:
+        return any(each.is_sensitive for name, each in records.items() if self._is_result(name))
+
+    def _doubts(self, records: dict[str, Record]) -> list[str]:
+        doubts = []
+        if self._unmatched or plugins_differ(self._old.plugins, self._new.plugins):
+            doubts.append("the models differ in a plugin, which cannot be run here")
+        if not any(self._is_result(name) for name in records):
+            doubts.append("no output could be compared")
+        outputs_move = self._outputs_move(records)
+        for value in self._seams:
+            record = records.get(value.name, Record())
+            direct = record.is_evidence if self._candidate.is_patched else record.is_sensitive
+            if value in self._old.blocked:
+                doubts.append(
+                    f"the change at '{value.name}' lies after a plugin, and cannot be run"
+                )
+            elif not direct and not outputs_move:
+                doubts.append(
+                    f"the results match, but on these samples neither they nor '{value.name}' "
+                    "show anything; try real samples (--inputs)"
+                )
+        return doubts
+
+    def _subgraph_records(self, change: Change, samples: list[Tensors]) -> dict[str, Record]:
+        """The samples may never reach a branch, so it is run on its own."""
+        wanted = [value.name for value in change.seams]
+        try:
+            model = self._old.model(wanted, change.old)
+            runner = Runner(model, self._reference.index.model.weights, lenient=True)
+            return self._trial(runner, wanted, change.old, change.new).run(samples)[0]
+        except RunError:
+            return {}
+        except CandidateError:
+            if self._candidate.is_patched:
+                raise
+            return {}
+
+    def _trial(
+        self, runner: Runner, wanted: list[str], old: Graph | None, new: Graph | None
+    ) -> Trial:
+        adapters = self._candidate.adapters
+        old_weights, new_weights = (each.index.model.weights for each in (self._old, self._new))
+        lenient = runner.name != ONNXRUNTIME or not self._candidate.is_patched
+        try:
+            candidate = Runner(self._new.model(wanted, new), new_weights, lenient=lenient)
+        except RunError as error:
+            raise CandidateError(str(error)) from error
+
+        @cache
+        def optimized() -> Run:
+            model = self._old.model(wanted, old)
+            return emulation(Runner(model, old_weights, lenient=True, optimize=True), adapters)
+
+        outputs = {value.name for value in self._old.index.outputs}
+        return Trial(emulation(runner, adapters), candidate, optimized, self._tolerance, outputs)
+
+
+def _affordable(seams: list[Value]) -> list[str]:
+    """As many inner values as memory allows, smallest first."""
+
+    def elements(value: Value) -> int:
+        shape = value.shape or (None,) * 3
+        return math.prod(dim if isinstance(dim, int) else _TYPICAL_DYNAMIC_SIZE for dim in shape)
+
+    names: list[str] = []
+    total = 0
+    for value in sorted(seams, key=elements):
+        total += elements(value)
+        if names and total > _PROBE_ELEMENTS:
+            break
+        names.append(value.name)
+    return names

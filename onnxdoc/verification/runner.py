@@ -1,0 +1,172 @@
+"""Runs a model in onnxruntime, or failing that in ONNX's reference evaluator."""
+
+import warnings
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnx import ModelProto
+
+from onnxdoc.model import protos
+from onnxdoc.model.adapter import Tensors
+from onnxdoc.model.operators import RANDOM, schema_of
+from onnxdoc.model.weights import Weights
+from onnxdoc.text import first_line
+from onnxdoc.verification.widening import widen_integers
+
+ONNXRUNTIME = "onnxruntime"
+WIDENED = "onnxruntime, with INT32 read as INT64"
+REFERENCE = "ONNX's reference evaluator"
+
+_FATAL_ONLY = 4
+_SAFE_IR_VERSION = 10
+
+
+class RunError(Exception):
+    """The model cannot be loaded, or cannot run on these inputs."""
+
+
+class Runner:
+    """`lenient` also accepts a model that onnxruntime finds invalid, as an original may be."""
+
+    def __init__(
+        self,
+        model: ModelProto,
+        weights: Weights,
+        *,
+        lenient: bool = False,
+        optimize: bool = False,
+        use_reference: bool = False,
+    ) -> None:
+        self._model, self._weights, self._optimize = protos.copy_of(model), weights, optimize
+        self._is_random = _seed_random_nodes(self._model)
+        self._inputs = {value.name: value for value in protos.real_inputs(model.graph)}
+        self._outputs = {value.name: value for value in model.graph.output}
+        self.name = ONNXRUNTIME
+        if use_reference:
+            self._open, self.name = self._open_reference, REFERENCE
+            self._session = _guarded(self._open)
+        else:
+            self._open = partial(self._open_session, self._model)
+            self._session = self._first_session(lenient)
+
+    def _first_session(self, lenient: bool) -> Any:
+        try:
+            return _guarded(self._open)
+        except RunError as error:
+            refusal = error
+        fallbacks: list[tuple[str, Callable[[], Any]]] = [
+            (ONNXRUNTIME, lambda: self._open_session(_with_oldest_versions(self._model)))
+        ]
+        if lenient:
+            fallbacks.append((WIDENED, lambda: self._open_session(self._widened())))
+        if lenient or "NOT_IMPLEMENTED" in str(refusal):
+            fallbacks.append((REFERENCE, self._open_reference))
+        for self.name, self._open in fallbacks:
+            try:
+                return _guarded(self._open)
+            except RunError:
+                continue
+        raise refusal
+
+    def _widened(self) -> ModelProto:
+        return widen_integers(_with_oldest_versions(self._model), self._weights)
+
+    def _open_session(self, model: ModelProto) -> Any:
+        options = ort.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.enable_cpu_mem_arena = False
+        # Its reuse of buffers trusts dimension names, which are sometimes what is wrong.
+        options.enable_mem_reuse = False
+        if not self._optimize:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        proto, folder = self._weights.for_runtime(model)
+        if folder:
+            key = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(key, str(folder))
+        return ort.InferenceSession(
+            proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
+        )
+
+    def _open_reference(self) -> Any:
+        from onnx.reference import ReferenceEvaluator
+
+        return ReferenceEvaluator(self._weights.loaded(self._model))
+
+    def __call__(self, feeds: Tensors) -> Tensors:
+        if self._is_random:
+            # A new session restarts the seeded generators, so both models draw the same numbers.
+            self._session = _guarded(self._open)
+        taken = {
+            name: np.asarray(a, order="C") for name, a in feeds.items() if name in self._inputs
+        }
+        extra = []
+        if self.name != REFERENCE:
+            extra.append(ort.RunOptions())
+            extra[0].log_severity_level = _FATAL_ONLY
+        if self.name == WIDENED:
+            taken = {k: a.astype(np.int64) if a.dtype == np.int32 else a for k, a in taken.items()}
+        results = _guarded(lambda: self._session.run(list(self._outputs), taken, *extra))
+        tensors: Tensors = {}
+        for (name, declared), result in zip(self._outputs.items(), results, strict=True):
+            tensors |= _as_tensors(name, result)
+            if (
+                self.name == WIDENED
+                and declared.type.tensor_type.elem_type == onnx.TensorProto.INT32
+            ):
+                tensors[name] = tensors[name].astype(np.int32)
+        return tensors
+
+
+def _guarded(action: Callable[[], Any]) -> Any:
+    # Neither runtime has a common base class for its errors.
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            return action()
+    except Exception as error:
+        raise RunError(first_line(error).removeprefix("[ONNXRuntimeError] : ")) from error
+
+
+def _as_tensors(name: str, result: Any) -> Tensors:
+    """Sequences and maps are compared element by element."""
+    if isinstance(result, dict):
+        return {name: np.array(list(result.values())), f"{name}.keys": np.array(list(result))}
+    if not isinstance(result, list):
+        return {name: np.asarray(result)}
+    tensors = {name: np.array(len(result))}
+    for position, element in enumerate(result):
+        tensors |= _as_tensors(f"{name}[{position}]", element)
+    return tensors
+
+
+def _seed_random_nodes(model: ModelProto) -> bool:
+    found = False
+    for node in protos.all_nodes(model.graph):
+        trains = node.op_type == "Dropout" and len(node.input) > 2 and bool(node.input[2])
+        if (trains or node.op_type in RANDOM) and node.output:
+            found = True
+            if protos.attribute_of(node, "seed") is None:
+                seed = zlib.crc32(node.output[0].encode()) % 65536
+                node.attribute.append(
+                    onnx.helper.make_attribute("seed", seed if trains else float(seed))
+                )
+    return found
+
+
+def _with_oldest_versions(model: ModelProto) -> ModelProto:
+    """onnx may write versions that onnxruntime does not know; use the oldest equivalent ones."""
+    copy = protos.copy_of(model)
+    copy.ir_version = min(max(copy.ir_version, 4), _SAFE_IR_VERSION)
+    for entry in copy.opset_import:
+        if entry.domain in protos.DEFAULT_DOMAINS:
+            schemas = [schema_of(n.op_type, entry.version) for n in protos.all_nodes(copy.graph)]
+            needed = max((schema.since_version for schema in schemas if schema), default=0)
+            entry.version = min(entry.version, max(needed, 7))
+    return copy

@@ -1,0 +1,29 @@
+"""ONNX's own checker, run without the weights."""
+
+import onnx
+
+from onnxdoc.model import protos
+from onnxdoc.model.model import Model
+from onnxdoc.model.weights import is_external
+from onnxdoc.text import first_line
+
+_FAULTS = (
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    ValueError,
+    RuntimeError,
+)
+
+
+def checker_complaint(model: Model) -> str | None:
+    proto = protos.copy_of(model.stored_form())
+    model.weights.load_small(proto)
+    for tensor in filter(is_external, protos.all_tensors(proto)):
+        # The checker looks for no file when a location starts with '#'.
+        del tensor.external_data[:]
+        tensor.external_data.add(key="location", value="#weights")
+    try:
+        onnx.checker.check_model(proto, full_check=True)
+    except _FAULTS as error:
+        return first_line(error)
+    return None
