@@ -1,0 +1,1 @@
+"""onnxdoc's own rules: a folder for each family, a file for each rule."""

@@ -1,0 +1,1 @@
+"""INT64, INT32 and UINT8."""

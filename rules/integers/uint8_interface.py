@@ -1,0 +1,89 @@
+from functools import partial
+
+import numpy as np
+
+from onnxdoc.kit import (
+    Adapter,
+    Array,
+    Context,
+    Example,
+    Findings,
+    Fix,
+    Index,
+    Patch,
+    Rule,
+    Target,
+    Value,
+    listing,
+)
+
+from ._uint8 import Region, compute_in_float, obstacle, regions
+
+
+class Uint8Interface(Rule):
+    """A UINT8 input or output, on a version that has no such type.
+
+    The fix makes it float32, holding the same values from 0 to 255, so the application must
+    change too.
+    """
+
+    id = "uint8-interface"
+    versions = "before 8.5"
+    source = "onnx-tensorrt, onnx2trt_utils.cpp (convertDtype), 7.2 to 8.4"
+
+    def applies(self, target: Target) -> bool:
+        return not target.has_uint8_io
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        for region in regions(model):
+            boundary = [v for v in region.values if v.is_input or v in model.outputs]
+            if boundary:
+                names = listing(f"'{value.name}'" for value in boundary)
+                yield self.error(
+                    boundary,
+                    f"{context.target.title} cannot bind {names} as UINT8; that came with 8.5.",
+                    "Pass the same values as float32.",
+                    obstacle(region)
+                    or Fix.interface(f"make {names} float32", partial(_retype, region, boundary)),
+                )
+
+    flagged = (
+        Example(
+            """
+            camera (uint8[N,8,6,3] x) => (float[N,4,6,4] y) <float[4,3,3,3] w> {
+                nchw = Transpose<perm=[0,3,1,2]>(x)
+                image = Cast<to=1>(nchw)
+                y = Conv(image, w)
+            }""",
+            target="trt-8.2",
+            opset=13,
+            options={"allow_interface_change": True},
+        ),
+        Example(
+            """
+            mask (float[N,5,6] x) => (uint8[N,1,6] y) {
+                best = ArgMax<axis=1>(x)
+                y = Cast<to=2>(best)
+            }""",
+            target="trt-8.4",
+            options={"allow_interface_change": True},
+        ),
+    )
+    near_misses = (
+        Example("camera (uint8[2,3] x) => (float[2,3] y) { y = Cast<to=1>(x) }", target="trt-8.5"),
+    )
+
+
+def _to_float(array: Array) -> Array:
+    return array.astype(np.float32)
+
+
+def _retype(region: Region, boundary: list[Value], patch: Patch) -> None:
+    inputs = {value: patch.swap_input(value, np.float32) for value in boundary if value.is_input}
+    floats = compute_in_float(region, patch, inputs)
+    for value in boundary:
+        if value.is_input:
+            patch.adapt(Adapter.for_input(value.name, _to_float, lambda x: x.astype(np.uint8)))
+        else:
+            patch.swap_output(value, patch.op("Identity", floats[value]), np.float32)
+            patch.adapt(Adapter.for_output(value.name, _to_float))

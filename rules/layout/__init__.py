@@ -1,0 +1,1 @@
+"""Channels-last graphs, as TensorFlow exports them."""

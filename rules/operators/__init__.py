@@ -1,0 +1,1 @@
+"""Operators and plugins that the target lacks."""

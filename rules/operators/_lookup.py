@@ -1,0 +1,39 @@
+"""How the parser resolves an operator: a built-in importer, a local function, then a plugin."""
+
+from enum import Enum, auto
+
+from onnxdoc.kit import Index, Node, Target, operators, stock_plugins
+
+
+class Kind(Enum):
+    BUILT_IN = auto()
+    STOCK_PLUGIN = auto()
+    MISSING_STOCK_PLUGIN = auto()
+    UNSUPPORTED = auto()
+    THIRD_PARTY_PLUGIN = auto()
+
+
+def plugin_version(node: Node) -> str:
+    return str(node.attr("plugin_version", "1"))
+
+
+def kind_of(node: Node, target: Target) -> Kind:
+    name = node.proto.op_type
+    if name in target.operators:
+        return Kind.BUILT_IN
+    is_stock = name in stock_plugins() and not node.attr("plugin_namespace")
+    if is_stock and any(p.version == plugin_version(node) for p in target.plugins.get(name, ())):
+        return Kind.STOCK_PLUGIN
+    if not operators.is_foreign(node.proto):
+        return Kind.UNSUPPORTED
+    return Kind.MISSING_STOCK_PLUGIN if is_stock else Kind.THIRD_PARTY_PLUGIN
+
+
+def nodes_of_kind(model: Index, target: Target, kind: Kind) -> list[Node]:
+    return [
+        node
+        for op, nodes in model.by_op.items()
+        if op not in target.operators
+        for node in nodes
+        if kind_of(node, target) is kind and node.graph.is_parsed
+    ]

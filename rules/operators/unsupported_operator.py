@@ -1,0 +1,66 @@
+from onnxdoc.kit import Context, Example, Findings, Index, Node, Rule, Target, first_versions
+
+from ._lookup import Kind, nodes_of_kind
+
+
+class UnsupportedOperator(Rule):
+    """An operator of ONNX or onnxruntime that the target has no importer for.
+
+    The parser then looks for a plugin of that name, and its "Plugin not found" sends people
+    searching for a plugin that they do not need. The operator is either newer than the target,
+    or one that no TensorRT has.
+    """
+
+    id = "unsupported-operator"
+    source = "the importers and operator tables of onnx-tensorrt; real builds with TensorRT-RTX"
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        for node in nodes_of_kind(model, context.target, Kind.UNSUPPORTED):
+            message, advice = _explain(node, context.target)
+            yield self.error(
+                node,
+                message,
+                advice,
+                "no rule rewrites this operator",
+                operator=node.op,
+                first_version=first_versions().get(node.proto.op_type),
+            )
+
+    flagged = (
+        Example("determinant (float[3,3] x) => (float y) { y = Det(x) }"),
+        Example("indices (float[2,3] x) => (int64[2,N] y) { y = NonZero(x) }"),
+        Example(
+            """
+            too_new (float[2,4] x) => (float[2,4] y) <float[4] scale> {
+                y = LayerNormalization(x, scale)
+            }""",
+            target="trt-8.5",
+        ),
+    )
+    near_misses = (
+        Example(flagged[2].text, target="trt-8.6"),
+        Example("any_domain (float[2,4] x) => (float[2,4] y) { y = com.microsoft.Gelu(x) }"),
+    )
+
+
+def _explain(node: Node, target: Target) -> tuple[str, str]:
+    first, domain = first_versions().get(node.proto.op_type), node.proto.domain
+    if first and target.is_rtx:
+        return (
+            f"{target.title} lacks the operator {node.op}; classic TensorRT has it from {first}.",
+            "Use classic TensorRT, or do this step outside the engine.",
+        )
+    if first:
+        return (
+            f"The standard operator {node.op} is too new for {target.title}; it came with {first}.",
+            "No plugin is needed: upgrade, or export at an opset that lacks the operator.",
+        )
+    if domain.startswith("com.microsoft"):
+        return (
+            f"{node.op} is onnxruntime's own operator, which no TensorRT has.",
+            "Start from the model as it was before onnxruntime optimized or quantized it.",
+        )
+    return (
+        f"{target.title} lacks the standard operator {node.op}, as does every version up to 11.1.",
+        "Express it with other operators, or do this step outside the engine.",
+    )

@@ -1,0 +1,1 @@
+"""Channels, dimensions and optimization profiles."""

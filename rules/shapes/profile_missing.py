@@ -1,0 +1,47 @@
+import shlex
+
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Index,
+    Rule,
+    corners,
+    dims_text,
+    inputs,
+    listing,
+    shapes_text,
+)
+
+
+class ProfileMissing(Rule):
+    """An input is dynamic, and no sizes were given for it.
+
+    trtexec and Polygraphy then set each dynamic size to 1, with only a warning. onnxdoc builds
+    with the suggested profile instead, which is a guess: give the sizes that you will use.
+    """
+
+    id = "profile-missing"
+    source = "NVIDIA/TensorRT, samples/common/sampleEngines.cpp"
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        missing = [v for v in inputs.dynamic_inputs(model) if v.name not in context.profile]
+        if not missing:
+            return
+        completed = inputs.completed_profile(model, context.profile)
+        suggested = corners({v.name: completed[v.name] for v in inputs.dynamic_inputs(model)})
+        flags = " ".join(
+            f"--{corner}-shapes {shlex.quote(shapes_text(shapes))}"
+            for corner, shapes in suggested.items()
+        )
+        described = listing(f"'{v.name}' ({dims_text(v.declared_shape)})" for v in missing)
+        yield self.note(
+            missing,
+            f"No profile was given for the dynamic {described}.",
+            f"Give the sizes that you will use, for example {flags}",
+            "only you know the sizes",
+            suggested=suggested,
+        )
+
+    flagged = (Example("any_size (float[N,3,H,W] x) => (float[N,3,H,W] y) { y = Relu(x) }"),)
+    near_misses = (Example(flagged[0].text, options={"shapes": "x:1x3x8x8"}),)

@@ -1,0 +1,86 @@
+"""Holds every rule to its own examples."""
+
+import inspect
+
+import onnx
+import pytest
+
+import onnxdoc
+from onnxdoc.diagnosis.discovery import all_rules
+from onnxdoc.model.profile import parse_shapes
+from support import assert_close, fix, needs_rtx, random_feeds, rule_ids, run
+
+CHECK_OPTIONS = set(inspect.signature(onnxdoc.check).parameters)
+
+
+def cases(kind):
+    return [
+        pytest.param(rule, example, id=f"{rule.id}-{number}")
+        for rule in all_rules().values()
+        for number, example in enumerate(getattr(rule, kind))
+    ]
+
+
+def check_options(example):
+    return {key: value for key, value in example.options.items() if key in CHECK_OPTIONS}
+
+
+def own_findings(rule, example):
+    """What the rule reports: in `check`, or for a rule that waits for its flag, in `fix`."""
+    report = onnxdoc.check(example.model(), target=example.target, **check_options(example))
+    assert "rule-crashed" not in rule_ids(report.findings)
+    found = [finding for finding in report.findings if finding.rule == rule.id]
+    if not found:
+        result = fix(example.model(), example.target, **example.options)
+        found = [each for each in result.applied + result.remaining if each.rule == rule.id]
+    return found
+
+
+def rtx_build(model, example):
+    return onnxdoc.build(model, target="rtx", **check_options(example)).evidence.build
+
+
+@pytest.mark.parametrize("rule", all_rules().values(), ids=all_rules())
+def test_rule_is_documented(rule):
+    assert rule.explanation.splitlines()[0].endswith(".")
+    assert rule.source
+    assert rule.flagged
+    assert rule.near_misses
+
+
+@needs_rtx
+@pytest.mark.parametrize(("rule", "example"), cases("flagged"))
+def test_example_is_flagged_fixed_equal_and_built(rule, example):
+    finding, *_ = own_findings(rule, example)
+    assert finding.message.endswith(".")
+    assert finding.help
+    assert (finding.fix is None) == bool(finding.no_fix)
+
+    original = example.model()
+    if example.target == "rtx":
+        refused = finding.severity == "error" and not example.misread
+        assert rtx_build(original, example).status == ("failed" if refused else "passed")
+    if finding.fix is None:
+        return
+
+    result = fix(original, example.target, build=True, **example.options)
+    assert original == example.model()
+    assert rule.id in rule_ids(result.applied)
+    assert rule.id not in rule_ids(result.remaining)
+    assert result.ok
+    assert result.evidence.parity.status == "passed"
+    assert result.evidence.build.status == "passed"
+    onnx.checker.check_model(result.model, full_check=True)
+    again = fix(result.model, example.target, **check_options(example))
+    assert not again.applied
+    if not finding.invalid and all(each.fix.kind == "exact" for each in result.applied):
+        feeds = random_feeds(result.model, parse_shapes(example.options.get("shapes")))
+        assert_close(run(original, feeds), run(result.model, feeds))
+
+
+@needs_rtx
+@pytest.mark.parametrize(("rule", "example"), cases("near_misses"))
+def test_near_miss_is_left_alone(rule, example):
+    assert own_findings(rule, example) == []
+    if example.target == "rtx":
+        assert rtx_build(example.model(), example).status == "passed"
