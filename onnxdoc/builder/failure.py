@@ -13,6 +13,7 @@ _WORKSPACE = re.compile(
 _REQUESTED = re.compile(r"(?:Requested size was|requested size of|Scratch requested:) (\d+)")
 _SOURCE_PLACE = re.compile(r"\s*In [\w()]+ at /\S+:\d+")
 _PREAMBLE = re.compile(r"^.*?Error Code:? \d+: (?:[\w ]+ \((?P<inner>.*)\)$)?")
+_ASSERTION = re.compile(r'^(?:Assertion failed: )?[^"]*&& "([^"]+)"\)?$')
 _PARSER_FILLER = re.compile(r"Invalid Node - .*|false")
 
 
@@ -70,5 +71,6 @@ def _cause(lines: list[str]) -> str:
     for line in lines:
         if line.strip() and not _DRIVER_NOISE.search(line) and not _PARSER_FILLER.fullmatch(line):
             short = _SOURCE_PLACE.sub("", " ".join(line[:2000].split()))
+            short = _ASSERTION.sub(r"\1", short)
             return _PREAMBLE.sub(lambda match: match["inner"] or "", short).strip().rstrip(".")
     return "it gives no reason"

@@ -21,8 +21,6 @@ from onnxdoc.model.ranks import missing_ranks
 class Value:
     """A named tensor. `uses` holds (node, input slot) pairs, nodes of subgraphs included."""
 
-    __slots__ = ("declared", "graph", "is_output", "name", "producer", "tensor", "uses")
-
     def __init__(self, name: str, graph: Graph, producer: Node | None = None) -> None:
         self.name = name
         self.graph = graph
@@ -51,7 +49,7 @@ class Value:
     def is_literal(self) -> bool:
         return self.tensor is not None
 
-    @property
+    @cached_property
     def dtype(self) -> DType | None:
         if self.tensor is not None:
             return protos.numpy_type(self.tensor.data_type)
@@ -60,7 +58,7 @@ class Value:
                 return protos.numpy_type(info.type.tensor_type.elem_type)
         return None
 
-    @property
+    @cached_property
     def shape(self) -> Shape | None:
         """Sizes, symbols that equal sizes share, or None for an unknown size or rank."""
         shape = self.inferred_shape
@@ -90,7 +88,7 @@ class Value:
         shape = self.shape
         return None if shape is None else len(shape)
 
-    @property
+    @cached_property
     def size(self) -> int | None:
         sizes = protos.static(self.shape)
         return None if sizes is None else math.prod(sizes)

@@ -79,7 +79,7 @@ class Patch(Scratch):
             raise ValueError(f"'{old.name}' belongs to another scope; use patch.inside()")
         tensor = self.tensor(new)
         spoken_for = tensor.name in self._takeovers or tensor.name in self.edits.renames
-        if old.producer is None or not tensor.inputs or spoken_for:
+        if old.producer is None or tensor.name not in self._results or spoken_for:
             tensor = self.op("Identity", tensor)
             self.aliases.add(old.name)
         self._takeovers[tensor.name] = old.name

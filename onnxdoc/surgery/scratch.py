@@ -32,6 +32,7 @@ class Scratch:
         self.names = names
         self.stem = stem
         self._graph = gs.Graph(opset=opset)
+        self._results: set[str] = set()
         self._existing: dict[str, Tensor] = {}
         self._templates: dict[str, tuple[onnx.NodeProto, set[str]]] = {}
 
@@ -98,6 +99,7 @@ class Scratch:
             if value is not None
         }
         tensors = [self.tensor(operand) for operand in operands]
+        self._results.update(result.name for result in outputs)
         self._graph.nodes.append(gs.Node(op, name, typed, tensors, outputs))
 
     def export(self) -> tuple[onnx.GraphProto, dict[str, str]]:

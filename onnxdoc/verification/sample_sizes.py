@@ -9,7 +9,7 @@ from onnxdoc.model.protos import Array, Shape
 
 _PRIMES = (5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67, 71, 73, 79, 83)
 # Sizes that models with a hidden fixed size, or a large stride, tend to want.
-_LAST_RESORTS = (64, 224, 256, 512, 128, 320, 640, 1024, 16000, 8, 2, 1)
+_LAST_RESORTS = (64, 224, 256, 512, 128, 320, 640, 576, 1024, 16000, 8, 2, 1)
 _LARGE_SAMPLE = 1 << 22
 
 

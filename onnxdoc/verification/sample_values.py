@@ -29,18 +29,22 @@ class Use:
     mask: bool = False
     length: bool = False
     sets_shape: bool = False
+    expected: Array | None = None
+    """A constant that a single value is tested against, as a sample rate is."""
 
 
 def use_of(value: Value) -> Use:
-    limits, positive = [], False
+    limits, positive, expected = [], False, None
     length = bool(re.search(r"(^|_)len(gth)?s?$", value.name.lower()))
     for node, slot in downstream(value, keeps_values):
         positive |= _POSITIVE_SLOTS.get(node.op) == slot
         length |= node.op in ("LSTM", "GRU", "RNN") and slot == 4
         if _INDEX_SLOTS.get(node.op) == slot:
             limits.append(_table_size(node))
+        if node.op == "Equal" and value.size == 1 and node.input(1 - slot).size == 1:
+            expected = node.input(1 - slot).constant if expected is None else expected
     mask = "mask" in value.name.lower()
-    return Use(min(limits, default=None), positive, mask, length, is_shape_input(value))
+    return Use(min(limits, default=None), positive, mask, length, is_shape_input(value), expected)
 
 
 def _table_size(node: Node) -> int:
@@ -81,6 +85,8 @@ def draw(
             contents = random.standard_normal(sizes) if signed else random.random(sizes)
     elif style in ("ones", "zeros"):
         contents = np.full(sizes, style == "ones")
+    elif use.expected is not None and style == "varied" and signed:
+        contents = use.expected.reshape(sizes)
     elif use.length and style == "varied":
         contents = np.full(sizes, sequence_length)
     else:

@@ -99,7 +99,8 @@ class GrayscaleInput(Rule):
 
 def _channel_axis(value: Value, channels: int) -> int | None:
     shape = value.shape or ()
-    if len(shape) not in (4, 5):
+    # tf2onnx leaves a mean or a variance as an input of shape 1x1x1x3.
+    if len(shape) not in (4, 5) or not value.uses or value.size == 3:
         return None
     last = len(shape) - 1
     axes = [last] if entry_transposes(value) else [1] if feeds_channels_first(value) else [1, last]
