@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from onnxdoc.builder.gpu import has_gpu
+from onnxdoc.cli import entry
 
 settings.register_profile(
     "seeded",
@@ -16,3 +17,14 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("no GPU")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process, and return its status, output and errors."""
+
+    def invoke(*arguments):
+        status = entry.run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return invoke

@@ -1,0 +1,83 @@
+import pytest
+
+import onnxdoc
+from onnxdoc.target import catalog, installed
+from onnxdoc.target.catalog import resolve_target
+from onnxdoc.target.installed import Installed
+from support import MODELS, parse, rule_ids
+
+RTX, CLASSIC = Installed("tensorrt_rtx", "1.5.0.114"), Installed("tensorrt", "10.3.0")
+
+
+@pytest.mark.parametrize(
+    ("name", "resolved"),
+    [
+        ("jetpack-4.6", "trt-8.0"),
+        ("jetpack-5", "trt-8.5"),
+        ("JetPack-6", "trt-10.3"),
+        ("deepstream-6.0", "trt-8.0"),
+        ("trt-8.5.2", "trt-8.5"),
+        ("trt-10.10", "trt-10.10"),
+    ],
+)
+def test_aliases(name, resolved):
+    assert resolve_target(name).name == resolved
+
+
+@pytest.mark.parametrize(
+    ("builders", "name"),
+    [
+        ([], "trt-11"),
+        ([RTX], "rtx-1.5"),
+        ([CLASSIC, RTX], "trt-10.3"),
+        ([Installed("tensorrt", "11.4.0")], "trt-11"),
+    ],
+)
+def test_the_default_target_is_the_installed_one(monkeypatch, builders, name):
+    monkeypatch.setattr(catalog, "installed_builders", lambda: builders)
+    assert resolve_target(None).name == name
+
+
+@pytest.mark.parametrize(
+    ("target", "chosen"), [("rtx-1.5", RTX), ("rtx", RTX), ("trt-8.6", CLASSIC)]
+)
+def test_the_builder_nearest_to_the_target_is_chosen(monkeypatch, target, chosen):
+    monkeypatch.setattr(installed, "installed_builders", lambda: [CLASSIC, RTX])
+    assert installed.builder_for(resolve_target(target)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("op", "last_without", "first_with"),
+    [
+        ("Round", "trt-8.0", "trt-8.2"),
+        ("Mish", "trt-8.6", "trt-10.0"),
+        ("Swish", "trt-10.16", "trt-11"),
+        ("Swish", "rtx-1.4", "rtx-1.5"),
+    ],
+)
+def test_an_operator_is_an_error_until_its_first_version(op, last_without, first_with):
+    model = parse(f"g (float[2] x) => (float[2] y) {{ y = {op}(x) }}", opset=24)
+    assert rule_ids(onnxdoc.check(model, target=last_without).errors) == ["unsupported-operator"]
+    assert onnxdoc.check(model, target=first_with).ok
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "rule", "words"),
+    [
+        ("ssd_wrong_classes", "trt-10.16", "stock-plugin", "removed in 11.0"),
+        ("ssd_wrong_classes", "trt-11", "missing-plugin", "was removed in 11.0"),
+        ("nhwc_detector", "trt-7.2", "missing-plugin", "came with 8.0"),
+        ("nhwc_detector", "trt-11", "stock-plugin", "deprecated since 10.12"),
+        ("nhwc_detector", "rtx", "missing-plugin", "no stock plugins"),
+    ],
+)
+def test_plugins_are_told_apart(model, target, rule, words):
+    [finding] = onnxdoc.check(MODELS / f"{model}.onnx", target=target, select="operators").findings
+    assert finding.rule == rule
+    assert words in finding.message
+
+
+def test_a_branch_that_a_literal_rules_out_is_not_checked():
+    model = parse("""g (float[1,1] x) => (float y) <bool yes = {1}> { y = If(yes) <
+        then_branch = a () => (float r) { r = Squeeze(x) }, else_branch = b () => (float r) { r = Det(x) }> }""")
+    assert onnxdoc.check(model, target="trt-11").ok
