@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: install demo test lint models docs
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[rtx,dev]"
+	touch $@
+
+demo: $(INSTALLED)
+	mkdir -p out
+	$(BIN)/onnxdoc fix models/demo.onnx -o out/demo.onnx --engine out/demo.engine \
+		--shapes image:1x48x64x3 --require build
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest --quiet --numprocesses auto
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+models: $(INSTALLED)
+	$(BIN)/python models/make_models.py
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/make_rules_page.py
