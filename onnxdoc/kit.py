@@ -5,16 +5,19 @@ from onnxdoc.diagnosis.example import Example
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
 from onnxdoc.diagnosis.rule import Findings, Rule
 from onnxdoc.errors import CannotFixError
-from onnxdoc.model import inputs, operators
+from onnxdoc.model import folding, inputs, operators, protos
 from onnxdoc.model.adapter import Adapter, Run, Tensors
+from onnxdoc.model.evaluation import constant_sources, evaluate
+from onnxdoc.model.functions import Expander
 from onnxdoc.model.index import Graph, Index, Node, Value
 from onnxdoc.model.inference import is_placeholder
 from onnxdoc.model.profile import Range, corners, shapes_text
 from onnxdoc.model.propagation import Propagation, ShapeConflictError, first_conflict
 from onnxdoc.model.protos import Array, Dim, Shape, fits, is_float, numpy_type, static
-from onnxdoc.surgery.patch import Patch
+from onnxdoc.surgery.expression import Expr
+from onnxdoc.surgery.patch import Patch, rehearsed
 from onnxdoc.surgery.scratch import SLICE_END, Operand, Tensor, ints
-from onnxdoc.target.target import Target, first_versions, stock_plugins
+from onnxdoc.target.target import Target, first_versions, parse_version, stock_plugins
 from onnxdoc.text import count, dims_text, listing, suggestion
 
 __all__ = [
@@ -25,6 +28,8 @@ __all__ = [
     "Context",
     "Dim",
     "Example",
+    "Expander",
+    "Expr",
     "Finding",
     "Findings",
     "Fix",
@@ -44,12 +49,15 @@ __all__ = [
     "Tensor",
     "Tensors",
     "Value",
+    "constant_sources",
     "corners",
     "count",
     "dims_text",
+    "evaluate",
     "first_conflict",
     "first_versions",
     "fits",
+    "folding",
     "inputs",
     "ints",
     "is_float",
@@ -57,6 +65,9 @@ __all__ = [
     "listing",
     "numpy_type",
     "operators",
+    "parse_version",
+    "protos",
+    "rehearsed",
     "shapes_text",
     "static",
     "stock_plugins",

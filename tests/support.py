@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import onnxdoc
 from onnxdoc.kit import Example
@@ -31,6 +32,14 @@ def run(model, feeds):
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return ort.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, feeds)
+
+
+def run_anyhow(model, feeds):
+    """For an original that onnxruntime has no code for."""
+    try:
+        return run(model, feeds)
+    except Exception:
+        return ReferenceEvaluator(model).run(None, feeds)
 
 
 def random_feeds(model, shapes=None, seed=99):

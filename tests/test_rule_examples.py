@@ -8,7 +8,7 @@ import pytest
 import onnxdoc
 from onnxdoc.diagnosis.discovery import all_rules
 from onnxdoc.model.profile import parse_shapes
-from support import assert_close, fix, needs_rtx, random_feeds, rule_ids, run
+from support import assert_close, fix, needs_rtx, ops, random_feeds, rule_ids, run, run_anyhow
 
 CHECK_OPTIONS = set(inspect.signature(onnxdoc.check).parameters)
 
@@ -62,20 +62,22 @@ def test_example_is_flagged_fixed_equal_and_built(rule, example):
         assert rtx_build(original, example).status == ("failed" if refused else "passed")
     if finding.fix is None:
         return
+    options = {"allow_lossy": finding.fix.kind == "lossy", **example.options}
 
-    result = fix(original, example.target, build=True, **example.options)
+    result = fix(original, example.target, build=True, **options)
     assert original == example.model()
     assert rule.id in rule_ids(result.applied)
     assert rule.id not in rule_ids(result.remaining)
     assert result.ok
     assert result.evidence.parity.status == "passed"
-    assert result.evidence.build.status == "passed"
+    stand_in_lacks = {"DeformConv", "NonMaxSuppression", "RoiAlign"} & set(ops(result.model))
+    assert result.evidence.build.status == ("inconclusive" if stand_in_lacks else "passed")
     onnx.checker.check_model(result.model, full_check=True)
     again = fix(result.model, example.target, **check_options(example))
     assert not again.applied
     if not finding.invalid and all(each.fix.kind == "exact" for each in result.applied):
         feeds = random_feeds(result.model, parse_shapes(example.options.get("shapes")))
-        assert_close(run(original, feeds), run(result.model, feeds))
+        assert_close(run_anyhow(original, feeds), run(result.model, feeds))
 
 
 @needs_rtx

@@ -22,35 +22,41 @@ RuleIds: TypeAlias = str | Iterable[str] | None
 
 @cache
 def all_rules() -> dict[str, Rule]:
-    """An entry point names a Rule subclass, a module of them, or a package of such modules."""
+    """An entry point names a Rule subclass, a module of them, or a package of such modules.
+
+    A module may also list ready-made rules in `RULES`.
+    """
     rules: dict[str, Rule] = {}
-    for entry in importlib.metadata.entry_points(group=ENTRY_POINT):
+    entries = importlib.metadata.entry_points(group=ENTRY_POINT)
+    for entry in {entry.value: entry for entry in entries}.values():
         try:
-            classes = list(_rule_classes(entry.load()))
+            loaded = list(_rules_in(entry.load()))
         except Exception as error:
             raise InputError(
                 f"The rules in '{entry.value}' cannot be loaded: {first_line(error)}."
             ) from error
-        for found in classes:
+        for found in loaded:
             if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", found.id):
                 raise InputError(f"The rule id '{found.id}' is not in kebab case.")
-            if type(rules.setdefault(found.id, found())) is not found:
+            if rules.setdefault(found.id, found) is not found:
                 raise InputError(f"Two rules have the id '{found.id}'.")
     if not rules:
         raise InputError("No rules were found; install onnxdoc with pip to register them.")
     return dict(sorted(rules.items()))
 
 
-def _rule_classes(root: ModuleType | type[Rule]) -> Iterator[type[Rule]]:
+def _rules_in(root: ModuleType | type[Rule]) -> Iterator[Rule]:
     if not isinstance(root, ModuleType):
-        yield root
+        yield root()
         return
     for member in vars(root).values():
         is_rule = isinstance(member, type) and issubclass(member, Rule) and hasattr(member, "id")
         if is_rule and member.__module__ == root.__name__:
-            yield member
+            yield member()
+    yield from getattr(root, "RULES", ())
     for module in pkgutil.iter_modules(getattr(root, "__path__", [])):
-        yield from _rule_classes(importlib.import_module(f"{root.__name__}.{module.name}"))
+        if not module.name.startswith("_"):
+            yield from _rules_in(importlib.import_module(f"{root.__name__}.{module.name}"))
 
 
 def family_of(rule: Rule) -> str:

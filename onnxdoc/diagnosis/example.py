@@ -16,7 +16,8 @@ class Example:
     """A graph, optionally followed by functions.
 
     A value that is declared in `<...>` with no contents gets seeded random ones, so weights
-    need not be written out. Domains are imported as they are used.
+    need not be written out. Outputs with no type get the inferred one, and domains are imported
+    as they are used.
     """
 
     text: str
@@ -49,4 +50,6 @@ class Example:
                 )
                 graph.initializer.append(tensor)
         protos.keep_items(graph.value_info, lambda value: value.name in defined)
+        if not all(value.HasField("type") for value in graph.output):
+            protos.replace_items(graph.output, onnx.shape_inference.infer_shapes(model).graph.output)
         return model

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.example import Example
@@ -20,12 +20,12 @@ class Rule:
     Rules hold no state. Give `ops` and `check`, or `check_model`, or both.
     """
 
-    id: ClassVar[str]
-    versions: ClassVar[str] = "all"
-    source: ClassVar[str] = ""
-    ops: ClassVar[Collection[str]] = ()
-    flagged: ClassVar[Sequence[Example]] = ()
-    near_misses: ClassVar[Sequence[Example]] = ()
+    id: str
+    versions: str = "all"
+    source: str = ""
+    ops: Collection[str] = ()
+    flagged: Sequence[Example] = ()
+    near_misses: Sequence[Example] = ()
 
     def applies(self, target: Target) -> bool:
         return True
@@ -40,7 +40,7 @@ class Rule:
 
     @property
     def explanation(self) -> str:
-        return inspect.cleandoc(type(self).__doc__ or self.id)
+        return inspect.cleandoc(self.__doc__ or self.id)
 
     def error(
         self, at: Subjects, message: str, help: str, fix: Fix | str, **values: Any

@@ -73,6 +73,13 @@ def _range(_: NodeProto, operands: _Operands) -> Any:
     return np.arange(start, limit, delta, dtype=operands[0].dtype)
 
 
+def _gather(node: NodeProto, operands: _Operands) -> Any:
+    (data, indices), axis = operands, attribute_of(node, "axis", 0)
+    if data.size // data.shape[axis] * indices.size > MAX_ELEMENTS:
+        raise ValueError
+    return np.take(data, indices, axis)
+
+
 def _cast(node: NodeProto, operands: _Operands) -> Any:
     dtype = numpy_type(attribute_of(node, "to"))
     if dtype is None or dtype.kind not in "biuf" or dtype.isbuiltin != 1:
@@ -107,11 +114,12 @@ _FOLDERS: dict[str, Callable[[NodeProto, _Operands], Any]] = {
     "Ceil": _elementwise(np.ceil),
     "Concat": lambda node, operands: np.concatenate(operands, attribute_of(node, "axis", 1)),
     "ConstantOfShape": _constant_of_shape,
+    "Cos": _elementwise(np.cos),
     "Div": _elementwise(_divide),
     "Equal": _elementwise(np.equal),
     "Expand": lambda _, x: _filled(x[0], np.broadcast_shapes(x[0].shape, tuple(x[1].tolist()))),
     "Floor": _elementwise(np.floor),
-    "Gather": lambda node, x: np.take(x[0], x[1], attribute_of(node, "axis", 0)),
+    "Gather": _gather,
     "Greater": _elementwise(np.greater),
     "Identity": lambda _, x: x[0],
     "Less": _elementwise(np.less),
@@ -125,6 +133,7 @@ _FOLDERS: dict[str, Callable[[NodeProto, _Operands], Any]] = {
     "Range": _range,
     "ReduceProd": _product,
     "Reshape": _reshape,
+    "Sin": _elementwise(np.sin),
     "Slice": _slice,
     "Sqrt": _elementwise(np.sqrt),
     "Squeeze": _squeeze,

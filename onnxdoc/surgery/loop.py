@@ -22,7 +22,7 @@ MAX_ROUNDS = 50
 # A rule that has been wrong this often is not tried again.
 MAX_ROLLBACKS_PER_RULE = 16
 # A fix that leaves its own finding standing is not applied for ever.
-_MAX_REPEATS = 3
+_MAX_REPEATS = 4
 
 
 @dataclass(frozen=True)
@@ -93,28 +93,30 @@ class FixLoop:
             self._rounds.append(self._diagnosed(stage))
 
     def _plan(self, lossy: bool) -> list[Step]:
-        """Steps that do not overlap. One that changes the interface has a round to itself."""
+        """Steps that do not overlap. One that changes the opset or the interface goes alone."""
         repeats = Counter(_key(step.finding) for past in self._rounds[:-1] for step in past.steps)
-        wanted = [
-            finding
-            for finding in self._rounds[-1].findings
-            if self._policy.permits(finding) and (lossy or _kind(finding) is not FixKind.LOSSY)
-        ]
         steps: list[Step] = []
+        postponed: list[Finding] = []
+        interface: list[Finding] = []
         claimed: set[object] = set()
-        for finding in sorted(wanted, key=lambda each: _kind(each) is FixKind.INTERFACE):
+        for finding in self._rounds[-1].findings:
+            if not self._policy.permits(finding) or (_kind(finding) is FixKind.LOSSY and not lossy):
+                continue
             if repeats[_key(finding)] >= _MAX_REPEATS:
                 self._refused.setdefault(_key(finding), "the fix did not remove the problem")
             if self._refusal(finding) or not claimed.isdisjoint(finding.subjects):
                 continue
-            if _kind(finding) is FixKind.INTERFACE and steps:
-                break
-            step = self._write(finding)
-            if step and claimed.isdisjoint(claims := step.edits.claims):
-                steps.append(step)
-                claimed.update(claims, finding.subjects)
-                if _kind(finding) is FixKind.INTERFACE:
-                    break
+            if _kind(finding) is FixKind.INTERFACE:
+                interface.append(finding)
+            elif step := self._write(finding):
+                if step.edits.postponed:
+                    postponed.append(replace(finding, fix=step.edits.postponed))
+                elif claimed.isdisjoint(claims := step.edits.claims):
+                    steps.append(step)
+                    claimed.update(claims, finding.subjects)
+        for finding in () if steps else (*interface, *postponed):
+            if step := self._write(finding):
+                return [step]
         return steps
 
     def _write(self, finding: Finding) -> Step | None:

@@ -12,12 +12,14 @@ from typing import Any
 import numpy.typing as npt
 from onnx import GraphProto
 
+from onnxdoc.diagnosis.finding import Fix
 from onnxdoc.errors import CannotFixError
 from onnxdoc.model import protos
 from onnxdoc.model.adapter import Adapter
 from onnxdoc.model.functions import Call
 from onnxdoc.model.index import Graph, Node, Value
 from onnxdoc.model.protos import Dim
+from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.scratch import Operand, Scratch, Tensor
 from onnxdoc.target.target import Target
 
@@ -37,6 +39,8 @@ class Edits:
     renames: dict[str, str] = field(default_factory=dict)
     dropped_inputs: set[str] = field(default_factory=set)
     expanded_calls: set[Call] = field(default_factory=set)
+    opset: int | None = None
+    postponed: Fix | None = None
 
     @property
     def claims(self) -> set[Value]:
@@ -54,7 +58,7 @@ class Patch(Scratch):
         stem: str,
         edits: Edits | None = None,
     ) -> None:
-        super().__init__(graph.index.opset, names, stem)
+        super().__init__((edits and edits.opset) or graph.index.opset, names, stem)
         self.graph = graph
         self.target = target
         self.edits = edits or Edits()
@@ -72,6 +76,19 @@ class Patch(Scratch):
     def inside(self, graph: Graph) -> "Patch":
         existing = self.edits.scopes.get(graph)
         return existing or Patch(graph, self.target, self.names, self.stem, self.edits)
+
+    def expr(self, operand: Operand, dtype: npt.DTypeLike | None = None) -> Expr:
+        """Wrap an operand for arithmetic. A result of `op` needs its type given."""
+        return Expr(self, operand, dtype)
+
+    def alone(self, fix: Fix) -> None:
+        """Apply this fix instead, in a round of its own, once no other fix is waiting."""
+        self.edits.postponed = fix
+
+    def set_opset(self, opset: int) -> None:
+        """Only for a fix that runs `alone`, and that converts every node."""
+        self.edits.opset = self.opset = opset
+        self.edits.expanded_calls.update(self.graph.index.model.calls.by_node_name.values())
 
     def replace(self, old: Value, new: Operand) -> None:
         """From now on, `old` is computed as `new`. `new` must not be derived from `old`."""
@@ -137,3 +154,13 @@ class Patch(Scratch):
     def drop_input(self, old: Value, contents: Operand) -> None:
         self.replace(old, contents)
         self.edits.dropped_inputs.add(old.name)
+
+
+def rehearsed(fix: Fix, node: Node, target: Target) -> Fix | str:
+    """The fix, or the reason that it would decline, so that `check` promises no more than it has."""
+    assert fix.rewrite
+    try:
+        fix.rewrite(Patch(node.graph, target, protos.Names(GraphProto()), "rehearsal"))
+    except CannotFixError as error:
+        return str(error)
+    return fix

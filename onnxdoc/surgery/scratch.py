@@ -25,13 +25,14 @@ def ints(values: npt.ArrayLike) -> Array:
 
 
 class Scratch:
-    """An operand is a Value of the model, a result of this graph, an array, or None if omitted."""
+    """An operand is a Value, a result of this graph, an Expr, an array, or None if omitted."""
 
     def __init__(self, opset: int, names: protos.Names, stem: str) -> None:
         self.opset = opset
         self.names = names
         self.stem = stem
         self._graph = gs.Graph(opset=opset)
+        self._pasted = onnx.GraphProto()
         self._results: set[str] = set()
         self._existing: dict[str, Tensor] = {}
         self._templates: dict[str, tuple[onnx.NodeProto, set[str]]] = {}
@@ -50,21 +51,33 @@ class Scratch:
         return results
 
     def redo(
-        self, node: Node, inputs: Mapping[int, Operand] = {}, **attributes: Any
+        self,
+        node: Node,
+        inputs: Mapping[int, Operand] = {},
+        outputs: int | None = None,
+        **attributes: Any,
     ) -> list[Tensor]:
         """Add a copy of a node, with inputs changed by slot and attributes changed by name.
 
         None removes either. The copy keeps the node's metadata, and its name if that falls free.
+        `outputs` keeps only the first so many.
         """
         operands: list[Operand] = list(node.inputs)
         operands += [None] * (max(inputs, default=0) + 1 - len(operands))
         for slot, operand in inputs.items():
             operands[slot] = operand
         name = self.names.fresh(node.proto.name or node.op)
-        results = [self.variable(v.name) if v else gs.Variable.empty() for v in node.outputs]
+        kept = node.outputs[:outputs]
+        results = [self.variable(v.name) if v else gs.Variable.empty() for v in kept]
         self._add(node.proto.op_type, name, operands, results, attributes)
         self._templates[name] = (node.proto, set(attributes))
         return results
+
+    def paste(self, graph: onnx.GraphProto) -> dict[str, Tensor]:
+        """Add ready-made nodes and constants, whose names are fresh. Return their results."""
+        self._pasted.MergeFrom(graph)
+        self._results.update(name for node in graph.node for name in node.output)
+        return {name: gs.Variable(name) for name in protos.defined_names(graph)}
 
     def variable(self, stem: str) -> Tensor:
         return gs.Variable(self.names.fresh(stem))
@@ -72,6 +85,7 @@ class Scratch:
     def tensor(self, operand: Operand) -> Tensor:
         if operand is None:
             return gs.Variable.empty()
+        operand = getattr(operand, "operand", operand)  # an Expr
         if isinstance(operand, Value):
             return self._existing.setdefault(operand.name, gs.Variable(operand.name))
         if isinstance(operand, np.ndarray | np.generic):
@@ -108,6 +122,7 @@ class Scratch:
         for node in graph.node:
             if node.name in self._templates:
                 _inherit(node, *self._templates[node.name])
+        graph.MergeFrom(self._pasted)
         return graph, {name: template.name for name, (template, _) in self._templates.items()}
 
     def cast(self, x: Operand, dtype: npt.DTypeLike) -> Tensor:

@@ -21,6 +21,10 @@ def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
     dropped = {name for edits in fixes for name in edits.dropped_inputs}
     protos.keep_items(proto.graph.input, lambda value: value.name not in dropped)
     splicer.edit(index.graph, proto.graph)
+    for opset in filter(None, (edits.opset for edits in fixes)):
+        for entry in proto.opset_import:
+            if entry.domain in protos.DEFAULT_DOMAINS:
+                entry.version = opset
     protos.rename_values(proto.graph, splicer.renames)
     sort_and_validate(proto.graph)
     calls = index.model.calls.without({call for edits in fixes for call in edits.expanded_calls})

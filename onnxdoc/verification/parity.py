@@ -27,7 +27,7 @@ from onnxdoc.verification.validity import checker_complaint
 
 _PROBE_ELEMENTS = 1 << 25
 _TYPICAL_DYNAMIC_SIZE = 32
-_REFERENCE_NODE_LIMIT = 200  # the reference evaluator is too slow to search sizes beyond this
+
 
 
 @dataclass(frozen=True)
@@ -86,29 +86,14 @@ class Reference:
         inputs = [*self.index.inputs, *part.stand_ins]
         planner = plan_sizes(inputs, candidate.index, candidate.adapters, candidate.profile)
         sampler = Sampler(inputs, planner, {**self._shape_values(candidate.profile), **self.pins})
-        model, weights = part.model(wanted), self.index.model.weights
-        runner = Runner(model, weights, lenient=True)
-
-        def find(run: Run) -> list[Tensors]:
-            if self.samples:
-                return sampler.completed(self.samples, run)
-            return sampler.made_up(run, profile_only=profile_only)
-
-        try:
-            samples = find(runner)
-        except RunError as error:
-            if self.samples and runner.name == ONNXRUNTIME:
+        runner = Runner(part.model(wanted), self.index.model.weights, lenient=True)
+        if not self.samples:
+            samples = sampler.made_up(runner, profile_only=profile_only)
+        else:
+            try:
+                samples = sampler.completed(self.samples, runner)
+            except RunError as error:
                 raise InputError(f"The model does not run on the given inputs: {error}") from error
-            # onnxruntime loads some nodes that it then has no code for.
-            unsupported = any(word in str(error).lower() for word in ("support", "implement"))
-            if (
-                not unsupported
-                or runner.name == REFERENCE
-                or len(self.index.nodes) > _REFERENCE_NODE_LIMIT
-            ):
-                raise
-            runner = Runner(model, weights, use_reference=True)
-            samples = find(runner)
         for adapter in candidate.adapters:
             samples = adapter.convert_samples(samples)
         return runner, samples
@@ -253,7 +238,9 @@ def _affordable(seams: list[Value]) -> list[str]:
 
     names: list[str] = []
     total = 0
-    for value in sorted(seams, key=elements):
+    # onnxruntime cannot hand over types that NumPy lacks, such as bfloat16.
+    returnable = [v for v in seams if v.dtype is None or v.dtype.isbuiltin == 1]
+    for value in sorted(returnable, key=elements):
         total += elements(value)
         if names and total > _PROBE_ELEMENTS:
             break

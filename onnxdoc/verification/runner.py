@@ -1,5 +1,6 @@
 """Runs a model in onnxruntime, or failing that in ONNX's reference evaluator."""
 
+import re
 import warnings
 import zlib
 from collections.abc import Callable
@@ -24,6 +25,8 @@ REFERENCE = "ONNX's reference evaluator"
 
 _FATAL_ONLY = 4
 _SAFE_IR_VERSION = 10
+_NO_CODE = re.compile(r"support|implement|numpy.type", re.IGNORECASE)
+_REFERENCE_NODE_LIMIT = 200  # the reference evaluator is too slow to search sizes beyond this
 
 
 class RunError(Exception):
@@ -34,25 +37,15 @@ class Runner:
     """`lenient` also accepts a model that onnxruntime finds invalid, as an original may be."""
 
     def __init__(
-        self,
-        model: ModelProto,
-        weights: Weights,
-        *,
-        lenient: bool = False,
-        optimize: bool = False,
-        use_reference: bool = False,
+        self, model: ModelProto, weights: Weights, *, lenient: bool = False, optimize: bool = False
     ) -> None:
         self._model, self._weights, self._optimize = protos.copy_of(model), weights, optimize
         self._is_random = _seed_random_nodes(self._model)
         self._inputs = {value.name: value for value in protos.real_inputs(model.graph)}
         self._outputs = {value.name: value for value in model.graph.output}
         self.name = ONNXRUNTIME
-        if use_reference:
-            self._open, self.name = self._open_reference, REFERENCE
-            self._session = _guarded(self._open)
-        else:
-            self._open = partial(self._open_session, self._model)
-            self._session = self._first_session(lenient)
+        self._open: Callable[[], Any] = partial(self._open_session, self._model)
+        self._session = self._first_session(lenient)
 
     def _first_session(self, lenient: bool) -> Any:
         try:
@@ -100,6 +93,18 @@ class Runner:
         return ReferenceEvaluator(self._weights.loaded(self._model))
 
     def __call__(self, feeds: Tensors) -> Tensors:
+        try:
+            return self._run(feeds)
+        except RunError as error:
+            # onnxruntime loads some nodes, and types, that it then has no code for.
+            is_small = len(self._model.graph.node) <= _REFERENCE_NODE_LIMIT
+            if self.name == REFERENCE or not is_small or not _NO_CODE.search(str(error)):
+                raise
+        self._session = _guarded(self._open_reference)
+        self.name, self._open = REFERENCE, self._open_reference
+        return self._run(feeds)
+
+    def _run(self, feeds: Tensors) -> Tensors:
         if self._is_random:
             # A new session restarts the seeded generators, so both models draw the same numbers.
             self._session = _guarded(self._open)

@@ -2,9 +2,9 @@ from functools import partial
 
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, listing
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, listing
 
-from ._uint8 import Region, compute_in_float, obstacle, refused_nodes, regions
+from ._narrow import cast_first, obstacle, refused_nodes, regions
 
 
 class Uint8BeforeCast(Rule):
@@ -22,9 +22,8 @@ class Uint8BeforeCast(Rule):
 
     def check_model(self, model: Index, context: Context) -> Findings:
         target = context.target
-        for region in regions(model):
-            at_boundary = any(v.is_input or v in model.outputs for v in region.values)
-            if at_boundary and not target.has_uint8_io:
+        for region in regions(model, np.uint8):
+            if region.boundary and not target.has_uint8_io:
                 continue  # uint8-interface has the whole region
             if nodes := refused_nodes(region, target):
                 yield self.error(
@@ -32,8 +31,8 @@ class Uint8BeforeCast(Rule):
                     f"UINT8 is used in {listing(dict.fromkeys(node.op for node in nodes))}, but "
                     f"{target.title} only casts it to or from a float at the model's boundary.",
                     "Cast to float first.",
-                    obstacle(region)
-                    or Fix.exact("cast first, and work in float32", partial(_cast_first, region)),
+                    obstacle(region, target)
+                    or Fix.exact("cast first, and work in float32", partial(cast_first, region)),
                 )
 
     flagged = (
@@ -69,11 +68,3 @@ class Uint8BeforeCast(Rule):
                 y = Cast<to=1>(found)
             }"""),
     )
-
-
-def _cast_first(region: Region, root: Patch) -> None:
-    floats = compute_in_float(region, root)
-    for value in region.values:
-        if value.is_output and value.producer:
-            patch = root.inside(value.graph)
-            patch.replace(value, patch.cast(floats[value], np.uint8))

@@ -3,21 +3,17 @@ from functools import partial
 import numpy as np
 
 from onnxdoc.kit import (
-    Adapter,
-    Array,
     Context,
     Example,
     Findings,
     Fix,
     Index,
-    Patch,
     Rule,
     Target,
-    Value,
     listing,
 )
 
-from ._uint8 import Region, compute_in_float, obstacle, regions
+from ._narrow import obstacle, regions, widen_interface
 
 
 class Uint8Interface(Rule):
@@ -35,16 +31,15 @@ class Uint8Interface(Rule):
         return not target.has_uint8_io
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        for region in regions(model):
-            boundary = [v for v in region.values if v.is_input or v in model.outputs]
-            if boundary:
+        for region in regions(model, np.uint8):
+            if boundary := region.boundary:
                 names = listing(f"'{value.name}'" for value in boundary)
                 yield self.error(
                     boundary,
                     f"{context.target.title} cannot bind {names} as UINT8; that came with 8.5.",
                     "Pass the same values as float32.",
-                    obstacle(region)
-                    or Fix.interface(f"make {names} float32", partial(_retype, region, boundary)),
+                    obstacle(region, context.target)
+                    or Fix.interface(f"make {names} float32", partial(widen_interface, region, wide=np.float32)),
                 )
 
     flagged = (
@@ -72,18 +67,3 @@ class Uint8Interface(Rule):
     near_misses = (
         Example("camera (uint8[2,3] x) => (float[2,3] y) { y = Cast<to=1>(x) }", target="trt-8.5"),
     )
-
-
-def _to_float(array: Array) -> Array:
-    return array.astype(np.float32)
-
-
-def _retype(region: Region, boundary: list[Value], patch: Patch) -> None:
-    inputs = {value: patch.swap_input(value, np.float32) for value in boundary if value.is_input}
-    floats = compute_in_float(region, patch, inputs)
-    for value in boundary:
-        if value.is_input:
-            patch.adapt(Adapter.for_input(value.name, _to_float, lambda x: x.astype(np.uint8)))
-        else:
-            patch.swap_output(value, patch.op("Identity", floats[value]), np.float32)
-            patch.adapt(Adapter.for_output(value.name, _to_float))

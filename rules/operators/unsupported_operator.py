@@ -1,5 +1,6 @@
 from onnxdoc.kit import Context, Example, Findings, Index, Node, Rule, Target, first_versions
 
+from .._lowering import lowering_fix
 from ._lookup import Kind, nodes_of_kind
 
 
@@ -8,7 +9,8 @@ class UnsupportedOperator(Rule):
 
     The parser then looks for a plugin of that name, and its "Plugin not found" sends people
     searching for a plugin that they do not need. The operator is either newer than the target,
-    or one that no TensorRT has.
+    or one that no TensorRT has. The fix expresses it in operators that the target has, by a
+    [lowering](lowerings.md) or by its ONNX function body.
     """
 
     id = "unsupported-operator"
@@ -21,7 +23,7 @@ class UnsupportedOperator(Rule):
                 node,
                 message,
                 advice,
-                "no rule rewrites this operator",
+                lowering_fix(node, context.target),
                 operator=node.op,
                 first_version=first_versions().get(node.proto.op_type),
             )
@@ -48,12 +50,12 @@ def _explain(node: Node, target: Target) -> tuple[str, str]:
     if first and target.is_rtx:
         return (
             f"{target.title} lacks the operator {node.op}; classic TensorRT has it from {first}.",
-            "Use classic TensorRT, or do this step outside the engine.",
+            "Express it with other operators, or use classic TensorRT.",
         )
     if first:
         return (
             f"The standard operator {node.op} is too new for {target.title}; it came with {first}.",
-            "No plugin is needed: upgrade, or export at an opset that lacks the operator.",
+            "No plugin is needed: express it with older operators, or upgrade.",
         )
     if domain.startswith("com.microsoft"):
         return (

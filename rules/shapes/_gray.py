@@ -7,7 +7,8 @@ import numpy as np
 
 from onnxdoc.kit import Array, Node, Operand, Patch, Tensor, Value, ints, is_float, operators
 
-from ..layout._flips import perm_of, resize_parameter, resized_axes
+from .._resize_form import resize_parameter, resized_axes
+from ..layout._flips import perm_of
 
 _SAME_FOR_EACH_CHANNEL = operators.UNARY | {"AveragePool", "MaxPool"}
 

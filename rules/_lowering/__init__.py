@@ -1,0 +1,18 @@
+"""Operators expressed in other operators, for the rules of every family to share."""
+
+from . import (  # noqa: F401 (each registers its lowerings)
+    bits,
+    einsum,
+    elementwise,
+    indexing,
+    normalization,
+    padding,
+    pooling,
+    resize,
+    sampling,
+    scatter,
+    signal,
+)
+from .registry import lower, lowering_fix, rewriting
+
+__all__ = ["lower", "lowering_fix", "rewriting"]

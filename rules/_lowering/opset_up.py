@@ -1,0 +1,103 @@
+"""Raises an old model to the opset that lowerings are written for."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from onnxdoc.kit import CannotFixError, Fix, Node, Patch, ints
+
+# Every target reads this opset, and it has Range, Round and negative axes.
+LOWERING_OPSET = 11
+
+
+def raise_opset(patch: Patch) -> None:
+    if patch.opset < 7:
+        raise CannotFixError(f"opset {patch.opset} is too old to convert; export at 11 or later")
+    patch.alone(Fix.exact(f"raise the opset to {LOWERING_OPSET}, which the rewrite needs", _convert))
+
+
+def _convert(root: Patch) -> None:
+    model = root.graph.index
+    root.set_opset(LOWERING_OPSET)
+    for node in model.nodes:
+        changed_in, upgrade = _UPGRADES.get(node.op, (0, None))
+        if upgrade and model.opset < changed_in:
+            upgrade(node, root.inside(node.graph))
+
+
+def _slice(node: Node, patch: Patch) -> None:
+    names = ("starts", "ends", "axes")
+    lists = {slot: ints(node.attr(name)) for slot, name in enumerate(names, 1) if node.attr(name)}
+    patch.update(node, lists, **dict.fromkeys(names))
+
+
+def _pad(node: Node, patch: Patch) -> None:
+    fill = np.array(node.attr("value"), node.input().dtype) if node.attr("value") else None
+    patch.update(node, {1: ints(node.attr("pads")), 2: fill}, pads=None, value=None)
+
+
+def _clip(node: Node, patch: Patch) -> None:
+    with np.errstate(over="ignore"):
+        bounds = {
+            slot: np.array(node.attr(name)).astype(node.input().dtype)
+            for slot, name in ((1, "min"), (2, "max"))
+            if node.attr(name) is not None
+        }
+    patch.update(node, bounds, min=None, max=None)
+
+
+def _resize(node: Node, patch: Patch) -> None:
+    scales = node.optional_input(1) or np.array(node.attr("scales"), np.float32)
+    mode, known = node.attr("mode", "nearest"), node.param("scales", 1)
+    rounding = "floor"
+    if mode == "nearest" and node.op == "Resize" and (known is None or min(known) < 1):
+        if known is None or max(known) > 1:
+            raise CannotFixError(f"'{node.label}' rounds in a way that opset 11 cannot state")
+        rounding = "ceil"
+    resized = patch.op(
+        "Resize",
+        node.input(),
+        np.zeros(0, np.float32),
+        scales,
+        mode=mode,
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode=rounding,
+    )
+    patch.replace(node.output, resized)
+
+
+def _scatter(node: Node, patch: Patch) -> None:
+    patch.replace(node.output, patch.op("ScatterElements", *node.inputs, axis=node.attr("axis")))
+
+
+def _batch_norm(node: Node, patch: Patch) -> None:
+    if node.attr("spatial") == 0:
+        _refuse(node, patch)
+    if node.attr("spatial"):
+        patch.update(node, spatial=None)
+
+
+def _dropout(node: Node, patch: Patch) -> None:
+    if any(value and (value.uses or value.is_output) for value in node.outputs[1:]):
+        _refuse(node, patch)  # its mask changed type
+    if len(node.outputs) > 1:
+        patch.replace(node.output, patch.redo(node, outputs=1)[0])
+
+
+def _refuse(node: Node, patch: Patch) -> None:
+    raise CannotFixError(f"'{node.label}' has no equivalent in opset {LOWERING_OPSET}")
+
+
+# For each operator: the opset in which its form last changed, and the change.
+_UPGRADES: dict[str, tuple[int, Callable[[Node, Patch], None]]] = {
+    "BatchNormalization": (9, _batch_norm),
+    "Clip": (11, _clip),
+    "Dropout": (10, _dropout),
+    "Pad": (11, _pad),
+    "Resize": (11, _resize),
+    "Scan": (9, _refuse),
+    "Scatter": (11, _scatter),
+    "Slice": (10, _slice),
+    "TopK": (10, lambda node, patch: patch.update(node, {1: ints([node.attr("k")])}, k=None)),
+    "Upsample": (11, _resize),
+}

@@ -1,0 +1,1 @@
+"""Nodes that build, and silently compute something else."""

@@ -1,0 +1,101 @@
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Target, Value, listing
+
+from ..integers._narrow import obstacle, regions, widen_interface
+
+# The first version that has each type; None if there is none.
+_FIRST_VERSIONS = {
+    "float64": "8.0",
+    "bfloat16": "9.0",
+    "float8_e4m3fn": "9.0",
+    "int4": "10.0",
+    "float4_e2m1fn": "10.8",
+    **dict.fromkeys(["uint32", "uint64", "object", "complex64", "complex128"]),
+    **dict.fromkeys(["float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "uint4", "int2", "uint2"]),
+}
+_SIXTEEN_BITS = ("int16", "uint16")
+
+
+class UnsupportedType(Rule):
+    """A tensor has a type that the target lacks, such as a string or a 16-bit or wide unsigned integer.
+
+    A 16-bit input or output can become INT32, as an interface fix. Constants that are unused, or
+    only cast, are fixed exactly: the parser refuses even an initializer that nothing reads.
+    """
+
+    id = "unsupported-type"
+    source = "the type mappings of onnx-tensorrt; real TensorRT-RTX builds"
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        target = context.target
+        for region in regions(model, np.int16, np.uint16):
+            if boundary := region.boundary:
+                names = listing(repr(value.name) for value in boundary)
+                yield self.error(
+                    boundary,
+                    f"{target.title} has no {region.dtype.name.upper()}, the type of {names}.",
+                    "Pass the same values as INT32.",
+                    obstacle(region, target)
+                    or Fix.interface(f"make {names} INT32", partial(widen_interface, region, wide=np.int32)),
+                    type=region.dtype.name,
+                )
+        by_type = defaultdict(list)
+        for value in model.values():
+            name = str(value.dtype)
+            idle = name in _SIXTEEN_BITS and value.is_literal and not (value.uses or value.is_output)
+            if (idle or _lacks(target, name)) and value.graph.is_parsed:
+                by_type[name].append(value)
+        for name, values in by_type.items():
+            shown = "STRING" if name == "object" else name.upper()
+            first = _FIRST_VERSIONS.get(name)
+            removable = all(map(_is_removable, values))
+            yield self.error(
+                values,
+                f"{target.title} has no {shown}{f', which came with {first}' if first else ''}.",
+                "Handle text outside the engine." if name == "object" else "Export with FP32, INT32 or INT64.",
+                Fix.exact("store the constants in the type that they are cast to", partial(_remove, values))
+                if removable
+                else f"no type that the target has can stand in for {shown} exactly",
+                type=shown.lower(),
+            )
+
+    flagged = (
+        Example("text (string[2] x) => (y) { y = Identity(x) }"),
+        Example("counters (uint64[2] x) => (y) { y = Add(x, x) }"),
+        Example(
+            "depth (uint16[2,3] x) => (y) <uint16 k = {60000}> { y = Add(x, k) }",
+            options={"allow_interface_change": True},
+        ),
+        Example("""
+            only_cast (float[2] x) => (y) <uint32[2] k = {1,4000000000}, int16[2] unused = {1,2}> {
+                factor = Cast<to=1>(k)
+                y = Mul(x, factor)
+            }"""),
+    )
+    near_misses = (Example("double (double[2] x) => (y) { y = Relu(x) }"),)
+
+
+def _lacks(target: Target, name: str) -> bool:
+    if name not in _FIRST_VERSIONS:
+        return False
+    first = _FIRST_VERSIONS[name]
+    return first is None or target.before(first)
+
+
+def _is_removable(value: Value) -> bool:
+    only_cast = all(user.op == "Cast" for user in value.consumers)
+    return value.is_literal and not value.is_output and only_cast and value.dtype != object
+
+
+def _remove(values: list[Value], patch: Patch) -> None:
+    for value in values:
+        constant = value.constant
+        assert constant is not None
+        for cast in value.consumers:
+            patch.inside(cast.graph).replace(cast.output, constant.astype(cast.output.dtype))
+        if not value.uses:
+            patch.inside(value.graph).replace(value, np.zeros(0, np.float32))

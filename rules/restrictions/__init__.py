@@ -1,0 +1,1 @@
+"""Forms of supported operators that the parser refuses."""

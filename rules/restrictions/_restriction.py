@@ -1,0 +1,5 @@
+from .._table import Row
+
+
+class Restriction(Row):
+    """A form of an operator that the target refuses."""

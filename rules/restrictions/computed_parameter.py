@@ -1,0 +1,138 @@
+from functools import partial
+
+from onnxdoc.kit import (
+    CannotFixError,
+    Context,
+    Example,
+    Findings,
+    Fix,
+    Node,
+    Patch,
+    Rule,
+    Target,
+    Value,
+    constant_sources,
+    evaluate,
+    operators,
+)
+
+from .._lowering import lowering_fix
+from .._table import PARSER, Versions
+
+# Operators, their inputs that must be literal (by slot), and the versions that insist.
+_LITERALS: list[tuple[str, dict[int, str], Versions]] = [
+    ("Clip", {1: "min", 2: "max"}, Versions("7.2", False)),
+    ("Conv ConvTranspose", {1: "weights"}, Versions("7.2", False)),
+    ("Conv ConvTranspose", {2: "bias"}, Versions("7.2-8.4", False)),
+    ("CumSum", {1: "axis"}, Versions("8.0-10.7", False)),
+    ("Dropout", {2: "training_mode"}, Versions("8.0-11.0+", True)),
+    ("InstanceNormalization", {1: "scale", 2: "bias"}, Versions("7.2-8.6", False)),
+    ("NonMaxSuppression", {2: "limit", 3: "IoU threshold", 4: "score threshold"}, Versions("8.0-8.4", False)),
+    ("Pad", {1: "pads", 2: "fill value"}, Versions("7.2-8.0", False)),
+    ("Pad", {3: "axes"}, Versions("10.0-10.3", False)),
+    ("QuantizeLinear DequantizeLinear", {1: "scale", 2: "zero point"}, Versions("7.2", False)),
+    ("ReduceSum", {1: "axes"}, Versions("8.0-11.1", True)),
+    (" ".join(operators.REDUCTIONS - {"ReduceSum"}), {1: "axes"}, Versions("10.0-11.1", True)),
+    ("Resize", {2: "scales"}, Versions("7.2-8.2", False)),
+    ("Upsample", {1: "scales"}, Versions("7.2-8.2", False)),
+    ("If", {0: "condition"}, Versions("7.2", False)),
+    ("Slice", {3: "axes"}, Versions("7.2-10.2", False)),
+    ("Split", {1: "sizes"}, Versions("8.0", False)),
+    ("Squeeze Unsqueeze", {1: "axes"}, Versions("8.0-10.6", False)),
+    ("TopK", {1: "K"}, Versions("7.2-8.5", False)),
+]
+# When these really vary, another rule reports them.
+_OWN_RULES = operators.names("Dropout If InstanceNormalization Pad Resize Upsample")
+
+
+class ComputedParameter(Rule):
+    """An input that the parser must read as a constant is computed.
+
+    The parser does not fold, so even one Identity after an initializer is too much. The fix
+    evaluates what is constant, up to 2^24 elements and in its own type. Which inputs are affected
+    depends on the version: reduction axes always, and on 7 and 8 also pads, biases, scales and K.
+    """
+
+    id = "computed-parameter"
+    source = f"{PARSER}; real TensorRT-RTX builds"
+    ops = frozenset(op for ops, _, _ in _LITERALS for op in ops.split())
+
+    def check(self, node: Node, context: Context) -> Findings:
+        target = context.target
+        for ops, slots, span in _LITERALS:
+            if node.op not in ops.split() or node.op not in target.operators or not span.cover(target):
+                continue
+            for slot, name in slots.items():
+                value = node.optional_input(slot)
+                if value is None or value.is_literal or not (fix := _repair(node, value, target)):
+                    continue
+                inferred = span.are_inferred(target)
+                yield self.error(
+                    [node, value],
+                    f"{target.title} needs the {name} of {node.op} to be a constant, not computed"
+                    f"{' (inferred from other versions)' if inferred else ''}.",
+                    "Fold the constants. If it follows an input's size, use --static-shapes.",
+                    fix,
+                    operator=node.op,
+                    parameter=name,
+                    inferred=inferred,
+                )
+
+    flagged = (
+        Example("""
+            computed_axes (float[2,3] x) => (float[2,1] y) <int64[1] last = {-1}> {
+                axes = Abs(last)
+                y = ReduceSum(x, axes)
+            }"""),
+        Example(
+            """
+            normalized_weights (float[1,2,4,4] x) => (y) <float[3,2,1,1] raw> {
+                w = Softmax<axis=1>(raw)
+                y = Conv(x, w)
+            }""",
+            target="trt-7.2",
+            opset=11,
+        ),
+        Example(
+            "live_bias (float[1,2,4,4] x, float[3] b) => (y) <float[3,2,1,1] w> { y = Conv(x, w, b) }",
+            target="trt-8.2",
+            opset=13,
+        ),
+        Example(
+            "live_bound (float[4] x, float low) => (y) { y = Clip(x, low) }", target="trt-7.2", opset=11
+        ),
+    )
+    near_misses = (
+        Example("""
+            lifted (float[2,3] x) => (y) <int64[1] last = {1}> {
+                axes = Identity(last)
+                wide = Unsqueeze(x, axes)
+                y = ReduceMax<keepdims=0>(wide)
+            }"""),
+    )
+
+
+def _repair(node: Node, value: Value, target: Target) -> Fix | str | None:
+    if constant_sources(value):
+        return Fix.exact("fold it into a constant", partial(_fold, value))
+    is_quantized = value.producer is not None and value.producer.op == "DequantizeLinear"
+    is_weights = node.op.startswith("Conv") and value is node.input(1)
+    if node.op in _OWN_RULES or (is_quantized and is_weights):
+        return None
+    if node.op.startswith("Conv") and not is_weights:
+        return Fix.exact("add the bias afterwards", partial(_add_bias, node))
+    if node.op in ("Clip", "Split"):
+        return lowering_fix(node, target)
+    return "it depends on the inputs"
+
+
+def _fold(value: Value, patch: Patch) -> None:
+    contents = evaluate(value)
+    if contents is None:
+        raise CannotFixError(f"'{value.name}' could not be evaluated")
+    patch.inside(value.graph).replace(value, contents)
+
+
+def _add_bias(node: Node, patch: Patch) -> None:
+    bias = patch.expr(node.input(2)).along(1, patch.expr(node.input(1)).rank)
+    patch.replace(node.output, patch.op("Add", patch.redo(node, {2: None})[0], bias))

@@ -1,0 +1,64 @@
+"""Recurrent operators, loops and branches."""
+
+from onnxdoc.kit import Node, constant_sources
+
+from .._table import TABLES, Versions
+from ._restriction import Restriction
+
+_ALL = Versions("7.2-11.0+", True)
+STEPS = "float[3,1,2] x"
+COUNTER = """float[2] x <int64 n = {3}, bool go = {1}, float limit = {50}> :
+    y, y2 = Loop(n, go, x) <body = step (int64 i, bool c, float[2] v) => (bool more, float[2] w, float[2] seen) {
+        w = Add(v, v) top = ReduceMax<keepdims=0>(w) more = Less(top, limit) seen = Identity(w) }>"""
+_BRANCHES = """float[1,3] x, bool c : s = If(c) <then_branch = a () => (r1) { r1 = Relu(x) },
+    else_branch = b () => (r2) { r2 = Neg(x) }> y = ReduceMax<keepdims=0>(s)"""
+
+
+def scans(node: Node) -> bool:
+    return len(node.outputs) > len(node.inputs) - 2
+
+
+def lacks_trip_count(node: Node) -> bool:
+    return scans(node) and (not node.optional_input(0) or max(node.param("M", 0) or [0]) >= 2**31 - 1)
+
+
+def _directions_differ(node: Node) -> bool:
+    lists = [node.attr(name, []) for name in ("activations", "activation_alpha", "activation_beta")]
+    differ = any(each[: len(each) // 2] != each[len(each) // 2 :] for each in lists[:1])
+    differ |= any(len(e) % 2 == 0 and e[: len(e) // 2] != e[len(e) // 2 :] for e in lists[1:])
+    return differ and node.attr("direction") == "bidirectional"
+
+
+def _ranks_differ(node: Node) -> bool:
+    if node.input().is_literal:
+        return False
+    pairs = zip(*(graph.outputs for graph in node.subgraphs.values()), strict=False)
+    return any(len({value.inferred_shape and len(value.inferred_shape) for value in pair} - {None}) > 1 for pair in pairs)
+
+
+RULES = [
+    Restriction(
+        "recurrent-directions", "GRU LSTM RNN", _ALL, "refuses {op} whose two directions have different activations",
+        _directions_differ,
+        f'{STEPS} <float[2,4,2] w, float[2,4,4] r> : y = RNN<hidden_size=4, direction="bidirectional", activations=["Relu", "Tanh"]>(x, w, r)',
+        "Export each direction as a node of its own.", ("Relu", "Tanh"),
+    ),
+    Restriction(
+        "lstm-input-forget", "LSTM", _ALL, "refuses {op} with input_forget", lambda node: node.attr("input_forget"),
+        f"{STEPS} <float[1,16,2] w, float[1,16,4] r> : y = LSTM<hidden_size=4, input_forget=1>(x, w, r)",
+        "Export the coupled gates as weights of an ordinary LSTM.", ("forget=1", "forget=0"),
+    ),
+    Restriction(
+        "loop-without-trip-count", "Loop", Versions("11.0+", True), "refuses a {op} with a scan output and no trip count",
+        lacks_trip_count, COUNTER.replace("Loop(n,", 'Loop("",'), "Give the loop a trip count.", ('Loop("",', "Loop(n,"),
+    ),
+    Restriction(
+        "computed-condition", "If", Versions("7.2", False), "takes {op} only with a constant condition",
+        lambda node: constant_sources(node.input()) is None, _BRANCHES, "Export only the branch that you need.",
+    ),
+    Restriction(
+        "branch-ranks", "If", Versions("8.0-11.1", False), "refuses {op} whose branches differ in rank",
+        _ranks_differ, _BRANCHES.replace("Neg", "Squeeze"), "Make both branches return the same rank.",
+        ("Squeeze", "Neg"), source=TABLES,
+    ),
+]

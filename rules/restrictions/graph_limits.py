@@ -1,0 +1,123 @@
+import math
+from contextlib import suppress
+
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Index,
+    Propagation,
+    Rule,
+    Severity,
+    ShapeConflictError,
+    Target,
+    dims_text,
+    inputs,
+    static,
+)
+
+_MAX_RANK = 8
+_MAX_VOLUME = 2**31 - 1
+_MAX_DEPTH = 24
+
+
+class RankLimit(Rule):
+    """A tensor has more than 8 axes."""
+
+    id = "rank-limit"
+    source = "NvInferRuntimeBase.h (Dims::MAX_DIMS); real TensorRT-RTX builds"
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        deep = [value for value in model.values() if (value.rank or 0) > _MAX_RANK and value.graph.is_parsed]
+        if deep:
+            yield self.error(
+                deep,
+                f"A tensor has {deep[0].rank} axes, and TensorRT allows {_MAX_RANK}.",
+                "Merge neighbouring axes at export.",
+                "no rule merges axes",
+                rank=deep[0].rank,
+            )
+
+    flagged = (Example("nine (float[1,1,1,1,1,1,1,1,2] x) => (y) { y = Relu(x) }"),)
+    near_misses = (Example("eight (float[1,1,1,1,1,1,1,2] x) => (y) { y = Relu(x) }"),)
+
+
+class VolumeLimit(Rule):
+    """A tensor has more than 2^31 - 1 elements, at the profile's largest shapes.
+
+    It is usually an inner one, such as an attention matrix, so the input's size does not show
+    it. NVIDIA is said to have relaxed the limit for most layers in 10.10.
+    """
+
+    id = "volume-limit"
+    versions = "an error up to 10.9, a warning after (inferred); not TensorRT-RTX"
+    source = "github.com/NVIDIA/TensorRT/issues/3033 and 4123"
+
+    def applies(self, target: Target) -> bool:
+        return not target.is_rtx
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        shapes = {value: static(value.shape) for value in model.graph.values.values()}
+        if any(value.name in context.profile for value in inputs.dynamic_inputs(model)):
+            largest = {name: sizes.max for name, sizes in context.profile.items()}
+            propagation = Propagation(model, largest)
+            with suppress(ShapeConflictError):
+                for node in model.graph.nodes:
+                    propagation.step(node)
+            shapes |= {value: shape for value, shape in propagation.shapes.items() if shape}
+        huge = {value: shape for value, shape in shapes.items() if shape and math.prod(shape) > _MAX_VOLUME}
+        if huge:
+            first = max(huge, key=lambda value: math.prod(huge[value]))
+            sure = context.target.before("10.10")
+            yield self.finding(
+                Severity.ERROR if sure else Severity.WARNING,
+                [*filter(None, [first.producer]), first],
+                f"'{first.name}' reaches {dims_text(huge[first])}, over the limit of 2^31 - 1 elements"
+                f"{'' if sure else ' that some layers may still have (inferred)'}.",
+                "Lower the largest shapes, or tile the input.",
+                "the sizes have to change",
+                shape=huge[first],
+                elements=math.prod(huge[first]),
+            )
+
+    flagged = (
+        Example(
+            "attention (float[N,4] x) => (y) { t = Transpose(x) scores = MatMul(x, t) y = MatMul(scores, x) }",
+            target="trt-8.6",
+            options={"shapes": "x:8x4", "max_shapes": "x:50000x4"},
+        ),
+    )
+    near_misses = (Example(flagged[0].text, target="trt-8.6", options={"shapes": "x:40000x4"}),)
+
+
+def _nested(depth: int) -> Example:
+    body = "r0 = Relu(x)"
+    for level in range(1, depth + 1):
+        inner, other = f"(float[2] r{level - 1}) {{ {body} }}", f"(float[2] n{level}) {{ n{level} = Neg(x) }}"
+        body = f"r{level} = If(c) <then_branch = a () => {inner}, else_branch = b () => {other}>"
+    return Example(f"nested (float[2] x, bool c) => (float[2] r{depth}) {{ {body} }}", "trt-10.1")
+
+
+class NestingLimit(Rule):
+    """Subgraphs nest more than 24 deep."""
+
+    id = "nesting-limit"
+    versions = "10.1 and later"
+    source = "onnx-tensorrt, ModelImporter.cpp, 10.1 and 10.16"
+
+    def applies(self, target: Target) -> bool:
+        return target.since("10.1")
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        for graph in model.graphs:
+            if graph.owner and len(list(graph.lineage())) == _MAX_DEPTH + 2:
+                yield self.error(
+                    graph.owner,
+                    f"Subgraphs nest more than {_MAX_DEPTH} deep.",
+                    "Flatten the control flow at export.",
+                    "no rule flattens control flow",
+                )
+                return
+
+    flagged = (_nested(_MAX_DEPTH + 1),)
+    near_misses = (_nested(2),)
