@@ -15,17 +15,22 @@ _INTRODUCTION = """# Rules
 `onnxdoc rules ID` prints an entry with an example. `--select` and `--ignore` take ids, patterns
 such as `int64-*`, and family names. The fixes listed are those that the rule's examples get.
 [Reports](reports.md#findings-from-outside-the-rules) lists the findings that come from the builder.
+
+A version is *inferred* where its parser was not read, or where a real build cannot show a wrong
+result. The finding then says so. A limit that was lifted at an unknown point is only a warning on
+the versions in doubt.
 """
 
 
 def fixes_of(rule: Rule) -> str:
     found: dict[str, None] = {}
     for example in rule.flagged:
-        options = {**example.options, "target": example.target, "build": False}
+        options = {**example.options, "target": example.target, "build": False, "allow_lossy": True}
         result = onnxdoc.fix(example.model(), **options)
         for finding in result.applied:
             if finding.rule == rule.id and (fix := finding.fix):
-                found[f"{fix.kind}, with `{fix.flag}`" if fix.flag else str(fix.kind)] = None
+                how = f"{fix.kind}, with `{fix.flag}`" if fix.flag else fix.kind
+                found[f"{fix.description} ({how})"] = None
     return "; ".join(found) or "none"
 
 

@@ -22,5 +22,3 @@ def resized_axes(node: Node, rank: int) -> list[int] | None:
         for axis, value in zip(axes, values, strict=True)
         if value != (1 if name == "scales" else shape[axis])
     ]
-
-

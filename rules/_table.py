@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from onnxdoc.kit import (
     Context,
@@ -37,8 +37,9 @@ class Versions:
     """'8.5-11.0' is a closed range. With a '+' it was last confirmed there, but not lifted."""
 
     classic: str
-    rtx: bool | Literal["1.4", "inferred"]
-    """What real builds show: every version, none, or only 1.4. A misread cannot always be seen."""
+    rtx: bool | Literal["inferred"]
+    """What real builds show. A misread cannot always be seen without a GPU."""
+    rtx_lifted: str | None = None
 
     @cached_property
     def bounds(self) -> tuple[str, str]:
@@ -47,7 +48,7 @@ class Versions:
 
     def cover(self, target: Target) -> bool:
         if target.is_rtx:
-            return target.rtx_before("1.5") if self.rtx == "1.4" else bool(self.rtx)
+            return bool(self.rtx) and (not self.rtx_lifted or target.rtx_before(self.rtx_lifted))
         if not self.classic or target.before(self.bounds[0]):
             return False
         if target.version <= parse_version(self.bounds[1]):
@@ -70,8 +71,8 @@ class Versions:
         if self.classic.endswith("+"):
             parts.append("later (inferred)" if self.rtx else "later 10.x (inferred, a warning)")
         if self.rtx:
-            suffix = {"1.4": " 1.4", "inferred": " (inferred)"}.get(str(self.rtx), "")
-            parts.append(f"TensorRT-RTX{suffix}")
+            lifted = f" before {self.rtx_lifted}" if self.rtx_lifted else ""
+            parts.append(f"TensorRT-RTX{lifted}{' (inferred)' * (self.rtx == 'inferred')}")
         return ", ".join(parts)
 
 
@@ -92,6 +93,8 @@ class Row(Rule):
     opset: int = 17
     severity: Severity = Severity.ERROR
     source: str = PARSER
+    on_rtx: Callable[[Node], object] = bool
+    """A further condition, for TensorRT-RTX alone."""
     lifted_in: str = "rtx"
     """Where the example is acceptable as it stands, if there is no substitution."""
     is_misread: bool = field(default=False, init=False)
@@ -99,8 +102,10 @@ class Row(Rule):
     def __post_init__(self) -> None:
         self.ops = self.operators.split()
         self.versions = str(self.span)
-        if self.span.rtx in (True, "1.4"):
-            self.source = f"{self.source}; real TensorRT-RTX builds" if self.span.classic else "real builds"
+        if self.span.rtx is True:
+            self.source = (
+                f"{self.source}; real TensorRT-RTX builds" if self.span.classic else "real builds"
+            )
         named = self.ops[0] if len(self.ops) == 1 else "an operator"
         self.__doc__ = f"TensorRT {self.claim.format(op=named)}."
         if len(self.ops) > 1:
@@ -111,15 +116,16 @@ class Row(Rule):
         def made(text: str, target: str) -> Example:
             head, body = re.split(r"\s:\s", text, maxsplit=1)
             inputs, bracket, constants = head.partition(" <")
-            outputs = ", ".join(name for name in ("y", "y2", "y3") if re.search(rf"\b{name}\b", body))
+            outputs = ", ".join(
+                name for name in ("y", "y2", "y3") if re.search(rf"\b{name}\b", body)
+            )
             graph = f"g ({inputs}) => ({outputs}){bracket}{constants} {{ {body} }}"
             return Example(graph, target, self.opset, misread=self.is_misread)
 
         used = re.findall(r"= ([A-Z]\w+)", self.example)
         since = max(parse_version(first_versions().get(op, "0")) for op in used)
         classic = [each for each in self.span.bounds if each and parse_version(each) >= since]
-        targets = ["rtx"] * (self.span.rtx in (True, "inferred"))
-        targets += ["rtx-1.4"] * (self.span.rtx == "1.4")
+        targets = ["rtx-1.4" if self.span.rtx_lifted else "rtx"] * bool(self.span.rtx)
         targets += [f"trt-{version}" for version in dict.fromkeys(classic)]
         if _NOT_ON_RTX.intersection(used):
             targets = [target for target in targets if not target.startswith("rtx")]
@@ -133,17 +139,24 @@ class Row(Rule):
 
     def check(self, node: Node, context: Context) -> Findings:
         target = context.target
-        if node.op not in target.operators or not self.when(node):
+        imported = node.op in target.operators or node.op in target.plugins
+        if not imported or not self.when(node) or (target.is_rtx and not self.on_rtx(node)):
             return
         inferred = self.span.are_inferred(target)
         doubtful = self.severity is Severity.ERROR and self.span.are_doubtful(target)
         caveat = " (inferred from other versions)" if inferred else ""
+        fix: Fix | str
+        if isinstance(self.fix, str):
+            advice, fix = self.fix, "no rewrite keeps the results"
+        else:
+            fix = self.fix(node, target)
+            advice = "Avoid this form at export." if isinstance(fix, str) else "Run 'onnxdoc fix'."
         yield self.finding(
             Severity.WARNING if doubtful else self.severity,
             node,
             f"{target.title} {self.claim.format(op=node.op)}{caveat}.",
-            self.fix if isinstance(self.fix, str) else "Use a form that the target reads correctly.",
-            "no rewrite keeps the results" if isinstance(self.fix, str) else self.fix(node, target),
+            advice,
+            fix,
             operator=node.op,
             inferred=inferred,
         )
@@ -152,12 +165,12 @@ class Row(Rule):
 _NOT_ON_RTX = frozenset({"DeformConv", "NonMaxSuppression", "RoiAlign"})
 
 
-def updating(description: str, **attributes: object) -> Offer:
+def updating(description: str, **attributes: Any) -> Offer:
     """A fix that only sets or removes attributes."""
 
     def offer(node: Node, target: Target) -> Fix:
         def rewrite(patch: Patch) -> None:
-            patch.update(node, {}, **attributes)  # type: ignore[arg-type]
+            patch.update(node, **attributes)
 
         return Fix.exact(description, rewrite)
 
@@ -176,7 +189,21 @@ def is_used(value: Value | None) -> bool:
     return value is not None and bool(value.uses or value.is_output)
 
 
-def is_dynamic(value: Value) -> bool:
+def is_dynamic(value: Value, axis: int | None = None) -> bool:
     """Whether a size follows a dynamic input. One that inference lost may well be static."""
     symbols = {dim for each in value.graph.index.inputs for dim in each.shape or ()}
-    return any(isinstance(dim, str) and dim in symbols for dim in value.shape or ())
+    dims = value.shape or ()
+    chosen = dims if axis is None else dims[axis:][:1]
+    return any(isinstance(dim, str) and dim in symbols for dim in chosen)
+
+
+def inputs_behind(start: Value) -> list[Value]:
+    """The inputs whose contents, as opposed to sizes, the value follows."""
+    seen, pending = {start}, [start]
+    while pending:
+        node = pending.pop().producer
+        if node and node.op not in ("Shape", "Size"):
+            fresh = set(filter(None, node.inputs)) - seen
+            seen |= fresh
+            pending += fresh
+    return [value for value in seen if value.is_input]

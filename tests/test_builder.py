@@ -8,7 +8,9 @@ import pytest
 import onnxdoc
 from onnxdoc.api import upper_rungs
 from onnxdoc.builder import process
+from onnxdoc.builder.failure import failure_of
 from onnxdoc.builder.gpu import has_gpu
+from onnxdoc.builder.process import Transcript
 from onnxdoc.model.index import Index
 from onnxdoc.model.reader import read_model
 from onnxdoc.verification.engine import compare_engine
@@ -194,3 +196,9 @@ def test_the_demo_engine_matches_the_original(tmp_path):
 def test_an_engine_of_another_model_is_caught(tmp_path):
     engine = build(parse(RELU.replace("Relu", "Abs")), engine=tmp_path / "a.engine").engine
     assert onnxdoc.verify(parse(RELU), engine, target="rtx").evidence.engine.status == "failed"
+
+
+def test_a_failure_that_only_names_cuda_is_not_blamed_on_the_model():
+    noise = "IBuilder::buildSerializedNetwork: Error Code 1: Cuda Runtime (In generateForCurrent)"
+    failure = failure_of(Transcript([{"event": "log", "is_error": True, "message": noise}]), None)
+    assert (failure.is_sure, "GPU" in failure.message) == (False, True)

@@ -57,7 +57,7 @@ def test_any_deconvolution_ends_with_even_pads_and_the_same_results(case, target
     assert result.ok
     assert not [rule for rule in rule_ids(result.remaining) if rule.startswith("convtranspose")]
     assert_same_results(original, result.model, shapes)
-    if result.applied:
+    if any(rule.startswith("convtranspose") for rule in rule_ids(result.applied)):
         assert result.evidence.parity.status == "passed"
         [node] = [node for node in result.model.graph.node if node.op_type == "ConvTranspose"]
         attributes = {each.name: get_attribute_value(each) for each in node.attribute}
@@ -91,7 +91,8 @@ def test_the_severity_of_uneven_pads_follows_the_version(target, volume, severit
         g (float{[1, 2, *[4] * rank]} x) => (float{[1, 2, *[8] * rank]} y) <float{[2, 2, *[3] * rank]} w> {{
             y = ConvTranspose<strides={[2] * rank}, pads={[1] * 2 * rank}, output_padding={[1] * rank}>(x, w)
         }}""")
-    assert [each.severity for each in onnxdoc.check(model, target=target).findings] == severities
+    findings = onnxdoc.check(model, target=target, select="convtranspose").findings
+    assert [each.severity for each in findings] == severities
 
 
 @pytest.mark.parametrize(

@@ -157,8 +157,9 @@ def test_constants_narrowed_by_hand_are_widened_again(narrowed):
         return parse(f"""
             g (float[N,6,4] x) => (float[?,?] y, int64[1] rows)
                 <{kinds[0]}[1] two = {{2}}, {kinds[1]}[1] rest = {{-1}}, {kinds[2]}[1] none = {{0}},
-                 {kinds[3]}[1] least = {{1}}> {{
-                batch = Shape<end=1>(x)
+                 {kinds[3]}[1] least = {{1}}, int64[1] first = {{0}}> {{
+                sizes = Shape(x)
+                batch = Gather(sizes, first)
                 doubled = Mul(two, batch)
                 more = Add(none, doubled)
                 rows = Max(more, least)

@@ -55,7 +55,7 @@ def collect() -> list[Case]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        tests = collect_testcases(None)  # type: ignore[arg-type]
+        tests = collect_testcases(None)
     cases = []
     for test in tests:
         model = test.model

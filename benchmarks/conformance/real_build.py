@@ -45,7 +45,9 @@ def _attempt(trt: Any, model: bytes, feeds: dict[str, Array]) -> str:
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
     for tensor in map(network.get_input, range(network.num_inputs)):
         if tensor.is_shape_tensor:
-            profile.set_shape_input(tensor.name, *[feeds[tensor.name].astype(int).ravel().tolist()] * 3)
+            profile.set_shape_input(
+                tensor.name, *[feeds[tensor.name].astype(int).ravel().tolist()] * 3
+            )
         else:
             profile.set_shape(tensor.name, *[feeds[tensor.name].shape] * 3)
     config.add_optimization_profile(profile)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from onnxdoc.builder.process import Transcript
 
 # With no GPU, TensorRT appends this to failures that have nothing to do with it.
-_DRIVER_NOISE = re.compile(r"catchCudaError|CUDA driver version|cudaError (35|100)\b")
+_DRIVER_NOISE = re.compile(
+    r"catchCudaError|Cuda Runtime \(In|CUDA driver version|cudaError (35|100)\b"
+)
 _WORKSPACE = re.compile(
     r"in?suff?icient workspace|sufficient workspace|increas\w+ the workspace", re.I
 )
@@ -59,6 +61,9 @@ def failure_of(transcript: Transcript, workspace_mib: int | None) -> Failure:
             "Raise --workspace, or leave it out to allow all of the device's memory.",
         )
     logged = [event["message"] for event in transcript.of("log") if event["is_error"]]
+    if logged and all(map(_DRIVER_NOISE.search, logged)):
+        advice = "TensorRT-RTX 1.4 does this for INT8; use a GPU or a later version."
+        return Failure("build-failed", "wants a GPU to build this model", advice, is_sure=False)
     return Failure(
         "build-failed",
         f"cannot build the model: {_cause(logged + transcript.messages('exception'))}",

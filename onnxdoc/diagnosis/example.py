@@ -51,5 +51,7 @@ class Example:
                 graph.initializer.append(tensor)
         protos.keep_items(graph.value_info, lambda value: value.name in defined)
         if not all(value.HasField("type") for value in graph.output):
-            protos.replace_items(graph.output, onnx.shape_inference.infer_shapes(model).graph.output)
+            protos.replace_items(
+                graph.output, onnx.shape_inference.infer_shapes(model).graph.output
+            )
         return model

@@ -33,6 +33,8 @@ class Fix:
     """The option that applies it, when it is not applied by default."""
     requested: bool = False
     """Whether the user gave that option."""
+    last_resort: bool = False
+    """Wait until no other exact fix is left, since one of those may remove the problem."""
 
     @staticmethod
     def exact(description: str, rewrite: Rewrite, *, cost: str | None = None) -> Fix:

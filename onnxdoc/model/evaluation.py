@@ -28,7 +28,11 @@ def constant_sources(value: Value) -> tuple[list[Node], list[Value]] | None:
         if node is None or node.subgraphs or node.op in _NEVER_FOLDED:
             return None
         size = current.size
-        if size is None or size > MAX_EVALUATED_ELEMENTS or not schema_of(node.op, node.graph.index.opset):
+        if (
+            size is None
+            or size > MAX_EVALUATED_ELEMENTS
+            or not schema_of(node.op, node.graph.index.opset)
+        ):
             return None
         nodes.append(node)
         fresh = set(filter(None, node.inputs)) - seen

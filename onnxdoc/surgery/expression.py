@@ -117,10 +117,10 @@ class Expr:
     def __abs__(self) -> Expr:
         return self.op("Abs")
 
-    def __lt__(self, other: Term) -> Expr:
+    def __lt__(self, other: Expr | float) -> Expr:
         return self.op("Less", self.like(other), dtype=_BOOL)
 
-    def __gt__(self, other: Term) -> Expr:
+    def __gt__(self, other: Expr | float) -> Expr:
         return self.op("Greater", self.like(other), dtype=_BOOL)
 
     def equals(self, other: Term) -> Expr:
@@ -145,12 +145,12 @@ class Expr:
         # Max and Min take integers only from opset 12.
         if protos.is_float(self.dtype):
             return self.op("Max", self.like(bound))
-        return (self < bound).where(bound, self)
+        return (self < self.like(bound)).where(bound, self)
 
     def at_most(self, bound: Term) -> Expr:
         if protos.is_float(self.dtype):
             return self.op("Min", self.like(bound))
-        return (self > bound).where(bound, self)
+        return (self > self.like(bound)).where(bound, self)
 
     def floor(self) -> Expr:
         return self.op("Floor")
@@ -185,7 +185,9 @@ class Expr:
 
     def dims(self, sizes: Sequence[Expr | int]) -> Expr:
         """Join sizes into a shape."""
-        parts = [each if isinstance(each, Expr) else self.like(ints([each]), _INT64) for each in sizes]
+        parts = [
+            each if isinstance(each, Expr) else self.like(ints([each]), _INT64) for each in sizes
+        ]
         return parts[0].concat(parts[1:], 0) if parts else Expr(self.scratch, ints([]))
 
     def range(self) -> Expr:

@@ -99,7 +99,10 @@ class FixLoop:
         postponed: list[Finding] = []
         interface: list[Finding] = []
         claimed: set[object] = set()
-        for finding in self._rounds[-1].findings:
+        had_first_choice = False
+        for finding in sorted(self._rounds[-1].findings, key=_is_last_resort):
+            if had_first_choice and _is_last_resort(finding):
+                break
             if not self._policy.permits(finding) or (_kind(finding) is FixKind.LOSSY and not lossy):
                 continue
             if repeats[_key(finding)] >= _MAX_REPEATS:
@@ -114,6 +117,7 @@ class FixLoop:
                 elif claimed.isdisjoint(claims := step.edits.claims):
                     steps.append(step)
                     claimed.update(claims, finding.subjects)
+                    had_first_choice |= not _is_last_resort(finding)
         for finding in () if steps else (*interface, *postponed):
             if step := self._write(finding):
                 return [step]
@@ -203,6 +207,10 @@ class FixLoop:
 
 def _kind(finding: Finding) -> FixKind | None:
     return finding.fix.kind if finding.fix else None
+
+
+def _is_last_resort(finding: Finding) -> bool:
+    return finding.fix is not None and finding.fix.last_resort
 
 
 def _key(finding: Finding) -> Hashable:

@@ -32,6 +32,8 @@ class Scratch:
         self.names = names
         self.stem = stem
         self._graph = gs.Graph(opset=opset)
+        self._subgraphs: dict[str, list[onnx.AttributeProto]] = {}
+        self._shapes: dict[str, Tensor] = {}
         self._pasted = onnx.GraphProto()
         self._results: set[str] = set()
         self._existing: dict[str, Tensor] = {}
@@ -110,8 +112,13 @@ class Scratch:
         typed = {
             key: _typed(value, schema.attributes.get(key) if schema else None)
             for key, value in attributes.items()
-            if value is not None
+            if value is not None and not isinstance(value, onnx.GraphProto)
         }
+        self._subgraphs[name] = [
+            onnx.helper.make_attribute(key, value)
+            for key, value in attributes.items()
+            if isinstance(value, onnx.GraphProto)
+        ]
         tensors = [self.tensor(operand) for operand in operands]
         self._results.update(result.name for result in outputs)
         self._graph.nodes.append(gs.Node(op, name, typed, tensors, outputs))
@@ -120,6 +127,7 @@ class Scratch:
         """The new nodes and constants, and for each copied node the name of its original."""
         graph: onnx.GraphProto = gs.export_onnx(self._graph, do_type_check=False).graph
         for node in graph.node:
+            node.attribute.extend(self._subgraphs[node.name])
             if node.name in self._templates:
                 _inherit(node, *self._templates[node.name])
         graph.MergeFrom(self._pasted)
@@ -139,7 +147,10 @@ class Scratch:
 
     def sizes(self, x: Operand, axes: Sequence[int]) -> Tensor:
         """The run-time sizes of some axes, as a 1-D tensor."""
-        return self.op("Gather", self.op("Shape", x), ints(axes), axis=0)
+        source = self.tensor(x)
+        if source.name not in self._shapes:
+            self._shapes[source.name] = self.op("Shape", source)
+        return self.op("Gather", self._shapes[source.name], ints(axes), axis=0)
 
     def unsqueeze(self, x: Operand, axes: Sequence[int]) -> Tensor:
         if self.opset < 13:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from onnxdoc.verification.changes import Change, changes
 from onnxdoc.verification.compare import tolerance_for
 from onnxdoc.verification.extraction import Runnable
 from onnxdoc.verification.interface import interface_mismatch, plugins_differ
+from onnxdoc.verification.precise import SIGNAL_SLOTS, with_transforms_in_float64
 from onnxdoc.verification.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
 from onnxdoc.verification.sampler import Sampler, plan_sizes
 from onnxdoc.verification.trial import CandidateError, Record, Trial
@@ -27,7 +28,6 @@ from onnxdoc.verification.validity import checker_complaint
 
 _PROBE_ELEMENTS = 1 << 25
 _TYPICAL_DYNAMIC_SIZE = 32
-
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,8 @@ class _Comparison:
             return Rung(Status.INCONCLUSIVE, f"nothing can be computed without {plugins}")
         wanted = list(dict.fromkeys([*self._results, *self._probes]))
         runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
-        records, ran = self._trial(runner, wanted, None, None).run(samples)
+        trial = self._trial(runner, wanted, None, None)
+        records, ran = trial.run(samples)
         if not ran:
             raise RunError("it refuses the inputs that the new interface implies")
         errors = {name: records[name].absolute for name in self._results if name in records}
@@ -157,7 +158,10 @@ class _Comparison:
 
         shapes = len({tuple(array.shape for array in each.values()) for each in samples})
         detail = f"{count(ran, 'given sample' if self._reference.samples else 'sample')}"
-        detail += f" of {count(shapes, 'shape')} in {runner.name}, largest difference {largest:.2g}"
+        detail += f" of {count(shapes, 'shape')} in {runner.name}"
+        if trial.candidate.name == REFERENCE != runner.name:
+            detail += f" against {REFERENCE}"
+        detail += f", largest difference {largest:.2g}"
         if any(record.noisy for record in records.values()):
             detail += ", within what the original differs from itself"
         if plugins:
@@ -221,12 +225,18 @@ class _Comparison:
             raise CandidateError(str(error)) from error
 
         @cache
-        def optimized() -> Run:
+        def variant(precise: bool) -> Run:
             model = self._old.model(wanted, old)
-            return emulation(Runner(model, old_weights, lenient=True, optimize=True), adapters)
+            model = with_transforms_in_float64(model) if precise else model
+            return emulation(
+                Runner(model, old_weights, lenient=True, optimize=not precise), adapters
+            )
 
+        variants = [partial(variant, False)]
+        if self._old.index.nodes_of(*SIGNAL_SLOTS):
+            variants.append(partial(variant, True))
         outputs = {value.name for value in self._old.index.outputs}
-        return Trial(emulation(runner, adapters), candidate, optimized, self._tolerance, outputs)
+        return Trial(emulation(runner, adapters), candidate, variants, self._tolerance, outputs)
 
 
 def _affordable(seams: list[Value]) -> list[str]:

@@ -3,7 +3,8 @@
 import re
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,7 @@ ONNXRUNTIME = "onnxruntime"
 WIDENED = "onnxruntime, with INT32 read as INT64"
 REFERENCE = "ONNX's reference evaluator"
 
-_FATAL_ONLY = 4
+_DEFAULT_SEVERITY, _FATAL_ONLY = 2, 4
 _SAFE_IR_VERSION = 10
 _NO_CODE = re.compile(r"support|implement|numpy.type", re.IGNORECASE)
 _REFERENCE_NODE_LIMIT = 200  # the reference evaluator is too slow to search sizes beyond this
@@ -83,9 +84,10 @@ class Runner:
         if folder:
             key = "session.model_external_initializers_file_folder_path"
             options.add_session_config_entry(key, str(folder))
-        return ort.InferenceSession(
-            proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-        )
+        with _without_default_warnings(model):
+            return ort.InferenceSession(
+                proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
+            )
 
     def _open_reference(self) -> Any:
         from onnx.reference import ReferenceEvaluator
@@ -127,6 +129,19 @@ class Runner:
             ):
                 tensors[name] = tensors[name].astype(np.int32)
         return tensors
+
+
+@contextmanager
+def _without_default_warnings(model: ModelProto) -> Iterator[None]:
+    """RoiAlign warns through the global logger, whose level cannot be read, so touch it rarely."""
+    warns = any(node.op_type == "RoiAlign" for node in protos.all_nodes(model.graph))
+    if warns:
+        ort.set_default_logger_severity(_FATAL_ONLY)
+    try:
+        yield
+    finally:
+        if warns:
+            ort.set_default_logger_severity(_DEFAULT_SEVERITY)
 
 
 def _guarded(action: Callable[[], Any]) -> Any:

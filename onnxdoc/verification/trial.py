@@ -10,7 +10,7 @@ import numpy as np
 from onnxdoc.model.adapter import Run, Tensors
 from onnxdoc.model.protos import Array, is_float
 from onnxdoc.verification.compare import Difference, difference, is_informative
-from onnxdoc.verification.runner import RunError
+from onnxdoc.verification.runner import RunError, Runner
 
 _NOISE_RUNS = 4
 _NOISE_MARGIN = 3
@@ -47,8 +47,9 @@ class CandidateError(Exception):
 @dataclass(frozen=True)
 class Trial:
     reference: Run
-    candidate: Run
-    optimized_reference: Callable[[], Run]
+    candidate: Runner
+    variants: Sequence[Callable[[], Run]]
+    """Each opens the reference in a form that differs only in rounding."""
     tolerance: float
     outputs: Collection[str]
     """Types are checked on these. An inner value may rightly have been widened."""
@@ -107,8 +108,9 @@ class Trial:
         return noise
 
     def _reruns(self, sample: Tensors) -> Iterator[Tensors]:
-        with suppress(RunError):
-            yield self.optimized_reference()(sample)
+        for variant in self.variants:
+            with suppress(RunError):
+                yield variant()(sample)
         random = np.random.default_rng(1)
         for _ in range(_NOISE_RUNS):
             with suppress(RunError):

@@ -13,8 +13,6 @@ class _Word:
     def __init__(self, node: Node, patch: Patch) -> None:
         given = operands(node, patch, len(node.inputs))
         self.dtype = given[0].dtype
-        if self.dtype.kind == "u" and self.dtype.itemsize > 2:
-            raise CannotFixError(f"TensorRT has no {self.dtype}")
         self.signed = self.dtype.kind == "i"
         narrowed = self.dtype.itemsize == 8 and not patch.target.has_int64
         if narrowed:
@@ -40,11 +38,16 @@ def bitwise(node: Node, patch: Patch) -> Expr:
     word = _Word(node, patch)
     a, b = word.values
 
-    def bits(x: Expr) -> Expr:
-        shifted = word.magnitude(x).unsqueeze(-1) / word.powers
+    def bits(x: Expr, powers: Expr) -> Expr:
+        shifted = word.magnitude(x).unsqueeze(-1) / powers
         return shifted - shifted / 2 * 2
 
-    both = (bits(a) * bits(b) * word.powers).reduce("Sum", [-1])
+    # A runtime may sum in float64, which holds 32 bits exactly but not 63.
+    both = a.like(0)
+    for start in range(0, word.magnitude_bits, 32):
+        powers = word.powers.slice(0, start, start + 32)
+        common = bits(a, powers) * bits(b, powers) * (powers / 2**start)
+        both += common.reduce("Sum", [-1]) * 2**start
     if word.signed:
         both += ((a < 0) & (b < 0)).where(a.like(word.lowest), 0)
     # These add up disjoint bits, so nothing carries.
@@ -61,7 +64,9 @@ def shift(node: Node, patch: Patch) -> Expr:
     in_range = ~((count < 0) | (count > top))
     if node.attr("direction") == "RIGHT":
         # Division rounds towards zero, so a negative number is shifted as its complement.
-        result = (x < 0).where(-1 - in_range.where((-1 - x) / power, 0), in_range.where(x / power, 0))
+        result = (x < 0).where(
+            -1 - in_range.where((-1 - x) / power, 0), in_range.where(x / power, 0)
+        )
         return result.cast(word.dtype)
     # The lowest bit that leaves the magnitude becomes the sign.
     limit = word.powers.gather((top + 1 - count).at_least(0).at_most(top))

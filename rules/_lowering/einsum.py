@@ -27,7 +27,7 @@ def matmul(node: Node, patch: Patch) -> Expr:
 @lowers("Gemm", cost=_INTEGER_COST)
 def gemm(node: Node, patch: Patch) -> Expr:
     (a, b), c = operands(node, patch, 2), optional(node, patch, 2)
-    alpha, beta = node.attr("alpha", 1.0), node.attr("beta", 1.0)
+    alpha, beta = float(node.attr("alpha", 1.0)), float(node.attr("beta", 1.0))
     if not is_float(a.dtype) and (alpha % 1 or beta % 1):
         raise CannotFixError("it scales integers by a fraction")
     a, b = (x.transpose([1, 0]) if node.attr(f) else x for x, f in ((a, "transA"), (b, "transB")))
@@ -57,7 +57,10 @@ def split_equation(node: Node) -> tuple[list[str], str | None]:
 def _labelled(node: Node, tensors: list[Expr]) -> tuple[list[list[str]], list[str]]:
     """Each axis gets one label; those of an ellipsis are numbered from the right."""
     terms, result = split_equation(node)
-    spans = [x.rank - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, tensors, strict=True)]
+    spans = [
+        x.rank - len(term) + 3 if "..." in term else 0
+        for term, x in zip(terms, tensors, strict=True)
+    ]
 
     def spelled(term: str, span: int) -> list[str]:
         before, dots, after = term.partition("...")
@@ -104,7 +107,9 @@ def _contracted(a: _Term, b: _Term, wanted: set[str]) -> _Term:
     product = _matmul(matrix(a, left, inner), matrix(b, inner, right))
     sizes = {label: a.sizes[label].at_least(b.sizes[label]) for label in batch}
     sizes |= {label: a.sizes[label] for label in left} | {label: b.sizes[label] for label in right}
-    return _Term(product if len(left) == len(right) == 1 else product.reshape(*sizes.values()), sizes)
+    return _Term(
+        product if len(left) == len(right) == 1 else product.reshape(*sizes.values()), sizes
+    )
 
 
 @lowers("Einsum")

@@ -1,5 +1,6 @@
 """Elementwise operators, and the integer forms of those that TensorRT has only for floats."""
 
+import math
 from functools import reduce
 
 import numpy as np
@@ -84,7 +85,7 @@ def cast_like(node: Node, patch: Patch) -> Expr:
 
 @lowers("Celu")
 def celu(node: Node, patch: Patch) -> Expr:
-    [x], alpha = operands(node, patch, 1), node.attr("alpha", 1.0)
+    [x], alpha = operands(node, patch, 1), float(node.attr("alpha", 1.0))
     return (x > 0).where(x, ((x / alpha).op("Exp") - 1) * alpha)
 
 
@@ -92,15 +93,16 @@ def celu(node: Node, patch: Patch) -> Expr:
 def gelu(node: Node, patch: Patch) -> Expr:
     [x] = operands(node, patch, 1)
     if node.attr("approximate") == "tanh":
-        curve = (x * (x * x * 0.044715 + 1) * (2 / np.pi) ** 0.5).op("Tanh")
+        curve = (x * (x * x * 0.044715 + 1) * math.sqrt(2 / math.pi)).op("Tanh")
     else:
-        curve = (x / 2**0.5).op("Erf")
+        curve = (x / math.sqrt(2)).op("Erf")
     return x * (curve + 1) * 0.5
 
 
 @lowers("Shrink")
 def shrink(node: Node, patch: Patch) -> Expr:
-    [x], limit, bias = operands(node, patch, 1), node.attr("lambd", 0.5), node.attr("bias", 0.0)
+    [x] = operands(node, patch, 1)
+    limit, bias = float(node.attr("lambd", 0.5)), float(node.attr("bias", 0.0))
     return (x < -limit).where(x + bias, (x > limit).where(x - bias, 0))
 
 

@@ -49,7 +49,9 @@ def _body(node: Node, opset: int) -> FunctionProto:
     schema: Any = operators.schema_of(node.op, opset)
     plain = schema.has_function
     versions = (
-        schema.function_opset_versions if plain else schema.context_dependent_function_opset_versions
+        schema.function_opset_versions
+        if plain
+        else schema.context_dependent_function_opset_versions
     )
     # A body that is newer than the model usually needs only its CastLike, which is resolved here.
     version = max((each for each in versions if each <= opset), default=min(versions))
@@ -101,13 +103,27 @@ class _Folder:
             self._resolve_cast(node)
             if node.op_type == "If" and node.input[0] in self._constants:
                 self._take_branch(node)
+            elif node.op_type == "Split" and all(name in self._constants for name in node.input):
+                self._split(node)
             elif (result := self._folded(node)) is not None:
-                self._constants[node.output[0]] = result
-                kind = protos.onnx_type(result.dtype)
-                self._types[node.output[0]] = helper.make_tensor_type_proto(kind, result.shape)
+                self._record(node.output[0], result)
             else:
                 self._infer(node)
                 self._nodes.append(node)
+
+    def _record(self, name: str, contents: Array) -> None:
+        self._constants[name] = contents
+        kind = protos.onnx_type(contents.dtype)
+        self._types[name] = helper.make_tensor_type_proto(kind, contents.shape)
+
+    def _split(self, node: NodeProto) -> None:
+        data, *given = (self._constants[name] for name in node.input)
+        axis, count = protos.attribute_of(node, "axis", 0), len(node.output)
+        sizes = given[0] if given else [-(-data.shape[axis] // count)] * count
+        for name, part in zip(
+            node.output, np.split(data, np.cumsum(sizes)[:-1], axis), strict=True
+        ):
+            self._record(name, part)
 
     def _elem_type(self, name: str) -> int:
         return self._types.get(name, TypeProto()).tensor_type.elem_type
@@ -117,7 +133,9 @@ class _Folder:
             node.op_type = "Cast"
             del node.input[1], node.attribute[:]
             node.attribute.append(helper.make_attribute("to", to))
-        if node.op_type == "Cast" and protos.attribute_of(node, "to") == self._elem_type(node.input[0]):
+        if node.op_type == "Cast" and protos.attribute_of(node, "to") == self._elem_type(
+            node.input[0]
+        ):
             node.op_type = "Identity"
             del node.attribute[:]
 

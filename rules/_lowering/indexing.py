@@ -44,14 +44,22 @@ def trilu(node: Node, patch: Patch) -> Expr:
 
 @lowers("EyeLike")
 def eye_like(node: Node, patch: Patch) -> Expr:
-    return _offsets(patch.expr(node.input())).equals(node.attr("k", 0)).cast(patch.expr(node.output).dtype)
+    return (
+        _offsets(patch.expr(node.input()))
+        .equals(node.attr("k", 0))
+        .cast(patch.expr(node.output).dtype)
+    )
 
 
 @lowers("OneHot")
 def one_hot(node: Node, patch: Patch) -> Expr:
     indices, depth, values = operands(node, patch, 3)
     depth, axis = depth.cast(np.int64).reshape(1), node.attr("axis", -1)
-    hot = from_start(indices, depth).unsqueeze(axis).equals(depth.range().along(axis, indices.rank + 1))
+    hot = (
+        from_start(indices, depth)
+        .unsqueeze(axis)
+        .equals(depth.range().along(axis, indices.rank + 1))
+    )
     return hot.where(values.gather(1), values.gather(0))
 
 
@@ -121,8 +129,10 @@ def cumulative(node: Node, patch: Patch) -> Expr:
     direction, exclusive = -1 if node.attr("reverse") else 1, node.attr("exclusive", 0)
     positions = size.range()
     if size.constant is None:
-        behind = (positions.along(axis, x.rank + 1) - positions.along(axis + 1, x.rank + 1)) * direction
-        return (behind < exclusive).where(identity, x.unsqueeze(axis)).reduce(kind, [axis + 1])
+        behind = (
+            positions.along(axis, x.rank + 1) - positions.along(axis + 1, x.rank + 1)
+        ) * direction
+        return (behind < int(exclusive)).where(identity, x.unsqueeze(axis)).reduce(kind, [axis + 1])
 
     def shifted(y: Expr, distance: int) -> Expr:
         source = positions - distance * direction
@@ -148,7 +158,9 @@ def tensor_scatter(node: Node, patch: Patch) -> Expr:
     coordinates = [cache.size(at).range().along(at, axis + 1) for at in range(axis)]
     coordinates.append(step.at_least(0).at_most(length - 1))
     sizes = update.sizes()
-    moved = update.reshape(-1, *sizes[axis + 1 :]).gather(flat_index(coordinates, sizes[: axis + 1]))
+    moved = update.reshape(-1, *sizes[axis + 1 :]).gather(
+        flat_index(coordinates, sizes[: axis + 1])
+    )
     step = step.unsqueeze(*range(axis + 1, rank))
     return ((step > -1) & (step < length)).where(moved, cache)
 
@@ -171,7 +183,9 @@ def split_sizes(node: Node, patch: Patch) -> Expr:
 def split(node: Node, patch: Patch) -> list[Expr]:
     x, axis = patch.expr(node.input()), node.attr("axis", 0)
     listed = node.attr("split")
-    sizes = patch.expr(ints(listed)) if listed else optional(node, patch, 1) or split_sizes(node, patch)
+    sizes = (
+        patch.expr(ints(listed)) if listed else optional(node, patch, 1) or split_sizes(node, patch)
+    )
     parts, start = [], patch.expr(ints([0]))
     for number in range(len(node.outputs)):
         end = start + sizes.slice(0, number, number + 1)

@@ -18,7 +18,7 @@ def _moments(x: Expr, axes: Sequence[int]) -> tuple[Expr, Expr, Expr]:
 
 
 def _deviation(variance: Expr, node: Node) -> Expr:
-    return (variance + node.attr("epsilon", 1e-5)).op("Sqrt")
+    return (variance + float(node.attr("epsilon", 1e-5))).op("Sqrt")
 
 
 def _trailing_axes(node: Node, x: Expr) -> range:
@@ -72,7 +72,10 @@ def training_batch_norm(node: Node, patch: Patch) -> list[Expr]:
     y = (centred / _deviation(variance, node)).cast(x.dtype) * scale + bias
     momentum = node.attr("momentum", 0.9)
     pairs = zip(running, (mean, variance), strict=True)
-    return [y, *(old * momentum + new.reshape(-1).cast(old.dtype) * (1 - momentum) for old, new in pairs)]
+    return [
+        y,
+        *(old * momentum + new.reshape(-1).cast(old.dtype) * (1 - momentum) for old, new in pairs),
+    ]
 
 
 @lowers("LpNormalization")

@@ -59,6 +59,8 @@ def _has_older_form(node: Node, opset: int) -> bool:
         choices = allowed.get(operators.type_variable(list(older.inputs), slot))
         if value and value.dtype is not None and choices and _type_text(value.dtype) not in choices:
             return False
+    if node.op == "Dropout" and opset < 12:
+        return not any(node.outputs[1:])  # runtimes fill the older mask differently
     if node.op in _DOWNGRADES:
         return node.op != "Resize" or not _is_newer_resize(node)
     too_many = any(node.inputs[len(older.inputs) :]) and older.max_input == len(older.inputs)

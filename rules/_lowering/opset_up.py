@@ -13,7 +13,9 @@ LOWERING_OPSET = 11
 def raise_opset(patch: Patch) -> None:
     if patch.opset < 7:
         raise CannotFixError(f"opset {patch.opset} is too old to convert; export at 11 or later")
-    patch.alone(Fix.exact(f"raise the opset to {LOWERING_OPSET}, which the rewrite needs", _convert))
+    patch.alone(
+        Fix.exact(f"raise the opset to {LOWERING_OPSET}, which the rewrite needs", _convert)
+    )
 
 
 def _convert(root: Patch) -> None:

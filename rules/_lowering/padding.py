@@ -13,7 +13,12 @@ def mirrored(index: Expr, size: Expr, repeat_edge: bool = False) -> Expr:
 
 
 def pad_axis(
-    x: Expr, rank: int, axis: int, size: Expr, pads: tuple[Expr, Expr], mode: str = "constant",
+    x: Expr,
+    rank: int,
+    axis: int,
+    size: Expr,
+    pads: tuple[Expr, Expr],
+    mode: str = "constant",
     fill: Expr | None = None,
 ) -> Expr:
     begin, end = pads

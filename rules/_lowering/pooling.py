@@ -58,7 +58,9 @@ def _windows(node: Node, x: Expr) -> Iterator[_Windows]:
             windows = (size + begin + end + (round_up - reach)) / stride + 1
             if round_up:  # no window may start beyond the input
                 windows = windows.at_most((size + begin - 1) / stride + 1)
-        positions = (windows.range() * stride - begin).unsqueeze(1) + np.arange(kernel[at]) * gaps[at]
+        positions = (windows.range() * stride - begin).unsqueeze(1) + np.arange(kernel[at]) * gaps[
+            at
+        ]
         yield _Windows(at + 2, count + 2, positions, size, end)
 
 
@@ -104,7 +106,10 @@ def max_pool(node: Node, patch: Patch) -> list[Expr]:
         first = taken.equals(top).where(each.of(origin, SLICE_END), SLICE_END)
         best, origin = top.squeeze(each.axis + 1), first.reduce("Min", [each.axis + 1])
     origin = origin.cast(np.int64)
-    return [best.cast(x.dtype), _column_major(origin, sizes) if node.attr("storage_order") else origin]
+    return [
+        best.cast(x.dtype),
+        _column_major(origin, sizes) if node.attr("storage_order") else origin,
+    ]
 
 
 def _column_major(index: Expr, sizes: list[Expr]) -> Expr:
@@ -151,7 +156,9 @@ def col2im(node: Node, patch: Patch) -> Expr:
         for at, size in enumerate(sizes)
     ]
     # Zero taps at the end stand in for the cells that no block reaches.
-    reach = [(size - 1) * gap + stride for size, gap, stride in zip(block, gaps, strides, strict=True)]
+    reach = [
+        (size - 1) * gap + stride for size, gap, stride in zip(block, gaps, strides, strict=True)
+    ]
     kernel = np.zeros((taps, 1, *reach), columns.dtype)
     for tap, place in enumerate(np.ndindex(*block)):
         kernel[(tap, 0, *np.multiply(place, gaps))] = 1

@@ -56,6 +56,9 @@ def _lowering_of(node: Node) -> _Lowering:
 
 
 def _apply(function: Lower, node: Node, patch: Patch) -> None:
+    for dtype in (value.dtype for value in node.inputs if value):
+        if str(dtype) in ("uint32", "uint64", "object"):
+            raise CannotFixError("TensorRT lacks the type of its operands")
     results = function(node, patch)
     listed = [results] if isinstance(results, Expr) else results or ()
     for value, result in zip(node.outputs, listed, strict=False):

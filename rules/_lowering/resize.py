@@ -73,7 +73,10 @@ def _coordinates(each: _Axis, transform: str) -> Expr:
     if transform == "pytorch_half_pixel":
         return (new > 1).where(centred, 0)
     if transform == "half_pixel_symmetric":
-        return old / 2 * (1 - new / (scale * old)) + (at + 0.5) / scale - 0.5
+        offset = old / 2 * (1 - new / (scale * old))
+        # The middle of the output often falls exactly on a pixel, so rounding matters.
+        wide = np.float64 if offset.constant is not None and at.constant is not None else _FLOAT
+        return (offset.cast(wide) + (at.cast(wide) + 0.5) / scale.cast(wide) - 0.5).cast(_FLOAT)
     return centred
 
 
@@ -109,7 +112,11 @@ class _Interpolation:
         rounding = self._node.attr("nearest_mode", "round_prefer_floor")
         if rounding == "round_prefer_floor":
             return (places - 0.5).op("Ceil")
-        return places.op("Ceil") if rounding == "ceil" else (places + 0.5 * (rounding != "floor")).floor()
+        return (
+            places.op("Ceil")
+            if rounding == "ceil"
+            else (places + 0.5 * (rounding != "floor")).floor()
+        )
 
     def _read(self, x: Expr, each: _Axis, taps: Expr) -> Expr:
         return x.gather(taps.at_least(0).cast(np.int64).at_most(each.size - 1), each.axis)
@@ -147,7 +154,9 @@ def _native_form(node: Node, patch: Patch, x: Expr) -> Expr | None:
         full = x.sizes() if sizes else [given.like(np.ones(1))] * x.rank
         for at, axis in enumerate(axes):
             full[axis] = _entry(given, at)
-        return patch.expr(patch.redo(node, {3 if sizes else 2: x.dims(full)}, axes=None)[0], x.dtype)
+        return patch.expr(
+            patch.redo(node, {3 if sizes else 2: x.dims(full)}, axes=None)[0], x.dtype
+        )
     floors = node.attr("mode", "nearest") == "nearest" and node.attr("nearest_mode") == "floor"
     if transform == "tf_half_pixel_for_nn" and floors and plain:
         factors = [each.scale.constant for each in _axes(node, patch, x)]

@@ -37,13 +37,17 @@ def _channels_first(x: Expr, rank: int) -> Expr:
     return x.transpose([0, rank - 1, *range(1, rank - 1)])
 
 
-def _taps(place: Expr, size: Expr, mode: str = "linear", padding: str = "zeros", aligned: bool = False) -> _Taps:
+def _taps(
+    place: Expr, size: Expr, mode: str = "linear", padding: str = "zeros", aligned: bool = False
+) -> _Taps:
     length = size.cast(place.dtype)
     if mode == "nearest":
         found = [(place.op("Round"), place.like(1))]
     else:
         low, reach = place.floor(), 2 if "cubic" in mode else 1
-        distances = [(low + offset, abs(place - low - offset)) for offset in range(1 - reach, 1 + reach)]
+        distances = [
+            (low + offset, abs(place - low - offset)) for offset in range(1 - reach, 1 + reach)
+        ]
         found = [(at, cubic_weight(d, -0.75) if reach == 2 else 1 - d) for at, d in distances]
     taps = []
     for at, weight in found:
@@ -55,7 +59,9 @@ def _taps(place: Expr, size: Expr, mode: str = "linear", padding: str = "zeros",
     return taps
 
 
-@lowers("GridSample", cost="it gathers the input once for each corner: 4 times, 8 in 3-D, 16 for cubic")
+@lowers(
+    "GridSample", cost="it gathers the input once for each corner: 4 times, 8 in 3-D, 16 for cubic"
+)
 def grid_sample(node: Node, patch: Patch) -> Expr:
     x, grid = operands(node, patch, 2)
     rank, sizes = x.rank, x.sizes()[2:]
@@ -81,13 +87,19 @@ def deform_conv(node: Node, patch: Patch) -> Expr:
         raise CannotFixError("the shape of its weights must be fixed")
     rank, kernel, groups = len(shape), shape[2:], node.attr("offset_group", 1)
     count, taps, channels = len(kernel), math.prod(kernel), shape[1] * node.attr("group", 1)
-    sizes, out = [x.size(at + 2) for at in range(count)], [offsets.size(at + 2) for at in range(count)]
+    sizes, out = (
+        [x.size(at + 2) for at in range(count)],
+        [offsets.size(at + 2) for at in range(count)],
+    )
     # Each offset group counts as an image of its own: [images, taps, *out].
     shifts = in_float32(offsets).reshape(-1, taps, count, *out)
     axes = []
     for at, size in enumerate(sizes):
         tap_places = np.indices(kernel)[at].ravel() * node.attr("dilations", [1] * count)[at]
-        starts = out[at].range() * node.attr("strides", [1] * count)[at] - node.attr("pads", [0] * count)[at]
+        starts = (
+            out[at].range() * node.attr("strides", [1] * count)[at]
+            - node.attr("pads", [0] * count)[at]
+        )
         regular = starts.along(at + 2, rank) + tap_places.reshape(-1, *[1] * count)
         axes.append(_taps(shifts.gather(at, 2) + regular.cast(shifts.dtype), size))
     per_group = x.dims([channels // groups])
@@ -106,14 +118,17 @@ class _Rois:
 
     def __init__(self, node: Node, rois: Expr, size: Expr, column: int, bins: int) -> None:
         is_old = node.graph.index.opset < 16
-        half_pixel = not is_old and node.attr("coordinate_transformation_mode") != "output_half_pixel"
+        half_pixel = (
+            not is_old and node.attr("coordinate_transformation_mode") != "output_half_pixel"
+        )
         start, end = (
-            in_float32(rois).slice(1, at, at + 1) * node.attr("spatial_scale", 1.0) - 0.5 * half_pixel
+            in_float32(rois).slice(1, at, at + 1) * node.attr("spatial_scale", 1.0)
+            - 0.5 * half_pixel
             for at in (column, column + 2)
         )
         self.size, self.length = size, size.cast(start.dtype)
-        self.bin_size = (end - start if half_pixel else (end - start).at_least(1)) / bins
-        self.bin_starts = start + self.bin_size * np.arange(bins)
+        self.bin_size: Expr = (end - start if half_pixel else (end - start).at_least(1)) / bins
+        self.bin_starts: Expr = start + self.bin_size * np.arange(bins)
 
     def _clamped(self, place: Expr) -> tuple[Expr, Expr]:
         """A sample just outside the map reads its edge, and one further out is zero."""
@@ -133,7 +148,10 @@ class _Rois:
         """
         count = self.bin_size.op("Ceil").unsqueeze(2, 3)
         step = (self.bin_size.unsqueeze(2, 3) / count.at_least(1)).at_least(1e-20)
-        starts, pixel = self.bin_starts.unsqueeze(2, 3), self.size.range().cast(step.dtype).unsqueeze(1)
+        starts, pixel = (
+            self.bin_starts.unsqueeze(2, 3),
+            self.size.range().cast(step.dtype).unsqueeze(1),
+        )
         sample = ((pixel - 1 - starts) / step - 0.5).floor().at_least(0) + np.arange(6)
         place, inside = self._clamped(starts + (sample + 0.5) * step)
         share = (sample < count).where((1 - abs(place - pixel)).at_least(0) * inside, 0)

@@ -54,7 +54,9 @@ def scatter_nd(node: Node, patch: Patch) -> Expr:
         if by_matmul:
             return (table + hit.cast(data.dtype) @ updates).reshape(*sizes)
         writer = _last_writer(hit, count.range(), 1)
-        return (writer < 0).where(table, updates.gather(writer.at_least(0).squeeze(1))).reshape(*sizes)
+        return (
+            (writer < 0).where(table, updates.gather(writer.at_least(0).squeeze(1))).reshape(*sizes)
+        )
     hit = rows.range().unsqueeze(1, 2).equals(targets_flat.unsqueeze(1))
     folded = hit.where(updates, _identity(reduction, data)).reduce(_KINDS[reduction], [1])
     return _merged(reduction, table, folded).reshape(*sizes)
@@ -70,7 +72,9 @@ def scatter_elements(node: Node, patch: Patch) -> Expr:
     targets = from_start(indices, data.size(axis))
     # On the other axes the indices may cover only the start of the data.
     for other in range(rank):
-        same = data.shape and indices.shape and data.shape[other] == indices.shape[other] is not None
+        same = (
+            data.shape and indices.shape and data.shape[other] == indices.shape[other] is not None
+        )
         if other != axis and not same:
             size = indices.size(other)
             gap = (size.like(np.zeros(1)), data.size(other) - size)

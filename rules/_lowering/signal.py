@@ -26,7 +26,9 @@ def _basis(given: Expr, wanted: Expr, length: Expr, like: Expr) -> tuple[Expr, E
         raise CannotFixError(f"a transform of over {_MAX_LENGTH} points needs too large a matrix")
     # Whole turns are taken out in integers, which keeps the angles precise.
     turns = given.range().unsqueeze(1) * wanted.range()
-    angles = (turns - turns / length * length).cast(like.dtype) * (2 * np.pi / length.cast(like.dtype))
+    angles = (turns - turns / length * length).cast(like.dtype) * (
+        2 * np.pi / length.cast(like.dtype)
+    )
     return angles.op("Cos"), angles.op("Sin")
 
 

@@ -85,11 +85,19 @@ def _computes(node: Node) -> bool:
 def _live_values(model: Index, dtype: np.dtype[np.generic]) -> dict[Value, None]:
     seeds = [*model.inputs]
     if dtype != np.uint8:
-        seeds += [v for v in model.values() if v.is_literal and v.dtype == dtype and _is_computed_with(v)]
+        seeds += [
+            v for v in model.values() if v.is_literal and v.dtype == dtype and _is_computed_with(v)
+        ]
     live = {value: None for value in seeds if value.dtype == dtype}
-    if live or any(numpy_type(node.attr("to", 0)) == dtype for node in model.nodes_of("Cast") if node.attr("to")):
+    if live or any(
+        numpy_type(node.attr("to", 0)) == dtype
+        for node in model.nodes_of("Cast")
+        if node.attr("to")
+    ):
         for node in model.nodes:
-            if node.op == "Cast" or (_computes(node) and any(value in live for value in node.inputs)):
+            if node.op == "Cast" or (
+                _computes(node) and any(value in live for value in node.inputs)
+            ):
                 live |= {value: None for value in node.outputs if value and value.dtype == dtype}
     return live
 
@@ -98,8 +106,15 @@ def _is_computed_with(constant: Value) -> bool:
     """A bound of a Clip on a quantized tensor, or a table that is dequantized, is not."""
     return any(
         _computes(user)
-        and not any(v and v.producer and v.producer.op in _QUANTIZED and v.dtype == constant.dtype for v in user.inputs)
-        and not any(after.op in _QUANTIZED for after in user.output.consumers if user.output.dtype == constant.dtype)
+        and not any(
+            v and v.producer and v.producer.op in _QUANTIZED and v.dtype == constant.dtype
+            for v in user.inputs
+        )
+        and not any(
+            after.op in _QUANTIZED
+            for after in user.output.consumers
+            if user.output.dtype == constant.dtype
+        )
         for user in constant.consumers
     )
 
@@ -114,7 +129,9 @@ def _takes_int8(node: Node, values: set[Value], target: Target) -> bool:
     if not _computes(node) or node.op in ("Shape", "Size"):
         return True
     has_constant = any(value in values and value.is_literal for value in node.inputs if value)
-    if target.is_rtx and not target.rtx_before("1.5"):
+    if target.rtx_before("1.5"):
+        return False
+    if target.is_rtx:
         return bool(node.optional_input(1)) if node.op == "Clip" else not has_constant
     inner = any(v in values and not v.is_output for v in node.outputs if v)
     return node.op in ("Cast", "Identity") and not has_constant and not inner
@@ -138,7 +155,9 @@ def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
 def obstacle(region: Region, target: Target) -> str | None:
     """Why the region cannot be computed in float32."""
     for node in region.nodes:
-        interpolates = node.op in ("Resize", "Upsample") and node.attr("mode", "nearest") != "nearest"
+        interpolates = (
+            node.op in ("Resize", "Upsample") and node.attr("mode", "nearest") != "nearest"
+        )
         accumulates = node.attr("reduction", "none") in ("add", "mul")
         unknown = node.op not in _IN_FLOAT and isinstance(lowering_fix(node, target), str)
         if interpolates or accumulates or unknown:
@@ -182,7 +201,9 @@ def compute_in_float(
             for slot, value in enumerate(node.inputs)
             if value and value.dtype == region.dtype and (node.op != "Cast" or value in members)
         }
-        for value, result in zip(node.outputs, _results(node, operands, region, patch), strict=True):
+        for value, result in zip(
+            node.outputs, _results(node, operands, region, patch), strict=True
+        ):
             if value in members:
                 floats[value] = getattr(result, "operand", result)
             elif value:
@@ -203,11 +224,15 @@ def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch
         # The whole product is too long for float32, so one factor is taken a byte at a time.
         a, b = operands.values()
         high = (b / 256).floor()
-        return [_wrapped((a * high).modulo(256) * 256 + (a * (b - high * 256)).modulo(65536), region)]
+        return [
+            _wrapped((a * high).modulo(256) * 256 + (a * (b - high * 256)).modulo(65536), region)
+        ]
     results = patch.redo(node, operands)
     if node.op == "Div":
         return [_narrowed(patch.expr(results[0], np.float32), region)]
-    return [_wrapped(patch.expr(results[0], np.float32), region)] if node.op in _WRAPPING else results
+    return (
+        [_wrapped(patch.expr(results[0], np.float32), region)] if node.op in _WRAPPING else results
+    )
 
 
 def _narrowed(x: Expr, region: Region) -> Expr:

@@ -4,7 +4,7 @@ import numpy as np
 
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, listing
 
-from ._narrow import cast_first, obstacle, refused_nodes, regions
+from ._narrow import cast_first, obstacle, refused_nodes, regions, widen_interface
 
 
 class NarrowArithmetic(Rule):
@@ -23,13 +23,17 @@ class NarrowArithmetic(Rule):
         for region in regions(model, np.int8, np.int16, np.uint16):
             if region.boundary and region.dtype != np.int8:
                 continue  # unsupported-type has the whole region
+            fix = Fix.exact("work in float32", partial(cast_first, region))
+            if region.boundary and target.rtx_before("1.5"):  # it cannot even cast INT8
+                widen = partial(widen_interface, region, wide=np.int32)
+                fix = Fix.interface("work in float32, and bind INT32 in place of INT8", widen)
             if nodes := refused_nodes(region, target):
                 yield self.error(
                     [*nodes, region.values[0]],
                     f"{target.title} cannot compute {listing(dict.fromkeys(n.op for n in nodes))} "
                     f"in {region.dtype.name.upper()}.",
                     "Cast to a wider type first.",
-                    obstacle(region, target) or Fix.exact("work in float32", partial(cast_first, region)),
+                    obstacle(region, target) or fix,
                 )
 
     flagged = (
@@ -45,6 +49,11 @@ class NarrowArithmetic(Rule):
                 found = Gather(signs, at)
                 y = Cast<to=1>(found)
             }"""),
+        Example(
+            "live (int8[4] a, int8[4] b) => (y) { y = Max(a, b) }",
+            target="rtx-1.4",
+            options={"allow_interface_change": True},
+        ),
     )
     near_misses = (
         Example("""

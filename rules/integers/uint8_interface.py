@@ -39,7 +39,9 @@ class Uint8Interface(Rule):
                     f"{context.target.title} cannot bind {names} as UINT8; that came with 8.5.",
                     "Pass the same values as float32.",
                     obstacle(region, context.target)
-                    or Fix.interface(f"make {names} float32", partial(widen_interface, region, wide=np.float32)),
+                    or Fix.interface(
+                        f"make {names} float32", partial(widen_interface, region, wide=np.float32)
+                    ),
                 )
 
     flagged = (

@@ -1,6 +1,5 @@
 """Operators that TensorRT computes in its own way."""
 
-
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch, Severity, Tensor, is_float, operators
 
 from .._lowering import rewriting
@@ -12,7 +11,11 @@ _BOXES = "float[1,6,4] boxes, float[1,2,6] scores <int64[1] n = {3}> : y = NonMa
 
 
 def _is_unsigned_without_offset(node: Node) -> bool:
-    return has_type(node.output, "uint8") and node.param("zero_point", 2, [0]) is not None and not any(node.param("zero_point", 2, [0]))
+    return (
+        has_type(node.output, "uint8")
+        and node.param("zero_point", 2, [0]) is not None
+        and not any(node.param("zero_point", 2, [0]))
+    )
 
 
 def _clamped_in_float(node: Node, patch: Patch) -> None:
@@ -26,13 +29,19 @@ def _clamped_in_float(node: Node, patch: Patch) -> None:
         if each.attr("block_size") or any(each.param("zero_point", 2, [0]) or [1]):
             raise CannotFixError("it is dequantized in blocks, or with an offset")
         per_axis = each.input(1).size != 1
-        return scale.along(each.attr("axis", 1), scope.expr(node.input()).rank) if per_axis else scale.reshape()
+        return (
+            scale.along(each.attr("axis", 1), scope.expr(node.input()).rank)
+            if per_axis
+            else scale.reshape()
+        )
 
     levels = (patch.expr(node.input()) / scale_of(node, patch)).op("Round").at_least(0).at_most(255)
     for user in users:
         scope = patch.inside(user.graph)
         scale = scale_of(user, scope)
-        scope.replace(user.output, scope.expr(levels.operand, levels.dtype).cast(scale.dtype) * scale)
+        scope.replace(
+            user.output, scope.expr(levels.operand, levels.dtype).cast(scale.dtype) * scale
+        )
 
 
 def _with_abs(node: Node, patch: Patch) -> list[Tensor]:
@@ -65,87 +74,170 @@ def _may_stop_early(node: Node) -> bool:
     return condition is not body.inputs[1] and not condition.is_constant
 
 
+def _may_overflow_uint8(node: Node) -> bool:
+    source = node.input().producer
+    # A Sub is how the integer rules end a wrap-around.
+    bounded = source is not None and source.op in ("Clip", "Max", "Min", "Sub")
+    return has_type(node.output, "uint8") and is_float(node.input().dtype) and not bounded
+
+
 def _differs_by_axis(node: Node) -> bool:
     return any(len(set(node.attr(name, [])[:2])) > 1 for name in ("strides", "pads", "dilations"))
 
 
 RULES = [
     Misread(
-        "unsigned-quantization", "QuantizeLinear", Versions("8.0-11.0+", "inferred"),
-        "quantizes to signed INT8 when {op} asks for UINT8 with a zero point of 0", _is_unsigned_without_offset,
-        "float[8] x <float s = {0.01}, uint8 z = {0}> : q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)",
-        rewriting("round and clamp in float", _clamped_in_float, "INT8 speed is lost; quantize again as symmetric INT8"),
+        "unsigned-quantization",
+        "QuantizeLinear",
+        Versions("8.0-11.0+", "inferred"),
+        "quantizes to signed INT8 when {op} asks for UINT8 with a zero point of 0",
+        _is_unsigned_without_offset,
+        "float[8] x <float s = {0.01}, uint8 z = {0}> : q = QuantizeLinear(x, s, z) "
+        "y = DequantizeLinear(q, s, z)",
+        rewriting(
+            "round and clamp in float",
+            _clamped_in_float,
+            "INT8 speed is lost; quantize again as symmetric INT8",
+        ),
         ("uint8", "int8"),
     ),
     Misread(
-        "signed-lp-pool", "GlobalLpPool", Versions("7.2-11.0+", "inferred"),
-        "takes no absolute value in {op} with an odd p", _may_be_negative,
-        "float[1,2,3,3] x : y = GlobalLpPool<p=1>(x)", rewriting("take Abs first", _with_abs), ("p=1", "p=2"),
+        "signed-lp-pool",
+        "GlobalLpPool",
+        Versions("7.2-11.0+", "inferred"),
+        "takes no absolute value in {op} with an odd p",
+        _may_be_negative,
+        "float[1,2,3,3] x : y = GlobalLpPool<p=1>(x)",
+        rewriting("take Abs first", _with_abs),
+        ("p=1", "p=2"),
     ),
     Misread(
-        "half-mean", "Mean", Versions("10.1-11.0+", "inferred"), "divides by a wrong constant in a 16-bit {op}",
-        lambda node: has_type(node.input(), "float16", "bfloat16"), "float16[4] x, float16[4] z : y = Mean(x, z)",
+        "half-mean",
+        "Mean",
+        Versions("10.1-11.0+", "inferred"),
+        "divides by a wrong constant in a 16-bit {op}",
+        lambda node: has_type(node.input(), "float16", "bfloat16"),
+        "float16[4] x, float16[4] z : y = Mean(x, z)",
         fine=("float16", "float"),
     ),
     Misread(
-        "negative-gather-index", "Gather", Versions("8.0", False), "does not support negative indices in {op}",
-        _has_negative_indices, "float[N,3] x <int64 at = {-1}> : y = Gather(x, at)",
-        rewriting("count from the start", _from_the_start), source=TABLES,
+        "negative-gather-index",
+        "Gather",
+        Versions("8.0", False),
+        "does not support negative indices in {op}",
+        _has_negative_indices,
+        "float[N,3] x <int64 at = {-1}> : y = Gather(x, at)",
+        rewriting("count from the start", _from_the_start),
+        source=TABLES,
     ),
     Misread(
-        "rounded-arg-extreme", "ArgMax ArgMin", Versions("8.6", False), "compares integers as FP32 in {op}, which rounds large ones",
-        is_integer, "int32[3,4] x : y = ArgMax(x)", severity=Severity.WARNING,
-    ),
-    Misread(
-        "rounded-topk", "TopK", Versions("8.6", False), "compares integers as FP32 in {op}, which rounds large ones",
-        is_integer, "int32[6] x <int64[1] k = {2}> : y, y2 = TopK(x, k)", "Keep the values below 2^24.",
+        "rounded-arg-extreme",
+        "ArgMax ArgMin",
+        Versions("8.6", False),
+        "compares integers as FP32 in {op}, which rounds large ones",
+        is_integer,
+        "int32[3,4] x : y = ArgMax(x)",
         severity=Severity.WARNING,
     ),
     Misread(
-        "swapped-deform-conv", "DeformConv", Versions("10.1", False),
-        "seems to swap the height and width of strides, pads and dilations in {op}", _differs_by_axis,
-        "float[1,2,5,4] x, float[1,8,2,3] at <float[3,2,2,2] w> : y = DeformConv<strides=[2,1]>(x, w, at)",
-        fine=("[2,1]", "[2,2]"), opset=19, severity=Severity.WARNING,
+        "rounded-topk",
+        "TopK",
+        Versions("8.6", False),
+        "compares integers as FP32 in {op}, which rounds large ones",
+        is_integer,
+        "int32[6] x <int64[1] k = {2}> : y, y2 = TopK(x, k)",
+        "Keep the values below 2^24.",
+        severity=Severity.WARNING,
     ),
     Misread(
-        "padded-nms", "NonMaxSuppression", Versions("8.0-8.4", False),
-        "pads the result of {op} to a fixed size, and caps each image across all classes", lambda node: True,
-        _BOXES, "Expect repeated rows, or use EfficientNMS_TRT, which returns a count.", lifted_in="trt-8.5",
+        "swapped-deform-conv",
+        "DeformConv",
+        Versions("10.1", False),
+        "seems to swap the height and width of strides, pads and dilations in {op}",
+        _differs_by_axis,
+        "float[1,2,5,4] x, float[1,8,2,3] at <float[3,2,2,2] w> : "
+        "y = DeformConv<strides=[2,1]>(x, w, at)",
+        fine=("[2,1]", "[2,2]"),
+        opset=19,
+        severity=Severity.WARNING,
     ),
     Misread(
-        "nms-order", "NonMaxSuppression", Versions("8.5-10.3+", "inferred"),
-        "orders the result of {op} by score, keeps the best 5000 boxes, and drops scores of 0 or less by default",
-        lambda node: True, _BOXES, "Compare detections as sets, and give a score threshold.",
-        severity=Severity.NOTE, source=HEADERS, lifted_in="trt-8.4",
+        "padded-nms",
+        "NonMaxSuppression",
+        Versions("8.0-8.4", False),
+        "pads the result of {op} to a fixed size, and caps each image across all classes",
+        lambda node: True,
+        _BOXES,
+        "Expect repeated rows, or use EfficientNMS_TRT, which returns a count.",
+        lifted_in="trt-8.5",
     ),
     Misread(
-        "fixed-scan-length", "Loop", Versions("7.2-10.1+", False),
-        "makes a scan output 1024 long when {op} has no trip count", lacks_trip_count,
-        COUNTER.replace("Loop(n,", 'Loop("",'), "Give the loop a trip count.", ('Loop("",', "Loop(n,"),
+        "nms-order",
+        "NonMaxSuppression",
+        Versions("8.5-10.3+", "inferred"),
+        "orders the result of {op} by score, keeps the best 5000 boxes, "
+        "and drops scores of 0 or less by default",
+        lambda node: True,
+        _BOXES,
+        "Compare detections as sets, and give a score threshold.",
+        severity=Severity.NOTE,
+        source=HEADERS,
+        lifted_in="trt-8.4",
     ),
     Misread(
-        "full-scan-length", "Loop", Versions("11.0+", True),
-        "makes a scan output as long as the trip count, even if {op} stops early", _may_stop_early, COUNTER,
-        "Carry a counter, and cut the output to it.", ("Less(top, limit)", "Identity(c)"), severity=Severity.WARNING,
+        "fixed-scan-length",
+        "Loop",
+        Versions("7.2-10.1+", False),
+        "makes a scan output 1024 long when {op} has no trip count",
+        lacks_trip_count,
+        COUNTER.replace("Loop(n,", 'Loop("",'),
+        "Give the loop a trip count.",
+        ('Loop("",', "Loop(n,"),
     ),
     Misread(
-        "both-branches-run", "If", Versions("8.0", False), "runs both branches of {op}, and selects one result",
+        "full-scan-length",
+        "Loop",
+        Versions("11.0+", True),
+        "makes a scan output as long as the trip count, even if {op} stops early",
+        _may_stop_early,
+        COUNTER,
+        "Carry a counter, and cut the output to it.",
+        ("Less(top, limit)", "Identity(c)"),
+        severity=Severity.WARNING,
+    ),
+    Misread(
+        "both-branches-run",
+        "If",
+        Versions("8.0", False),
+        "runs both branches of {op}, and selects one result",
         lambda node: not node.input().is_literal,
-        "float[3] x, bool c : y = If(c) <then_branch = a () => (r1) { r1 = Relu(x) }, else_branch = b () => (r2) { r2 = Neg(x) }>",
-        "Make sure that each branch is valid for every input.", severity=Severity.NOTE,
+        "float[3] x, bool c : y = If(c) <then_branch = a () => (r1) "
+        "{ r1 = Relu(x) }, else_branch = b () => (r2) { r2 = Neg(x) }>",
+        "Make sure that each branch is valid for every input.",
+        severity=Severity.NOTE,
     ),
     Misread(
-        "ignored-seed", " ".join(sorted(op for op in operators.RANDOM if op.startswith("Random"))),
-        Versions("8.2-11.1", "inferred"), "ignores the seed of {op}", lambda node: node.attr("seed") is not None,
-        "float[3] x : r = RandomUniformLike<seed=1.0>(x) y = Add(x, r)", "Pass the noise in as an input.",
-        ("<seed=1.0>", ""), severity=Severity.NOTE, source=TABLES,
+        "ignored-seed",
+        " ".join(sorted(op for op in operators.RANDOM if op.startswith("Random"))),
+        Versions("8.2-11.1", "inferred"),
+        "ignores the seed of {op}",
+        lambda node: node.attr("seed") is not None,
+        "float[3] x : r = RandomUniformLike<seed=1.0>(x) y = Add(x, r)",
+        "Pass the noise in as an input.",
+        ("<seed=1.0>", ""),
+        severity=Severity.NOTE,
+        source=TABLES,
     ),
     Misread(
-        "unclipped-uint8-cast", "Cast", Versions("10.3+", "inferred"),
+        "unclipped-uint8-cast",
+        "Cast",
+        Versions("10.3+", "inferred"),
         "leaves a {op} to UINT8 undefined outside 0 to 255",
-        lambda node: has_type(node.output, "uint8") and is_float(node.input().dtype)
-        and not (node.input().producer and node.input().producer.op in ("Clip", "Min", "Max", "Sub")),
+        _may_overflow_uint8,
         "float[4] x <float a = {0}, float b = {255}> : c = Abs(x) y = Cast<to=2>(c)",
-        "Clip first, unless the values are known to fit.", ("Abs(x)", "Clip(x, a, b)"), severity=Severity.NOTE, source=HEADERS,
+        "Clip first, unless the values are known to fit.",
+        ("Abs(x)", "Clip(x, a, b)"),
+        severity=Severity.NOTE,
+        source=HEADERS,
     ),
 ]

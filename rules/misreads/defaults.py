@@ -1,6 +1,5 @@
 """Attributes that the parser passes over, or whose default it gets wrong."""
 
-
 from onnxdoc.kit import Expr, Fix, Node, Patch, Target, Tensor, operators
 
 from .._lowering import lowering_fix, rewriting
@@ -38,12 +37,16 @@ def _without_axes(node: Node, patch: Patch) -> Expr:
     x = patch.expr(node.input())
     if node.op in ("ReduceL1", "ReduceL2"):
         return abs(x)
-    return x.op("Log") if node.op == "ReduceLogSum" else x * x if node.op == "ReduceSumSquare" else x
+    return (
+        x.op("Log") if node.op == "ReduceLogSum" else x * x if node.op == "ReduceSumSquare" else x
+    )
 
 
 def _sequence_first(node: Node, patch: Patch) -> list[Tensor]:
     swap = (1, 0, 2)
-    states = {slot: patch.transpose(v, swap) for slot in (0, 5, 6) if (v := node.optional_input(slot))}
+    states = {
+        slot: patch.transpose(v, swap) for slot in (0, 5, 6) if (v := node.optional_input(slot))
+    }
     results = patch.redo(node, states, layout=None)
     return [
         patch.transpose(result, swap if position else (2, 0, 1, 3)) if value else None
@@ -65,7 +68,9 @@ def _softmax_differs(node: Node) -> bool:
 
 def _splits_unevenly(node: Node) -> bool:
     size = (node.input().shape or (0,) * 8)[node.attr("axis", 0)]
-    return not node.has_param("split", 1) and isinstance(size, int) and size % len(node.outputs) != 0
+    return (
+        not node.has_param("split", 1) and isinstance(size, int) and size % len(node.outputs) != 0
+    )
 
 
 def _resize_is_newer(node: Node) -> bool:
@@ -75,109 +80,193 @@ def _resize_is_newer(node: Node) -> bool:
 
 RULES = [
     Misread(
-        "trilu-default", "Trilu", Versions("8.5-11.0+", True),
+        "trilu-default",
+        "Trilu",
+        Versions("8.5-11.0+", True),
         "keeps the lower triangle when {op} omits upper, where ONNX keeps the upper one",
-        lambda node: node.attr("upper") is None, "float[3,3] x : y = Trilu(x)",
-        updating("write upper=1", upper=1), ("Trilu", "Trilu<upper=1>"),
+        lambda node: node.attr("upper") is None,
+        "float[3,3] x : y = Trilu(x)",
+        updating("write upper=1", upper=1),
+        ("Trilu", "Trilu<upper=1>"),
     ),
     Misread(
-        "batch-first-recurrence", "GRU LSTM RNN", Versions("7.2-11.0+", True),
-        "ignores layout=1 on {op}, and takes the batch for the sequence", lambda node: node.attr("layout"),
-        "float[3,3,2] x <float[1,4,2] w, float[1,4,4] r> : s, last = RNN<hidden_size=4, layout=1>(x, w, r) y = ReduceMax<axes=[1,2], keepdims=0>(s)",
-        rewriting("transpose, and use layout 0", _sequence_first), ("layout=1", "layout=0"),
+        "batch-first-recurrence",
+        "GRU LSTM RNN",
+        Versions("7.2-11.0+", True),
+        "ignores layout=1 on {op}, and takes the batch for the sequence",
+        lambda node: node.attr("layout"),
+        "float[3,3,2] x <float[1,4,2] w, float[1,4,4] r> : s, "
+        "last = RNN<hidden_size=4, layout=1>(x, w, r) y = ReduceMax<axes=[1,2], keepdims=0>(s)",
+        rewriting("transpose, and use layout 0", _sequence_first),
+        ("layout=1", "layout=0"),
     ),
     Misread(
-        "grid-sample-mode-name", "GridSample", Versions("8.5-11.0+", False),
+        "grid-sample-mode-name",
+        "GridSample",
+        Versions("8.5-11.0+", False),
         "samples the nearest pixel when {op} has the opset 20 mode linear or cubic",
         lambda node: node.attr("mode") in ("linear", "cubic"),
-        f'{_GRID} : y = GridSample<mode="cubic">(x, grid)', _grid_sample_mode, opset=20,
+        f'{_GRID} : y = GridSample<mode="cubic">(x, grid)',
+        _grid_sample_mode,
+        opset=20,
     ),
     Misread(
-        "roi-align-default", "RoiAlign", Versions("8.5-11.0+", "inferred"),
+        "roi-align-default",
+        "RoiAlign",
+        Versions("8.5-11.0+", "inferred"),
         "takes one sample for each bin when {op} omits sampling_ratio, where ONNX adapts",
         lambda node: node.attr("sampling_ratio") is None,
         f"{_IMAGE} <float[1,4] rois = {{0,0,6,5}}, int64[1] at = {{0}}> : y = RoiAlign(x, rois, at)",
-        updating("write sampling_ratio=0", sampling_ratio=0), ("Align", "Align<sampling_ratio=2>"),
+        updating("write sampling_ratio=0", sampling_ratio=0),
+        ("Align", "Align<sampling_ratio=2>"),
     ),
     Misread(
-        "topk-smallest", "TopK", Versions("7.2-8.4", False), "returns the largest values when {op} has largest=0",
-        lambda node: node.attr("largest") == 0, "float[6] x <int64[1] k = {2}> : y, y2 = TopK<largest=0>(x, k)",
+        "topk-smallest",
+        "TopK",
+        Versions("7.2-8.4", False),
+        "returns the largest values when {op} has largest=0",
+        lambda node: node.attr("largest") == 0,
+        "float[6] x <int64[1] k = {2}> : y, y2 = TopK<largest=0>(x, k)",
         rewriting("negate before and after", _negated_topk),
     ),
     Misread(
-        "ignored-scatter-reduction", "ScatterElements ScatterND", Versions("8.2-8.6", False),
-        "overwrites when {op} has a reduction", lambda node: node.attr("reduction", "none") != "none",
+        "ignored-scatter-reduction",
+        "ScatterElements ScatterND",
+        Versions("8.0-8.6", False),
+        "overwrites when {op} has a reduction",
+        lambda node: node.attr("reduction", "none") != "none",
         'float[5,3] x, int64[2,1] at, float[2,3] new : y = ScatterND<reduction="add">(x, at, new)',
         fine=("add", "none"),
     ),
     Misread(
-        "ignored-shape-range", "Shape", Versions("7.2-8.6", False), "returns the whole shape when {op} has start or end",
-        lambda node: node.attr("start") or node.attr("end") is not None, "float[N,3,4] x : y = Shape<end=2>(x)",
+        "ignored-shape-range",
+        "Shape",
+        Versions("7.2-8.6", False),
+        "returns the whole shape when {op} has start or end",
+        lambda node: node.attr("start") or node.attr("end") is not None,
+        "float[N,3,4] x : y = Shape<end=2>(x)",
     ),
     Misread(
-        "ignored-sum-axes", "ReduceSum", Versions("7.2", False), "reduces every axis when {op} has its axes as an input",
-        lambda node: node.optional_input(1), f"{_AXES} : y = ReduceSum(x, axes)", _by_conversion,
+        "ignored-sum-axes",
+        "ReduceSum",
+        Versions("7.2", False),
+        "reduces every axis when {op} has its axes as an input",
+        lambda node: node.optional_input(1),
+        f"{_AXES} : y = ReduceSum(x, axes)",
+        _by_conversion,
     ),
     Misread(
-        "ignored-reduce-axes", _OTHER_REDUCTIONS, Versions("7.2-8.6", False),
-        "reduces every axis when {op} has its axes as an input", lambda node: node.optional_input(1),
-        f"{_AXES} : y = ReduceMean(x, axes)", _by_conversion, opset=18,
+        "ignored-reduce-axes",
+        _OTHER_REDUCTIONS,
+        Versions("7.2-8.6", False),
+        "reduces every axis when {op} has its axes as an input",
+        lambda node: node.optional_input(1),
+        f"{_AXES} : y = ReduceMean(x, axes)",
+        _by_conversion,
+        opset=18,
     ),
     Misread(
-        "ignored-log-sum-exp-axes", "ReduceLogSumExp", Versions("10.0-10.1+", False),
-        "reduces every axis when {op} has its axes as an input", lambda node: node.optional_input(1),
-        f"{_AXES} : y = ReduceLogSumExp(x, axes)", opset=18,
+        "ignored-log-sum-exp-axes",
+        "ReduceLogSumExp",
+        Versions("10.0-10.1+", False),
+        "reduces every axis when {op} has its axes as an input",
+        lambda node: node.optional_input(1),
+        f"{_AXES} : y = ReduceLogSumExp(x, axes)",
+        opset=18,
     ),
     Misread(
-        "ignored-reduce-noop", " ".join(sorted(operators.REDUCTIONS)), Versions("7.2-8.6", False),
+        "ignored-reduce-noop",
+        " ".join(sorted(operators.REDUCTIONS)),
+        Versions("7.2-8.6", False),
         "reduces every axis when {op} has noop_with_empty_axes and no axes",
         lambda node: node.attr("noop_with_empty_axes") and node.param("axes", 1, []) == [],
-        "float[2,3] x : y = ReduceSum<noop_with_empty_axes=1>(x)", rewriting("reduce nothing", _without_axes),
+        "float[2,3] x : y = ReduceSum<noop_with_empty_axes=1>(x)",
+        rewriting("reduce nothing", _without_axes),
     ),
     Misread(
-        "flattening-softmax", "LogSoftmax Softmax", Versions("7.2", False),
-        "reads an opset 13 {op} as the older one, which flattens from its axis on", _softmax_differs,
-        "float[2,3,4] x : y = Softmax(x)", _by_conversion, ("Softmax", "Softmax<axis=2>"),
+        "flattening-softmax",
+        "LogSoftmax Softmax",
+        Versions("7.2", False),
+        "reads an opset 13 {op} as the older one, which flattens from its axis on",
+        _softmax_differs,
+        "float[2,3,4] x : y = Softmax(x)",
+        _by_conversion,
+        ("Softmax", "Softmax<axis=2>"),
     ),
     Misread(
-        "axes-as-input", "Split Squeeze Unsqueeze", Versions("7.2", False),
+        "axes-as-input",
+        "Split Squeeze Unsqueeze",
+        Versions("7.2", False),
         "does not read the second input that {op} has from opset 13",
-        lambda node: node.optional_input(1), "float[6] x <int64[2] n = {2,4}> : y, y2 = Split(x, n)", _by_conversion,
+        lambda node: node.optional_input(1),
+        "float[6] x <int64[2] n = {2,4}> : y, y2 = Split(x, n)",
+        _by_conversion,
     ),
     Misread(
-        "ignored-resize-options", "Resize", Versions("7.2-8.6", False),
-        "ignores antialias, axes and keep_aspect_ratio_policy on {op}", _resize_is_newer,
-        f'{_IMAGE} <float[2] k = {{2,2}}> : y = Resize<mode="linear", axes=[2,3]>(x, , k)', opset=18,
+        "ignored-resize-options",
+        "Resize",
+        Versions("7.2-8.6", False),
+        "ignores antialias, axes and keep_aspect_ratio_policy on {op}",
+        _resize_is_newer,
+        f'{_IMAGE} <float[2] k = {{2,2}}> : y = Resize<mode="linear", axes=[2,3]>(x, , k)',
+        opset=18,
     ),
     Misread(
-        "uneven-split", "Split", Versions("7.2-8.6", False),
-        "drops the remainder when {op} has no sizes and the axis does not divide", _splits_unevenly,
-        "float[7] x : y, y2 = Split<num_outputs=2>(x)", _by_conversion, ("7", "6"), opset=18,
+        "uneven-split",
+        "Split",
+        Versions("7.2-8.6", False),
+        "drops the remainder when {op} has no sizes and the axis does not divide",
+        _splits_unevenly,
+        "float[7] x : y, y2 = Split<num_outputs=2>(x)",
+        _by_conversion,
+        ("7", "6"),
+        opset=18,
     ),
     Misread(
-        "ignored-last-index", "ArgMax ArgMin", Versions("7.2", False), "ignores select_last_index on {op}",
-        lambda node: node.attr("select_last_index"), "float[2,5] x : f = Floor(x) y = ArgMax<axis=1, select_last_index=1>(f)",
+        "ignored-last-index",
+        "ArgMax ArgMin",
+        Versions("7.2", False),
+        "ignores select_last_index on {op}",
+        lambda node: node.attr("select_last_index"),
+        "float[2,5] x : f = Floor(x) y = ArgMax<axis=1, select_last_index=1>(f)",
     ),
     Misread(
-        "ignored-allowzero", "Reshape", Versions("7.2", False), "copies a size where {op} with allowzero means 0",
+        "ignored-allowzero",
+        "Reshape",
+        Versions("7.2", False),
+        "copies a size where {op} with allowzero means 0",
         lambda node: node.attr("allowzero") and 0 in (node.param("shape", 1) or ()),
-        "float[0,3] x <int64[2] s = {3,0}> : y = Reshape<allowzero=1>(x, s)", "Avoid empty tensors.", ("allowzero=1", "allowzero=0"),
+        "float[0,3] x <int64[2] s = {3,0}> : y = Reshape<allowzero=1>(x, s)",
+        "Avoid empty tensors.",
     ),
     Misread(
-        "ignored-training-mode", "BatchNormalization", Versions("7.2-8.4", False),
-        "uses the running statistics when {op} has training_mode=1", lambda node: node.attr("training_mode"),
+        "ignored-training-mode",
+        "BatchNormalization",
+        Versions("7.2-8.4", False),
+        "uses the running statistics when {op} has training_mode=1",
+        lambda node: node.attr("training_mode"),
         "float[2,3,4] x <float[3] w> : y, y2, y3 = BatchNormalization<training_mode=1>(x, w, w, w, w)",
         fine=("y, y2, y3 = BatchNormalization<training_mode=1>", "y = BatchNormalization"),
     ),
     Misread(
-        "quantization-axis-default", "DequantizeLinear QuantizeLinear", Versions("8.0-10.1+", False),
-        "scales along axis 0 when {op} omits axis, where ONNX takes 1", _is_per_axis,
-        "float[3,3] x <float[3] s = {0.1,0.2,0.3}, int8[3] z = {0,0,0}> : q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)",
+        "quantization-axis-default",
+        "DequantizeLinear QuantizeLinear",
+        Versions("8.0-10.1+", False),
+        "scales along axis 0 when {op} omits axis, where ONNX takes 1",
+        _is_per_axis,
+        "float[3,3] x <float[3] s = {0.1,0.2,0.3}, int8[3] z = {0,0,0}> : "
+        "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)",
         updating("write axis=1", axis=1),
     ),
     Misread(
-        "ignored-block-order", "SpaceToDepth", Versions("7.2-11.0+", "inferred"), "does not know mode=CRD on {op}",
-        lambda node: node.attr("mode") == "CRD", f'{_IMAGE} : y = SpaceToDepth<blocksize=2, mode="CRD">(x)',
-        fine=("CRD", "DCR"), opset=28, source="the attribute is newer than every parser",
+        "ignored-block-order",
+        "SpaceToDepth",
+        Versions("7.2-11.0+", "inferred"),
+        "does not know mode=CRD on {op}",
+        lambda node: node.attr("mode") == "CRD",
+        f'{_IMAGE} : y = SpaceToDepth<blocksize=2, mode="CRD">(x)',
+        fine=("CRD", "DCR"),
+        opset=28,
+        source="the attribute is newer than every parser",
     ),
 ]

@@ -18,7 +18,12 @@ class PackedHalfWeights(Rule):
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.values():
             tensor = value.tensor
-            if tensor and tensor.data_type == TensorProto.FLOAT16 and len(tensor.int32_data) > 1 and value.uses:
+            if (
+                tensor
+                and tensor.data_type == TensorProto.FLOAT16
+                and len(tensor.int32_data) > 1
+                and value.uses
+            ):
                 yield self.error(
                     value,
                     f"{context.target.title} misreads FP16 constants that are stored in int32_data.",
@@ -28,7 +33,9 @@ class PackedHalfWeights(Rule):
 
     flagged = (
         Example(
-            "half (float16[2] x) => (y) <float16[2] w = {15360, 16384}> { y = Mul(x, w) }", "trt-8.2", 13
+            "half (float16[2] x) => (y) <float16[2] w = {15360, 16384}> { y = Mul(x, w) }",
+            "trt-8.2",
+            13,
         ),
     )
     near_misses = (Example(flagged[0].text, "trt-8.4"),)

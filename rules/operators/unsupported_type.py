@@ -15,7 +15,9 @@ _FIRST_VERSIONS = {
     "int4": "10.0",
     "float4_e2m1fn": "10.8",
     **dict.fromkeys(["uint32", "uint64", "object", "complex64", "complex128"]),
-    **dict.fromkeys(["float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "uint4", "int2", "uint2"]),
+    **dict.fromkeys(
+        ["float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "uint4", "int2", "uint2"]
+    ),
 }
 _SIXTEEN_BITS = ("int16", "uint16")
 
@@ -40,13 +42,17 @@ class UnsupportedType(Rule):
                     f"{target.title} has no {region.dtype.name.upper()}, the type of {names}.",
                     "Pass the same values as INT32.",
                     obstacle(region, target)
-                    or Fix.interface(f"make {names} INT32", partial(widen_interface, region, wide=np.int32)),
+                    or Fix.interface(
+                        f"make {names} INT32", partial(widen_interface, region, wide=np.int32)
+                    ),
                     type=region.dtype.name,
                 )
         by_type = defaultdict(list)
         for value in model.values():
             name = str(value.dtype)
-            idle = name in _SIXTEEN_BITS and value.is_literal and not (value.uses or value.is_output)
+            idle = (
+                name in _SIXTEEN_BITS and value.is_literal and not (value.uses or value.is_output)
+            )
             if (idle or _lacks(target, name)) and value.graph.is_parsed:
                 by_type[name].append(value)
         for name, values in by_type.items():
@@ -56,8 +62,13 @@ class UnsupportedType(Rule):
             yield self.error(
                 values,
                 f"{target.title} has no {shown}{f', which came with {first}' if first else ''}.",
-                "Handle text outside the engine." if name == "object" else "Export with FP32, INT32 or INT64.",
-                Fix.exact("store the constants in the type that they are cast to", partial(_remove, values))
+                "Handle text outside the engine."
+                if name == "object"
+                else "Export with FP32, INT32 or INT64.",
+                Fix.exact(
+                    "store the constants in the type that they are cast to",
+                    partial(_remove, values),
+                )
                 if removable
                 else f"no type that the target has can stand in for {shown} exactly",
                 type=shown.lower(),

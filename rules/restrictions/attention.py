@@ -2,7 +2,7 @@
 
 from onnxdoc.kit import Node
 
-from .._table import Versions, is_used
+from .._table import Versions, is_dynamic, is_used
 from ._restriction import Restriction
 
 _HEADS = "float16[1,2,4,16] q, float16[1,2,6,16] k, float16[1,2,6,16] v"
@@ -36,26 +36,40 @@ def _lacks_a_kernel(node: Node) -> bool:
         return True  # the builder crashes
     if (query.shape or (0, 0))[-2] == 1 and not node.optional_input(3):
         return False  # one step of decoding has a kernel of its own
-    odd_size = size is not None and (size % 8 != 0 or not 16 <= size <= 256)
+    odd_size = is_dynamic(query, -1) if size is None else size % 8 != 0 or not 16 <= size <= 256
     return odd_size or str(query.dtype) in ("float32", "float64")
 
 
 RULES = [
     Restriction(
-        "attention-features", "Attention", Versions("10.14-11.0+", True),
+        "attention-features",
+        "Attention",
+        Versions("10.14-11.0+", True),
         "has no cache, softcap, window, extra output, causal mask or second head size in {op}",
-        _uses_extras, f"{_HEADS} : y = Attention<softcap=2.0>(q, k, v)", fine=("<softcap=2.0>", ""), opset=23,
+        _uses_extras,
+        f"{_HEADS} : y = Attention<softcap=2.0>(q, k, v)",
+        fine=("<softcap=2.0>", ""),
+        opset=23,
     ),
     Restriction(
-        "attention-lengths", "Attention", Versions("10.14-11.1", False), "does not take nonpad_kv_seqlen in {op}",
+        "attention-lengths",
+        "Attention",
+        Versions("10.14-11.1", False),
+        "does not take nonpad_kv_seqlen in {op}",
         lambda node: node.optional_input(6),
-        f"{_HEADS} <int64[1] n = {{3}}> : y = Attention(q, k, v, , , , n)", opset=24,
+        f"{_HEADS} <int64[1] n = {{3}}> : y = Attention(q, k, v, , , , n)",
+        opset=24,
         source="the operator tables of onnx-tensorrt",
     ),
     Restriction(
-        "attention-kernel", "Attention", Versions("", True),
-        "builds {op} only in 16-bit floats, with a head size of 16 to 256 in steps of 8, and a key that is not the query",
-        _lacks_a_kernel, f"{_HEADS.replace('float16', 'float')} : y = Attention(q, k, v)",
-        fine=("float", "float16"), opset=23,
+        "attention-kernel",
+        "Attention",
+        Versions("", True),
+        "builds {op} only in 16-bit floats, with a head size of 16 to 256 in steps of 8, "
+        "and a key that is not the query",
+        _lacks_a_kernel,
+        f"{_HEADS.replace('float16', 'float')} : y = Attention(q, k, v)",
+        fine=("float", "float16"),
+        opset=23,
     ),
 ]

@@ -27,7 +27,11 @@ _LITERALS: list[tuple[str, dict[int, str], Versions]] = [
     ("CumSum", {1: "axis"}, Versions("8.0-10.7", False)),
     ("Dropout", {2: "training_mode"}, Versions("8.0-11.0+", True)),
     ("InstanceNormalization", {1: "scale", 2: "bias"}, Versions("7.2-8.6", False)),
-    ("NonMaxSuppression", {2: "limit", 3: "IoU threshold", 4: "score threshold"}, Versions("8.0-8.4", False)),
+    (
+        "NonMaxSuppression",
+        {2: "limit", 3: "IoU threshold", 4: "score threshold"},
+        Versions("8.0-8.4", False),
+    ),
     ("Pad", {1: "pads", 2: "fill value"}, Versions("7.2-8.0", False)),
     ("Pad", {3: "axes"}, Versions("10.0-10.3", False)),
     ("QuantizeLinear DequantizeLinear", {1: "scale", 2: "zero point"}, Versions("7.2", False)),
@@ -60,7 +64,11 @@ class ComputedParameter(Rule):
     def check(self, node: Node, context: Context) -> Findings:
         target = context.target
         for ops, slots, span in _LITERALS:
-            if node.op not in ops.split() or node.op not in target.operators or not span.cover(target):
+            if (
+                node.op not in ops.split()
+                or node.op not in target.operators
+                or not span.cover(target)
+            ):
                 continue
             for slot, name in slots.items():
                 value = node.optional_input(slot)
@@ -99,7 +107,9 @@ class ComputedParameter(Rule):
             opset=13,
         ),
         Example(
-            "live_bound (float[4] x, float low) => (y) { y = Clip(x, low) }", target="trt-7.2", opset=11
+            "live_bound (float[4] x, float low) => (y) { y = Clip(x, low) }",
+            target="trt-7.2",
+            opset=11,
         ),
     )
     near_misses = (

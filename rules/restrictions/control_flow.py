@@ -1,8 +1,11 @@
 """Recurrent operators, loops and branches."""
 
-from onnxdoc.kit import Node, constant_sources
+from onnx import GraphProto
 
-from .._table import TABLES, Versions
+from onnxdoc.kit import Node, Patch, Tensor, Value, constant_sources
+
+from .._lowering import rewriting
+from .._table import TABLES, Versions, inputs_behind
 from ._restriction import Restriction
 
 _ALL = Versions("7.2-11.0+", True)
@@ -19,7 +22,9 @@ def scans(node: Node) -> bool:
 
 
 def lacks_trip_count(node: Node) -> bool:
-    return scans(node) and (not node.optional_input(0) or max(node.param("M", 0) or [0]) >= 2**31 - 1)
+    return scans(node) and (
+        not node.optional_input(0) or max(node.param("M", 0) or [0]) >= 2**31 - 1
+    )
 
 
 def _directions_differ(node: Node) -> bool:
@@ -33,32 +38,110 @@ def _ranks_differ(node: Node) -> bool:
     if node.input().is_literal:
         return False
     pairs = zip(*(graph.outputs for graph in node.subgraphs.values()), strict=False)
-    return any(len({value.inferred_shape and len(value.inferred_shape) for value in pair} - {None}) > 1 for pair in pairs)
+    return any(
+        len({value.inferred_shape and len(value.inferred_shape) for value in pair} - {None}) > 1
+        for pair in pairs
+    )
+
+
+def _shared_outputs(node: Node) -> list[Value]:
+    """The results of the else branch that have a namesake in the other."""
+    taken = {value.name for value in node.subgraphs["then_branch"].outputs}
+    return [value for value in node.subgraphs["else_branch"].outputs if value.name in taken]
+
+
+def _rename_outputs(node: Node, patch: Patch) -> list[Tensor]:
+    branch = GraphProto()
+    branch.CopyFrom(node.attr("else_branch"))
+    shared = {value.name for value in _shared_outputs(node)}
+    for output in branch.output:
+        if output.name in shared:
+            source, output.name = output.name, patch.names.fresh(output.name)
+            branch.node.add(op_type="Identity", input=[source], output=[output.name])
+    return patch.redo(node, else_branch=branch)
+
+
+def _sizes_differ(node: Node) -> bool:
+    pairs = zip(*(graph.outputs for graph in node.subgraphs.values()), strict=False)
+    return not node.input().is_literal and any(
+        isinstance(a, int) and isinstance(b, int) and a != b and 1 not in (a, b)
+        for one, other in pairs
+        for a, b in zip(one.shape or (), other.shape or (), strict=False)
+    )
 
 
 RULES = [
     Restriction(
-        "recurrent-directions", "GRU LSTM RNN", _ALL, "refuses {op} whose two directions have different activations",
+        "recurrent-directions",
+        "GRU LSTM RNN",
+        _ALL,
+        "refuses {op} whose two directions have different activations",
         _directions_differ,
-        f'{STEPS} <float[2,4,2] w, float[2,4,4] r> : y = RNN<hidden_size=4, direction="bidirectional", activations=["Relu", "Tanh"]>(x, w, r)',
-        "Export each direction as a node of its own.", ("Relu", "Tanh"),
+        f"{STEPS} <float[2,4,2] w, float[2,4,4] r> : "
+        'y = RNN<hidden_size=4, direction="bidirectional", activations=["Relu", "Tanh"]>(x, w, r)',
+        "Export each direction as a node of its own.",
+        ("Relu", "Tanh"),
     ),
     Restriction(
-        "lstm-input-forget", "LSTM", _ALL, "refuses {op} with input_forget", lambda node: node.attr("input_forget"),
-        f"{STEPS} <float[1,16,2] w, float[1,16,4] r> : y = LSTM<hidden_size=4, input_forget=1>(x, w, r)",
-        "Export the coupled gates as weights of an ordinary LSTM.", ("forget=1", "forget=0"),
+        "lstm-input-forget",
+        "LSTM",
+        _ALL,
+        "refuses {op} with input_forget",
+        lambda node: node.attr("input_forget"),
+        f"{STEPS} <float[1,16,2] w, float[1,16,4] r> : "
+        "y = LSTM<hidden_size=4, input_forget=1>(x, w, r)",
+        "Export the coupled gates as weights of an ordinary LSTM.",
+        ("forget=1", "forget=0"),
     ),
     Restriction(
-        "loop-without-trip-count", "Loop", Versions("11.0+", True), "refuses a {op} with a scan output and no trip count",
-        lacks_trip_count, COUNTER.replace("Loop(n,", 'Loop("",'), "Give the loop a trip count.", ('Loop("",', "Loop(n,"),
+        "loop-without-trip-count",
+        "Loop",
+        Versions("11.0+", True),
+        "refuses a {op} with a scan output and no trip count",
+        lacks_trip_count,
+        COUNTER.replace("Loop(n,", 'Loop("",'),
+        "Give the loop a trip count.",
+        ('Loop("",', "Loop(n,"),
     ),
     Restriction(
-        "computed-condition", "If", Versions("7.2", False), "takes {op} only with a constant condition",
-        lambda node: constant_sources(node.input()) is None, _BRANCHES, "Export only the branch that you need.",
+        "computed-condition",
+        "If",
+        Versions("7.2", False),
+        "takes {op} only with a constant condition",
+        lambda node: constant_sources(node.input()) is None,
+        _BRANCHES,
+        "Export only the branch that you need.",
     ),
     Restriction(
-        "branch-ranks", "If", Versions("8.0-11.1", False), "refuses {op} whose branches differ in rank",
-        _ranks_differ, _BRANCHES.replace("Neg", "Squeeze"), "Make both branches return the same rank.",
-        ("Squeeze", "Neg"), source=TABLES,
+        "branch-output-names",
+        "If",
+        Versions("8.0-8.2", False),
+        "refuses {op} whose branches return the same name",
+        lambda node: not node.input().is_literal and _shared_outputs(node),
+        _BRANCHES.replace("r2", "r1"),
+        rewriting("rename one branch's outputs", _rename_outputs),
+    ),
+    Restriction(
+        "branch-sizes",
+        "If",
+        Versions("8.0-8.6", False),
+        "refuses {op} whose branches' sizes do not broadcast",
+        _sizes_differ,
+        _BRANCHES.replace("Neg(x)", "Concat<axis=1>(x, x)"),
+        "Pad both results to one size.",
+        ("Concat<axis=1>(x, x)", "Neg(x)"),
+        source=TABLES,
+    ),
+    Restriction(
+        "branch-ranks",
+        "If",
+        Versions("8.0-11.1", True),
+        "refuses {op} whose branches differ in rank",
+        _ranks_differ,
+        _BRANCHES.replace("Neg", "Squeeze"),
+        "Make both branches return the same rank.",
+        ("Squeeze", "Neg"),
+        on_rtx=lambda node: inputs_behind(node.input()),
+        source=TABLES,
     ),
 ]

@@ -28,7 +28,11 @@ class RankLimit(Rule):
     source = "NvInferRuntimeBase.h (Dims::MAX_DIMS); real TensorRT-RTX builds"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        deep = [value for value in model.values() if (value.rank or 0) > _MAX_RANK and value.graph.is_parsed]
+        deep = [
+            value
+            for value in model.values()
+            if (value.rank or 0) > _MAX_RANK and value.graph.is_parsed
+        ]
         if deep:
             yield self.error(
                 deep,
@@ -65,7 +69,11 @@ class VolumeLimit(Rule):
                 for node in model.graph.nodes:
                     propagation.step(node)
             shapes |= {value: shape for value, shape in propagation.shapes.items() if shape}
-        huge = {value: shape for value, shape in shapes.items() if shape and math.prod(shape) > _MAX_VOLUME}
+        huge = {
+            value: shape
+            for value, shape in shapes.items()
+            if shape and math.prod(shape) > _MAX_VOLUME
+        }
         if huge:
             first = max(huge, key=lambda value: math.prod(huge[value]))
             sure = context.target.before("10.10")
@@ -82,7 +90,8 @@ class VolumeLimit(Rule):
 
     flagged = (
         Example(
-            "attention (float[N,4] x) => (y) { t = Transpose(x) scores = MatMul(x, t) y = MatMul(scores, x) }",
+            "attention (float[N,4] x) => (y) "
+            "{ t = Transpose(x) scores = MatMul(x, t) y = MatMul(scores, x) }",
             target="trt-8.6",
             options={"shapes": "x:8x4", "max_shapes": "x:50000x4"},
         ),
@@ -93,7 +102,10 @@ class VolumeLimit(Rule):
 def _nested(depth: int) -> Example:
     body = "r0 = Relu(x)"
     for level in range(1, depth + 1):
-        inner, other = f"(float[2] r{level - 1}) {{ {body} }}", f"(float[2] n{level}) {{ n{level} = Neg(x) }}"
+        inner, other = (
+            f"(float[2] r{level - 1}) {{ {body} }}",
+            f"(float[2] n{level}) {{ n{level} = Neg(x) }}",
+        )
         body = f"r{level} = If(c) <then_branch = a () => {inner}, else_branch = b () => {other}>"
     return Example(f"nested (float[2] x, bool c) => (float[2] r{depth}) {{ {body} }}", "trt-10.1")
 

@@ -1,7 +1,10 @@
 """Pooling, padding, resizing and sampling."""
 
-from onnxdoc.kit import Node, constant_sources
+from dataclasses import replace
 
+from onnxdoc.kit import Fix, Node, Target, constant_sources
+
+from .._lowering import lowering_fix
 from .._resize_form import resize_parameter, resized_axes
 from .._table import HEADERS, Versions, is_used
 from ._restriction import Restriction
@@ -33,6 +36,12 @@ def _is_plain_pad(node: Node, last_axes_only: bool) -> bool:
     fits = min(axes, default=half) >= half - 2 if last_axes_only else len(axes) <= 2
     zeros = node.attr("mode", "constant") == "constant" and node.param("value", 2, [0]) == [0]
     return not axes or (fits and zeros)
+
+
+def _after_other_fixes(node: Node, target: Target) -> Fix | str:
+    """Folding its pads, or moving a Transpose past it, may leave a Pad that the target takes."""
+    fix = lowering_fix(node, target)
+    return fix if isinstance(fix, str) else replace(fix, last_resort=True)
 
 
 def _old_resize_refused(node: Node) -> bool:
@@ -72,107 +81,198 @@ def _uneven_deform_pads(node: Node) -> bool:
 
 RULES = [
     Restriction(
-        "dilated-pool", "AveragePool MaxPool LpPool", _ALL, "refuses {op} with a dilation",
+        "dilated-pool",
+        "AveragePool MaxPool LpPool",
+        _ALL,
+        "refuses {op} with a dilation",
         lambda node: max(node.attr("dilations", [1])) > 1,
-        f"{_IMAGE} : y = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(x)", fine=("=[2,2]>", "=[1,1]>"),
+        f"{_IMAGE} : y = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(x)",
+        fine=("=[2,2]>", "=[1,1]>"),
     ),
     Restriction(
-        "pool-rank", "AveragePool MaxPool", _ALL, "refuses {op} over more than three axes",
+        "pool-rank",
+        "AveragePool MaxPool",
+        _ALL,
+        "refuses {op} over more than three axes",
         lambda node: len(node.attr("kernel_shape", [])) > 3,
-        "float[1,1,2,2,2,2] x : y = AveragePool<kernel_shape=[2,2,2,2]>(x)", fine=(",2,2]", ",2]"),
+        "float[1,1,2,2,2,2] x : y = AveragePool<kernel_shape=[2,2,2,2]>(x)",
+        fine=(",2,2]", ",2]"),
     ),
     Restriction(
-        "lopsided-average-pool", "AveragePool", Versions("7.2-8.4", False),
-        "refuses {op} unless each end pad is the begin pad or one more", _lopsided_average,
+        "lopsided-average-pool",
+        "AveragePool",
+        Versions("7.2-8.4", False),
+        "refuses {op} unless each end pad is the begin pad or one more",
+        _lopsided_average,
         f"{_IMAGE} : y = AveragePool<kernel_shape=[3,3], pads=[2,1,0,1]>(x)",
     ),
     Restriction(
-        "max-pool-indices", "MaxPool", _ALL, "has no Indices output for {op}",
+        "max-pool-indices",
+        "MaxPool",
+        _ALL,
+        "has no Indices output for {op}",
         lambda node: any(map(is_used, node.outputs[1:])),
-        f"{_IMAGE} : y, y2 = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)", fine=("y, y2", "y"),
+        f"{_IMAGE} : y, y2 = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)",
+        fine=("y, y2", "y"),
     ),
     Restriction(
-        "lp-pool-order", "LpPool", Versions("8.0-11.0+", True), "refuses {op} unless p is 1 or 2",
+        "lp-pool-order",
+        "LpPool",
+        Versions("8.0-11.0+", True),
+        "refuses {op} unless p is 1 or 2",
         lambda node: node.attr("p", 2) not in (1, 2),
-        f"{_IMAGE} : y = LpPool<kernel_shape=[2,2], p=3>(x)", fine=("p=3", "p=2"),
+        f"{_IMAGE} : y = LpPool<kernel_shape=[2,2], p=3>(x)",
+        fine=("p=3", "p=2"),
     ),
     Restriction(
-        "pad-outer-axes", "Pad", Versions("7.2", False), "pads only with zeros, on the last two axes",
+        "pad-outer-axes",
+        "Pad",
+        Versions("7.2", False),
+        "pads only with zeros, on the last two axes",
         lambda node: not _is_plain_pad(node, True),
         f"{_IMAGE} <int64[8] pads = {{0,1,1,0,0,1,1,0}}> : y = Pad(x, pads)",
+        _after_other_fixes,
     ),
     Restriction(
-        "pad-mode", "Pad", Versions("8.0", False), "pads only with zeros, on at most two axes",
+        "pad-mode",
+        "Pad",
+        Versions("8.0", False),
+        "pads only with zeros, on at most two axes",
         lambda node: not _is_plain_pad(node, False),
         f'{_PADDED} : y = Pad<mode="reflect">(x, pads)',
+        _after_other_fixes,
     ),
     Restriction(
-        "pad-wrap", "Pad", Versions("8.2-8.6", False), "refuses {op} in wrap mode",
-        lambda node: node.attr("mode") == "wrap", f'{_PADDED} : y = Pad<mode="wrap">(x, pads)', opset=19,
+        "pad-wrap",
+        "Pad",
+        Versions("8.2-8.6", False),
+        "refuses {op} in wrap mode",
+        lambda node: node.attr("mode") == "wrap",
+        f'{_PADDED} : y = Pad<mode="wrap">(x, pads)',
+        opset=19,
     ),
     Restriction(
-        "pad-axes", "Pad", Versions("8.2-8.6", False), "does not take the axes input of {op}",
+        "pad-axes",
+        "Pad",
+        Versions("8.2-8.6", False),
+        "does not take the axes input of {op}",
         lambda node: node.optional_input(3),
-        f"{_IMAGE} <int64[2] pads = {{1,2}}, int64[1] axes = {{-1}}> : y = Pad(x, pads, , axes)", opset=18,
+        f"{_IMAGE} <int64[2] pads = {{1,2}}, int64[1] axes = {{-1}}> : y = Pad(x, pads, , axes)",
+        opset=18,
     ),
     Restriction(
-        "resize-on-7", "Resize", Versions("7.2", False),
+        "resize-on-7",
+        "Resize",
+        Versions("7.2", False),
         "refuses this combination of {op}'s mode, rounding and coordinate transform",
-        _old_resize_refused, f"{_DOUBLED} : y = Resize(x, , k)",
+        _old_resize_refused,
+        f"{_DOUBLED} : y = Resize(x, , k)",
     ),
     Restriction(
-        "resize-cubic", "Resize", Versions("7.2-8.4", False), "refuses cubic {op}",
+        "resize-cubic",
+        "Resize",
+        Versions("7.2-8.4", False),
+        "refuses cubic {op}",
         lambda node: node.attr("mode") == "cubic",
         f'{_DOUBLED} : y = Resize<mode="cubic", exclude_outside=1>(x, , k)',
     ),
     Restriction(
-        "resize-transform", "Resize", Versions("8.0-11.0+", True),
+        "resize-transform",
+        "Resize",
+        Versions("8.0-11.0+", True),
         "refuses {op} with tf_crop_and_resize, half_pixel_symmetric, or tf_half_pixel_for_nn and a rounding mode",
         _transform_refused,
         f'{_DOUBLED} : y = Resize<coordinate_transformation_mode="half_pixel_symmetric">(x, , k)',
-        fine=("_symmetric", ""), opset=19,
+        fine=("_symmetric", ""),
+        opset=19,
     ),
     Restriction(
-        "resize-outer-axes", "Resize Upsample", Versions("7.2-11.0+", True),
-        "interpolates only the last three axes, or two if cubic", _interpolates_outer_axes,
+        "resize-tensorflow-sizes",
+        "Resize",
+        Versions("8.5-11.0+", True),
+        "passes over the sizes of {op} with tf_half_pixel_for_nn",
+        lambda node: (
+            _transform(node) == "tf_half_pixel_for_nn"
+            and not _transform_refused(node)
+            and resize_parameter(node)[0] == "sizes"
+        ),
+        f"{_IMAGE} <float[0] none = {{}}, int64[4] n = {{1,2,9,12}}> : "
+        'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, none, none, n)',
+        fine=("tf_half_pixel_for_nn", "asymmetric"),
+        opset=11,
+    ),
+    Restriction(
+        "resize-outer-axes",
+        "Resize Upsample",
+        Versions("7.2-11.0+", True),
+        "interpolates only the last three axes, or two if cubic",
+        _interpolates_outer_axes,
         'float[2,2,3,4] x <float[4] k = {2,1,1,1}> : y = Resize<mode="linear">(x, , k)',
         fine=("2,1,1,1", "1,1,1,2"),
     ),
     Restriction(
-        "resize-antialias", "Resize", Versions("10.0-11.0+", True), "refuses {op} with antialiasing",
-        lambda node: node.attr("antialias"), f'{_HALVED} : y = Resize<mode="linear", antialias=1>(x, , k)',
-        fine=("alias=1", "alias=0"), opset=18,
+        "resize-antialias",
+        "Resize",
+        Versions("10.0-11.0+", True),
+        "refuses {op} with antialiasing",
+        lambda node: node.attr("antialias"),
+        f'{_HALVED} : y = Resize<mode="linear", antialias=1>(x, , k)',
+        fine=("alias=1", "alias=0"),
+        opset=18,
     ),
     Restriction(
-        "resize-aspect-policy", "Resize", Versions("10.0-11.0+", True),
+        "resize-aspect-policy",
+        "Resize",
+        Versions("10.0-11.0+", True),
         "refuses {op} that keeps the aspect ratio",
         lambda node: node.attr("keep_aspect_ratio_policy", "stretch") != "stretch",
-        f'{_IMAGE} <int64[2] n = {{9,9}}> : y = Resize<axes=[2,3], keep_aspect_ratio_policy="not_larger">(x, , , n)',
-        fine=("not_larger", "stretch"), opset=18,
+        f"{_IMAGE} <int64[2] n = {{9,9}}> : "
+        'y = Resize<axes=[2,3], keep_aspect_ratio_policy="not_larger">(x, , , n)',
+        fine=("not_larger", "stretch"),
+        opset=18,
     ),
     Restriction(
-        "resize-computed-scales", "Resize Upsample", Versions("7.2-8.2", False),
-        "refuses {op} with scales that are not constant", _has_computed_scales,
-        "float[1,2,H,W] x <float[4] k = {1,1,2,2}> : s = Shape(x) f = Cast<to=1>(s) one = Div(f, f) m = Mul(one, k) y = Resize(x, , m)",
+        "resize-computed-scales",
+        "Resize Upsample",
+        Versions("7.2-8.2", False),
+        "refuses {op} with scales that are not constant",
+        _has_computed_scales,
+        "float[1,2,H,W] x <float[4] k = {1,1,2,2}> : s = Shape(x) f = Cast<to=1>(s) "
+        "one = Div(f, f) m = Mul(one, k) y = Resize(x, , m)",
     ),
     Restriction(
-        "resize-computed-partial-scales", "Resize", Versions("10.0-11.0+", True),
+        "resize-computed-partial-scales",
+        "Resize",
+        Versions("10.0-11.0+", True),
         "refuses {op} with computed scales for only some axes",
-        lambda node: 0 < len(node.attr("axes", [])) < (node.input().rank or 0)
-        and resize_parameter(node)[0] == "scales" and not node.input(2).is_literal,
+        lambda node: (
+            0 < len(node.attr("axes", [])) < (node.input().rank or 0)
+            and resize_parameter(node)[0] == "scales"
+            and not node.input(2).is_literal
+        ),
         f"{_IMAGE} <float[2] k = {{2,2}}> : m = Abs(k) y = Resize<axes=[2,3]>(x, , m)",
-        fine=(", m)", ", k)"), opset=18,
+        fine=(", m)", ", k)"),
+        opset=18,
     ),
     Restriction(
-        "volume-grid-sample", "GridSample", Versions("8.5-11.1", "1.4"), "samples only 4-D tensors in {op}",
+        "volume-grid-sample",
+        "GridSample",
+        Versions("8.5-11.1", True, rtx_lifted="1.6"),
+        "samples only 4-D tensors in {op}",
         lambda node: node.input().rank not in (None, 4),
-        "float[1,2,3,4,5] x, float[1,2,2,2,3] grid : y = GridSample(x, grid)", opset=20, source=HEADERS,
+        "float[1,2,3,4,5] x, float[1,2,2,2,3] grid : y = GridSample(x, grid)",
+        opset=20,
+        source=HEADERS,
     ),
     Restriction(
-        "deform-conv-form", "DeformConv", Versions("10.1-11.1", False),
+        "deform-conv-form",
+        "DeformConv",
+        Versions("10.1-11.1", False),
         "refuses {op} with uneven pads, or over more than two axes",
         lambda node: _uneven_deform_pads(node) or (node.input(1).rank or 4) != 4,
-        "float[1,2,4,4] x, float[1,8,4,4] at <float[3,2,2,2] w> : y = DeformConv<pads=[1,1,0,0]>(x, w, at)",
-        fine=("[1,1,0,0]", "[1,1,1,1]"), opset=19,
+        "float[1,2,4,4] x, float[1,8,4,4] at <float[3,2,2,2] w> : "
+        "y = DeformConv<pads=[1,1,0,0]>(x, w, at)",
+        fine=("[1,1,0,0]", "[1,1,1,1]"),
+        opset=19,
     ),
 ]

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Fix, Node, Patch, Target, Value, is_float, operators
+from onnxdoc.kit import CannotFixError, Expr, Fix, Node, Patch, Target, is_float, operators
 
 from .._lowering import rewriting
-from .._table import Versions, has_type, is_integer
+from .._table import Versions, has_type, inputs_behind, is_integer
 from ._restriction import Restriction
 
 
@@ -49,25 +49,16 @@ def _integers_as_float(node: Node, target: Target) -> Fix:
 
 def _range_by_count(node: Node, patch: Patch) -> Expr:
     start, limit, delta = (patch.expr(value) for value in node.inputs)
-    if any(_depends_on_data(value) for value in node.inputs if value):
+    if _follows_float_input(node):
         raise CannotFixError("its length depends on a float input; fix that input with --pin")
     wide = [each.cast(np.float32) for each in (start, limit, delta)]
     count = ((wide[1] - wide[0]) / wide[2]).op("Ceil").at_least(0).cast(np.int64).reshape(1)
     return (count.range().cast(np.float32) * wide[2] + wide[0]).cast(start.dtype)
 
 
-def _depends_on_data(start: Value) -> bool:
-    """Whether the value follows the contents of a float input, and not just sizes."""
-    seen, pending = {start}, [start]
-    while pending:
-        value = pending.pop()
-        if value.is_input and is_float(value.dtype):
-            return True
-        if value.producer and value.producer.op not in ("Shape", "Size"):
-            fresh = set(filter(None, value.producer.inputs)) - seen
-            seen |= fresh
-            pending += fresh
-    return False
+def _follows_float_input(node: Node) -> bool:
+    operands = filter(None, node.inputs)
+    return any(is_float(source.dtype) for value in operands for source in inputs_behind(value))
 
 
 def _has_bool_data(node: Node) -> bool:
@@ -78,113 +69,254 @@ _INDICES = "bool[2,3] x <int64[1] at = {1}>"
 
 RULES = [
     Restriction(
-        "integer-activation", "Relu", Versions("7.2-10.1+", True), "refuses {op} on integers",
-        is_integer, "int32[4] x : y = Relu(x)", fine=("int32", "float"),
+        "integer-activation",
+        "Relu",
+        Versions("7.2-10.1+", True),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[4] x : y = Relu(x)",
+        fine=("int32", "float"),
     ),
     Restriction(
-        "integer-prelu", "PRelu", Versions("7.2-11.0+", True), "refuses {op} on integers",
-        is_integer, "int32[4] x <int32[4] slope> : y = PRelu(x, slope)", fine=("int32", "float"),
+        "integer-prelu",
+        "PRelu",
+        Versions("7.2-11.0+", True),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[4] x <int32[4] slope> : y = PRelu(x, slope)",
+        fine=("int32", "float"),
     ),
     Restriction(
-        "integer-sign", "Sign", Versions("8.2-8.6", False), "refuses {op} on integers",
-        is_integer, "int32[4] x : y = Sign(x)",
+        "integer-sign",
+        "Sign",
+        Versions("8.2-8.6", False),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[4] x : y = Sign(x)",
     ),
     Restriction(
-        "integer-arg-extreme", "ArgMax ArgMin", Versions("7.2-8.5", False), "refuses {op} on integers",
-        is_integer, "int32[3,4] x : y = ArgMax<axis=1>(x)",
+        "integer-arg-extreme",
+        "ArgMax ArgMin",
+        Versions("7.2-8.5", False),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[3,4] x : y = ArgMax<axis=1>(x)",
     ),
     Restriction(
-        "integer-topk", "TopK", Versions("7.2-8.5", False), "refuses {op} on integers",
-        is_integer, "int32[6] x <int64[1] k = {2}> : y, y2 = TopK(x, k)", _integers_as_float,
+        "integer-topk",
+        "TopK",
+        Versions("7.2-8.5", False),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[6] x <int64[1] k = {2}> : y, y2 = TopK(x, k)",
+        _integers_as_float,
     ),
     Restriction(
-        "integer-matmul", "MatMul Gemm", Versions("7.2-11.0+", True), "refuses {op} on integers",
-        is_integer, "int32[2,3] x <int32[3,4] w> : y = MatMul(x, w)", fine=("int32", "float"),
+        "integer-matmul",
+        "MatMul Gemm",
+        Versions("7.2-11.0+", True),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[2,3] x <int32[3,4] w> : y = MatMul(x, w)",
+        fine=("int32", "float"),
     ),
     Restriction(
-        "integer-einsum", "Einsum", Versions("11.0+", True), "refuses {op} on integers", is_integer,
-        'int32[2,3] x <int32[3,4] w> : y = Einsum<equation="ij,jk->ik">(x, w)', fine=("int32", "float"),
+        "integer-einsum",
+        "Einsum",
+        Versions("11.0+", True),
+        "refuses {op} on integers",
+        is_integer,
+        'int32[2,3] x <int32[3,4] w> : y = Einsum<equation="ij,jk->ik">(x, w)',
+        fine=("int32", "float"),
     ),
     Restriction(
-        "integer-exponent", "Pow", Versions("7.2-10.7", False), "refuses {op} with an integer exponent",
+        "integer-exponent",
+        "Pow",
+        Versions("7.2-10.7", False),
+        "refuses {op} with an integer exponent",
         lambda node: is_integer(node, 1) and not is_integer(node),
         "float[4] x <int64 n = {3}> : y = Pow(x, n)",
     ),
     Restriction(
-        "integer-base", "Pow", Versions("7.2-10.11", False), "refuses {op} with an integer base",
-        is_integer, "int32[4] x <int32 n = {3}> : y = Pow(x, n)",
+        "integer-base",
+        "Pow",
+        Versions("7.2-10.11", False),
+        "refuses {op} with an integer base",
+        is_integer,
+        "int32[4] x <int32 n = {3}> : y = Pow(x, n)",
     ),
     Restriction(
-        "integer-resize", "Resize", Versions("7.2-8.4", True), "refuses {op} on integers", is_integer,
-        "int32[1,1,2,3] x <float[4] k = {1,1,2,2}> : y = Resize(x, , k)", fine=("int32", "float"),
+        "integer-resize",
+        "Resize",
+        Versions("7.2-8.4", True),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[1,1,2,3] x <float[4] k = {1,1,2,2}> : y = Resize(x, , k)",
+        fine=("int32", "float"),
     ),
     Restriction(
-        "mod-type", "Mod", Versions("8.5-11.0+", True), "refuses {op} with fmod=0 except on INT32 and INT64",
-        lambda node: not node.attr("fmod") and (is_float(node.input().dtype) or has_type(node.input(), "int8")),
-        "float[4] x <float[4] m = {2,-3,0.5,7}> : y = Mod(x, m)", fine=("Mod", "Mod<fmod=1>"), opset=28,
+        "mod-type",
+        "Mod",
+        Versions("8.5-11.0+", True),
+        "refuses {op} with fmod=0 except on INT32 and INT64",
+        lambda node: (
+            not node.attr("fmod")
+            and (is_float(node.input().dtype) or has_type(node.input(), "int8"))
+        ),
+        "float[4] x <float[4] m = {2,-3,0.5,7}> : y = Mod(x, m)",
+        fine=("Mod", "Mod<fmod=1>"),
+        opset=28,
     ),
     Restriction(
-        "bool-gather", "Gather GatherElements GatherND", Versions("7.2-8.4", False),
-        "refuses {op} on BOOL", _has_bool_data, f"{_INDICES} : y = Gather(x, at)", _bool_as_int32,
+        "bool-arithmetic",
+        "Add Div Greater Less Max Min Mul Sub",
+        Versions("7.2-10.1+", True),
+        "refuses {op} on BOOL, as ONNX does",
+        _has_bool_data,
+        "bool[4] x : s = Add(x, x) y = Cast<to=1>(s)",
+        "Cast the operands, or use And and Or.",
+        ("Add", "Or"),
     ),
     Restriction(
-        "bool-equal", "Equal", Versions("7.2-8.4", False), "refuses {op} on BOOL", _has_bool_data,
-        "bool[4] x, bool[4] z : y = Equal(x, z)", _bool_as_int32,
+        "numeric-logic",
+        "And Or Xor",
+        Versions("7.2-10.1+", True),
+        "refuses {op} except on BOOL, as ONNX does",
+        lambda node: any(
+            v and v.dtype is not None and not has_type(v, "bool") for v in node.inputs
+        ),
+        "int32[4] x : s = And(x, x) y = Cast<to=1>(s)",
+        "Cast the operands to BOOL.",
+        ("int32", "bool"),
     ),
     Restriction(
-        "bool-where", "Where", Versions("7.2-8.4", False), "refuses {op} on BOOL values", _has_bool_data,
-        "bool[4] c, bool[4] x, bool[4] z : y = Where(c, x, z)", _bool_as_int32,
+        "bool-gather",
+        "Gather GatherElements GatherND",
+        Versions("7.2-8.4", False),
+        "refuses {op} on BOOL",
+        _has_bool_data,
+        f"{_INDICES} : y = Gather(x, at)",
+        _bool_as_int32,
     ),
     Restriction(
-        "bool-slice", "Slice Split", Versions("7.2", False), "refuses {op} on BOOL", _has_bool_data,
-        "bool[4] x : y, y2 = Split(x)", _bool_as_int32,
+        "bool-equal",
+        "Equal",
+        Versions("7.2-8.4", False),
+        "refuses {op} on BOOL",
+        _has_bool_data,
+        "bool[4] x, bool[4] z : y = Equal(x, z)",
+        _bool_as_int32,
     ),
     Restriction(
-        "bool-tile", "Tile", Versions("7.2-8.0", False), "refuses {op} on BOOL", _has_bool_data,
-        "bool[4] x <int64[1] n = {2}> : y = Tile(x, n)", _bool_as_int32,
+        "bool-where",
+        "Where",
+        Versions("7.2-8.4", False),
+        "refuses {op} on BOOL values",
+        _has_bool_data,
+        "bool[4] c, bool[4] x, bool[4] z : y = Where(c, x, z)",
+        _bool_as_int32,
     ),
     Restriction(
-        "bool-reduction", "ReduceMax ReduceMin", Versions("7.2-11.0+", True), "refuses {op} on BOOL",
-        _has_bool_data, "bool[3,4] x : y = ReduceMax(x)", _bool_as_float, ("bool", "float"), opset=20,
+        "bool-slice",
+        "Slice Split",
+        Versions("7.2", False),
+        "refuses {op} on BOOL",
+        _has_bool_data,
+        "bool[4] x : y, y2 = Split(x)",
+        _bool_as_int32,
     ),
     Restriction(
-        "bool-image", "DepthToSpace SpaceToDepth Resize", Versions("7.2-11.0+", True),
-        "refuses {op} on BOOL", _has_bool_data, "bool[1,4,2,2] x : y = DepthToSpace<blocksize=2>(x)",
-        _bool_as_float, ("bool", "float"),
+        "bool-tile",
+        "Tile",
+        Versions("7.2-8.0", False),
+        "refuses {op} on BOOL",
+        _has_bool_data,
+        "bool[4] x <int64[1] n = {2}> : y = Tile(x, n)",
+        _bool_as_int32,
     ),
     Restriction(
-        "bfloat16-operand", "HardSwish Mish GlobalLpPool LpNormalization LpPool",
-        Versions("10.0-11.0+", True), "refuses {op} on BF16", lambda node: has_type(node.input(), "bfloat16"),
+        "bool-reduction",
+        "ReduceMax ReduceMin",
+        Versions("7.2-11.0+", True),
+        "refuses {op} on BOOL",
+        _has_bool_data,
+        "bool[3,4] x : y = ReduceMax(x)",
+        _bool_as_float,
+        ("bool", "float"),
+        opset=20,
+    ),
+    Restriction(
+        "bool-image",
+        "DepthToSpace SpaceToDepth Resize",
+        Versions("7.2-11.0+", True),
+        "refuses {op} on BOOL",
+        _has_bool_data,
+        "bool[1,4,2,2] x : y = DepthToSpace<blocksize=2>(x)",
+        _bool_as_float,
+        ("bool", "float"),
+    ),
+    Restriction(
+        "bfloat16-operand",
+        "HardSwish Mish GlobalLpPool LpNormalization LpPool",
+        Versions("10.0-11.0+", True),
+        "refuses {op} on BF16",
+        lambda node: has_type(node.input(), "bfloat16"),
         "float[4] x : b = Cast<to=16>(x) h = HardSwish(b) y = Cast<to=1>(h)",
-        _bfloat16_as_float, ("to=16", "to=10"), opset=22,
+        _bfloat16_as_float,
+        ("to=16", "to=10"),
+        opset=22,
     ),
     Restriction(
-        "half-celu", "Celu", Versions("", True), "fails on {op} in half precision",
-        lambda node: has_type(node.input(), "float16", "bfloat16"), "float16[4] x : y = Celu(x)",
-        fine=("float16", "float"), opset=28,
+        "half-celu",
+        "Celu",
+        Versions("", True),
+        "fails on {op} in half precision",
+        lambda node: has_type(node.input(), "float16", "bfloat16"),
+        "float16[4] x : y = Celu(x)",
+        fine=("float16", "float"),
+        opset=28,
     ),
     Restriction(
-        "range-type", "Range", Versions("8.4-11.0+", True), "refuses {op} in 16-bit floats",
+        "range-type",
+        "Range",
+        Versions("8.4-11.0+", True),
+        "refuses {op} in 16-bit floats",
         lambda node: has_type(node.input(), "float16", "bfloat16"),
         "float[N] x : n = Size(x) b = Cast<to=10>(n) a = Sub(b, b) c = Div(b, b) y = Range(a, b, c)",
-        rewriting("count in integers", _range_by_count), ("to=10", "to=1"), opset=27,
+        rewriting("count in integers", _range_by_count),
+        ("to=10", "to=1"),
+        opset=27,
     ),
     Restriction(
-        "computed-float-range", "Range", Versions("7.2-8.2", False), "refuses {op} on computed floats",
-        lambda node: is_float(node.input().dtype) and not all(v and v.is_literal for v in node.inputs),
-        "float[N] x <float a = {0}, float c = {0.5}> : n = Size(x) b = Cast<to=1>(n) y = Range(a, b, c)",
+        "computed-float-range",
+        "Range",
+        Versions("7.2-8.2", False),
+        "refuses {op} on computed floats",
+        lambda node: (
+            is_float(node.input().dtype) and not all(v and v.is_literal for v in node.inputs)
+        ),
+        "float[N] x <float a = {0}, float c = {0.5}> : n = Size(x) b = Cast<to=1>(n) "
+        "y = Range(a, b, c)",
         rewriting("count in integers", _range_by_count),
     ),
     Restriction(
-        "range-from-float-input", "Range", Versions("", True), "fails on a {op} whose length follows a float input",
-        lambda node: any(_depends_on_data(value) for value in node.inputs if value),
+        "range-from-float-input",
+        "Range",
+        Versions("", True),
+        "fails on a {op} whose length follows a float input",
+        _follows_float_input,
         "float x <float b = {9}, float c = {1}> : y = Range(x, b, c)",
-        "Fix that input with --pin, or make it an integer.", ("float", "int64"),
+        "Fix that input with --pin, or make it an integer.",
+        ("float", "int64"),
     ),
     Restriction(
-        "window-type", "BlackmanWindow HammingWindow HannWindow", Versions("10.4-11.0+", True),
-        "refuses a {op} that is not FP32", lambda node: node.attr("output_datatype", 1) != 1,
-        "float16[8] x <int64 n = {8}> : w = HannWindow<output_datatype=10>(n) c = Cast<to=10>(w) y = Mul(x, c)",
+        "window-type",
+        "BlackmanWindow HammingWindow HannWindow",
+        Versions("10.4-11.0+", True),
+        "refuses a {op} that is not FP32",
+        lambda node: node.attr("output_datatype", 1) != 1,
+        "float16[8] x <int64 n = {8}> : w = HannWindow<output_datatype=10>(n) "
+        "c = Cast<to=10>(w) y = Mul(x, c)",
         fine=("datatype=10", "datatype=1"),
     ),
 ]

@@ -2,7 +2,17 @@
 
 import re
 
-from onnxdoc.kit import Expr, Node, Patch, constant_sources, ints
+from onnxdoc.kit import (
+    CannotFixError,
+    Expr,
+    Node,
+    Patch,
+    Tensor,
+    constant_sources,
+    ints,
+    protos,
+    static,
+)
 
 from .._lowering import rewriting
 from .._lowering.einsum import split_equation
@@ -46,9 +56,24 @@ def _with_slice_axes(node: Node, patch: Patch) -> list[Expr]:
     return patch.redo(node, {3: ints(range(starts.size or 0)).astype(starts.dtype)})
 
 
+def _with_squeeze_axes(node: Node, patch: Patch) -> Expr:
+    shape = static(node.input().shape)
+    if shape is None:
+        raise CannotFixError("which axes have size 1 is not known; name them at export")
+    return patch.expr(node.input()).squeeze(*(axis for axis, size in enumerate(shape) if size == 1))
+
+
+def _as_plain_random(node: Node, patch: Patch) -> list[Tensor]:
+    like = patch.expr(node.input())
+    given = {each.name: node.attr(each.name) for each in node.proto.attribute}
+    attributes = {"dtype": protos.onnx_type(like.dtype), "shape": static(like.shape), **given}
+    return [patch.op(node.op.removesuffix("Like"), **attributes)]
+
+
 def _is_odd_cache(node: Node) -> bool:
     rank = node.input().rank or 4
-    return rank != 4 or node.attr("axis", -2) % rank != 2 or node.attr("mode", "linear") != "linear"
+    usual = rank == 4 and node.attr("axis", -2) % rank == 2 and not is_dynamic(node.input(), 2)
+    return not usual or node.attr("mode", "linear") != "linear"
 
 
 def _is_odd_stft(node: Node) -> bool:
@@ -60,114 +85,241 @@ def _is_odd_stft(node: Node) -> bool:
 
 RULES = [
     Restriction(
-        "topk-limit", "TopK", Versions("7.2-11.1", True), f"refuses {{op}} with K above {_TOPK_LIMIT}",
+        "topk-limit",
+        "TopK",
+        Versions("7.2-11.1", True),
+        f"refuses {{op}} with K above {_TOPK_LIMIT}",
         lambda node: max(node.param("k", 1) or [0]) > _TOPK_LIMIT,
         "float[5000] x <int64[1] k = {3841}> : y, y2 = TopK(x, k)",
-        f"Keep at most {_TOPK_LIMIT} candidates, or sort outside the engine.", ("3841", "3840"), source=HEADERS,
+        f"Keep at most {_TOPK_LIMIT} candidates, or sort outside the engine.",
+        ("3841", "3840"),
+        source=HEADERS,
     ),
     Restriction(
-        "scatter-nd-reduction", "ScatterND", Versions("10.0-11.0+", True), "refuses {op} with a reduction",
-        _reduces, f'{_ROWS} : y = ScatterND<reduction="add">(x, at, new)', fine=('<reduction="add">', ""),
+        "scatter-nd-reduction",
+        "ScatterND",
+        Versions("10.0-11.0+", True),
+        "refuses {op} with a reduction",
+        _reduces,
+        f'{_ROWS} : y = ScatterND<reduction="add">(x, at, new)',
+        fine=('<reduction="add">', ""),
     ),
     Restriction(
-        "scatter-nd-written-default", "ScatterND", Versions("10.0-10.8", False),
-        "refuses {op} that spells out reduction=none", lambda node: node.attr("reduction") == "none",
-        f'{_ROWS} : y = ScatterND<reduction="none">(x, at, new)', updating("drop the attribute", reduction=None),
+        "scatter-nd-written-default",
+        "ScatterND",
+        Versions("10.0-10.8", False),
+        "refuses {op} that spells out reduction=none",
+        lambda node: node.attr("reduction") == "none",
+        f'{_ROWS} : y = ScatterND<reduction="none">(x, at, new)',
+        updating("drop the attribute", reduction=None),
     ),
     Restriction(
-        "scatter-elements-reduction", "ScatterElements", Versions("", True), "refuses {op} with a reduction",
-        _reduces, f'{_ELEMENTS} : y = ScatterElements<reduction="mul">(x, at, new)', fine=("mul", "none"),
+        "scatter-elements-reduction",
+        "ScatterElements",
+        Versions("", True),
+        "refuses {op} with a reduction",
+        _reduces,
+        f'{_ELEMENTS} : y = ScatterElements<reduction="mul">(x, at, new)',
+        fine=("mul", "none"),
     ),
     Restriction(
-        "scatter-elements-size", "Scatter ScatterElements", Versions("8.2-10.1+", True),
-        "refuses {op} with more indices than data along any axis", _more_indices_than_data,
-        "float[3,3] x, int64[4,3] at, float[4,3] new : y = ScatterElements(x, at, new)", fine=("4,3", "2,3"),
+        "scatter-elements-size",
+        "Scatter ScatterElements",
+        Versions("8.2-10.1+", True),
+        "refuses {op} with more indices than data along any axis",
+        _more_indices_than_data,
+        "float[3,3] x, int64[4,3] at, float[4,3] new : y = ScatterElements(x, at, new)",
+        fine=("4,3", "2,3"),
     ),
     Restriction(
-        "dynamic-gather-elements", "GatherElements", Versions("8.0", False), "refuses {op} on dynamic shapes",
+        "dynamic-gather-elements",
+        "GatherElements",
+        Versions("8.0", False),
+        "refuses {op} on dynamic shapes",
         lambda node: is_dynamic(node.input()) or is_dynamic(node.input(1)),
         "float[N,3] x, int64[N,2] at : y = GatherElements<axis=1>(x, at)",
     ),
     Restriction(
-        "dynamic-reverse-sequence", "ReverseSequence", Versions("8.0-8.5", False),
-        "refuses {op} on dynamic shapes", lambda node: is_dynamic(node.input()),
+        "dynamic-reverse-sequence",
+        "ReverseSequence",
+        Versions("8.0-8.5", False),
+        "refuses {op} on dynamic shapes",
+        lambda node: is_dynamic(node.input()),
         "float[T,2,3] x <int64[2] n = {2,3}> : y = ReverseSequence(x, n)",
     ),
     Restriction(
-        "dynamic-eye", "EyeLike", Versions("8.0-11.0+", True), "refuses {op} on a dynamic shape",
-        lambda node: is_dynamic(node.input()), "float[N,3] x : e = EyeLike(x) y = Add(x, e)", fine=("N", "4"),
+        "dynamic-eye",
+        "EyeLike",
+        Versions("8.0-11.0+", True),
+        "refuses {op} on a dynamic shape",
+        lambda node: is_dynamic(node.input()),
+        "float[N,3] x : e = EyeLike(x) y = Add(x, e)",
+        fine=("N", "4"),
     ),
     Restriction(
-        "dynamic-hardmax", "Hardmax", Versions("10.1-11.1", False), "refuses {op} along a dynamic axis",
-        lambda node: is_dynamic(node.input()) and not isinstance((node.input().shape or ())[node.attr("axis", -1)], int),
-        "float[2,N] x : y = Hardmax(x)", source=TABLES,
+        "dynamic-hardmax",
+        "Hardmax",
+        Versions("10.1-11.1", False),
+        "refuses {op} along a dynamic axis",
+        lambda node: is_dynamic(node.input(), node.attr("axis", -1)),
+        "float[2,N] x : y = Hardmax(x)",
+        source=TABLES,
     ),
     Restriction(
-        "squeeze-without-axes", "Squeeze", Versions("8.0-11.0", False),
+        "squeeze-without-axes",
+        "Squeeze",
+        Versions("8.0-11.0+", True, rtx_lifted="1.7"),
         "refuses {op} with no axes on a dynamic shape",
         lambda node: not node.has_param("axes", 1) and is_dynamic(node.input()),
-        "float[N,1,3] x : s = Squeeze(x) y = ReduceMax<keepdims=0>(s) ", "Name the axes at export, as in x.squeeze(1).",
+        "float[N,1,3] x : s = Squeeze(x) y = ReduceMax<keepdims=0>(s) ",
+        "Name the axes at export, as in x.squeeze(1).",
     ),
     Restriction(
-        "slice-without-axes", "Slice", Versions("7.2-11.0+", True),
-        "refuses {op} that omits axes and covers only the first few", _short_starts,
+        "implicit-squeeze",
+        "Squeeze",
+        Versions("7.2", False),
+        "refuses {op} with no axes",
+        lambda node: not node.has_param("axes", 1),
+        "float[2,1,3] x : y = Squeeze(x)",
+        rewriting("write the axes out", _with_squeeze_axes),
+    ),
+    Restriction(
+        "constant-shorthand",
+        "Constant",
+        Versions("7.2", False),
+        "does not know value_int and value_ints on {op}",
+        lambda node: node.attr("value_int") is not None or node.attr("value_ints") is not None,
+        "int64[2] x : k = Constant<value_ints=[1,2]>() y = Add(x, k)",
+        rewriting("store it as a tensor", lambda node, patch: [node.output.constant]),
+    ),
+    Restriction(
+        "random-like-constant",
+        "RandomNormalLike RandomUniformLike",
+        Versions("7.2-10.10", False),
+        "refuses {op} whose input is a constant",
+        lambda node: node.input().is_literal,
+        "float[3] x <float[3] k> : r = RandomUniformLike(k) y = Add(x, r)",
+        rewriting("give the shape as an attribute", _as_plain_random),
+    ),
+    Restriction(
+        "one-hot-depth",
+        "OneHot",
+        Versions("8.5-11.1", False),
+        "needs the depth of {op} when it builds",
+        lambda node: node.input(1).is_input,
+        "int64[3] x, int64 n <float[2] v = {0,1}> : y = OneHot(x, n, v)",
+        "Fix the depth with --pin.",
+        ("x, int64 n <", "x <int64 n = {4}, "),
+        source=TABLES,
+    ),
+    Restriction(
+        "slice-without-axes",
+        "Slice",
+        Versions("7.2-11.0+", True),
+        "refuses {op} that omits axes and covers only the first few",
+        _short_starts,
         "float[4,3] x <int64[1] a = {1}, int64[1] b = {3}> : y = Slice(x, a, b)",
-        rewriting("write the axes out", _with_slice_axes), ("[4,3]", "[4]"),
+        rewriting("write the axes out", _with_slice_axes),
+        ("[4,3]", "[4]"),
     ),
     Restriction(
-        "trilu-rank", "Trilu", Versions("8.5", False), "refuses {op} beyond rank 3",
-        lambda node: (node.input().rank or 0) > 3, "float[2,2,3,3] x : y = Trilu<upper=0>(x)",
+        "trilu-rank",
+        "Trilu",
+        Versions("8.5", False),
+        "refuses {op} beyond rank 3",
+        lambda node: (node.input().rank or 0) > 3,
+        "float[2,2,3,3] x : y = Trilu<upper=0>(x)",
     ),
     Restriction(
-        "tensor-scatter-form", "TensorScatter", Versions("10.15-11.0+", True),
-        "takes {op} only in linear mode, on axis 2 of rank 4", _is_odd_cache,
-        f'{_CACHE} : y = TensorScatter<mode="circular">(x, new, at)', fine=("circular", "linear"), opset=24,
+        "tensor-scatter-form",
+        "TensorScatter",
+        Versions("10.15-11.0+", True),
+        "takes {op} only in linear mode, on a fixed axis 2 of rank 4",
+        _is_odd_cache,
+        f'{_CACHE} : y = TensorScatter<mode="circular">(x, new, at)',
+        fine=("circular", "linear"),
+        opset=24,
     ),
     Restriction(
-        "einsum-labels", "Einsum", Versions("8.2-11.0+", True), "takes only lower-case labels in {op}",
+        "einsum-labels",
+        "Einsum",
+        Versions("8.2-11.0+", True),
+        "takes only lower-case labels in {op}",
         lambda node: re.search("[A-Z]", node.attr("equation")),
-        f'{_MATRICES} : y = Einsum<equation="Ij,jk->Ik">(x, w)', fine=("Ij,jk->Ik", "ij,jk->ik"),
+        f'{_MATRICES} : y = Einsum<equation="Ij,jk->Ik">(x, w)',
+        fine=("Ij,jk->Ik", "ij,jk->ik"),
     ),
     Restriction(
-        "einsum-form", "Einsum", Versions("8.2-8.6+", False),
-        "refuses {op} with an ellipsis, a diagonal, broadcasting or three inputs", _is_fancy_einsum,
-        f'{_MATRICES} : y = Einsum<equation="...j,jk->...k">(x, w)', source=TABLES,
+        "einsum-form",
+        "Einsum",
+        Versions("8.2-8.6+", False),
+        "refuses {op} with an ellipsis, a diagonal, broadcasting or three inputs",
+        _is_fancy_einsum,
+        f'{_MATRICES} : y = Einsum<equation="...j,jk->...k">(x, w)',
+        source=TABLES,
     ),
     Restriction(
-        "vector-times-batch", "MatMul", Versions("", True), "fails on {op} of a vector by a batch of matrices",
+        "vector-times-batch",
+        "MatMul",
+        Versions("", True),
+        "fails on {op} of a vector by a batch of matrices",
         lambda node: node.input().rank == 1 and (node.input(1).rank or 0) > 2,
-        "float[4] x, float[2,4,3] w : y = MatMul(x, w)", fine=("2,4,3", "4,3"),
+        "float[4] x, float[2,4,3] w : y = MatMul(x, w)",
+        fine=("2,4,3", "4,3"),
     ),
     Restriction(
-        "stft-form", "STFT", Versions("10.5-11.0+", True), "takes {op} only on a real FP32 signal, with constant parameters",
-        _is_odd_stft, "float[1,32,2] x <int64 hop = {4}, int64 n = {8}> : y = STFT<onesided=0>(x, hop, , n)",
+        "stft-form",
+        "STFT",
+        Versions("10.5-11.0+", True),
+        "takes {op} only on a real FP32 signal, with constant parameters",
+        _is_odd_stft,
+        "float[1,32,2] x <int64 hop = {4}, int64 n = {8}> : y = STFT<onesided=0>(x, hop, , n)",
         fine=("32,2", "32,1"),
     ),
     Restriction(
-        "layer-norm-statistics", "LayerNormalization", Versions("8.6-11.0+", True),
-        "has no Mean or InvStdDev output for {op}", lambda node: any(map(is_used, node.outputs[1:])),
-        "float[2,4] x <float[4] w> : y, y2, y3 = LayerNormalization(x, w)", fine=("y, y2, y3", "y"),
+        "layer-norm-statistics",
+        "LayerNormalization",
+        Versions("8.6-11.0+", True),
+        "has no Mean or InvStdDev output for {op}",
+        lambda node: any(map(is_used, node.outputs[1:])),
+        "float[2,4] x <float[4] w> : y, y2, y3 = LayerNormalization(x, w)",
+        fine=("y, y2, y3", "y"),
     ),
     Restriction(
-        "group-norm-per-channel", "GroupNormalization", Versions("8.6-10.8", False),
-        "refuses the per-channel weights that {op} has from opset 21", lambda node: node.graph.index.opset >= 21,
-        "float[2,4,3,3] x <float[4] w, float[4] b> : y = GroupNormalization<num_groups=2>(x, w, b)", opset=21,
+        "group-norm-per-channel",
+        "GroupNormalization",
+        Versions("8.6-10.8", False),
+        "refuses the per-channel weights that {op} has from opset 21",
+        lambda node: node.graph.index.opset >= 21,
+        "float[2,4,3,3] x <float[4] w, float[4] b> : y = GroupNormalization<num_groups=2>(x, w, b)",
+        opset=21,
     ),
     Restriction(
-        "instance-norm-form", "InstanceNormalization", Versions("7.2-8.6", False),
+        "instance-norm-form",
+        "InstanceNormalization",
+        Versions("7.2-8.6", False),
         "takes {op} only with constant weights, and up to rank 5 (4 in 7.2)",
-        lambda node: (node.input().rank or 0) > 5 or not all(constant_sources(node.input(n)) for n in (1, 2)),
+        lambda node: (
+            (node.input().rank or 0) > 5 or not all(constant_sources(node.input(n)) for n in (1, 2))
+        ),
         "float[1,2,3,4] x, float[2] w : y = InstanceNormalization(x, w, w)",
     ),
     Restriction(
-        "training-batch-norm", "BatchNormalization", Versions("8.5-10.1+", True), "refuses {op} in training mode",
+        "training-batch-norm",
+        "BatchNormalization",
+        Versions("8.5-10.1+", True),
+        "refuses {op} in training mode",
         lambda node: node.attr("training_mode"),
         "float[2,3,4] x <float[3] w> : y, y2, y3 = BatchNormalization<training_mode=1>(x, w, w, w, w)",
         fine=("y, y2, y3 = BatchNormalization<training_mode=1>", "y = BatchNormalization"),
     ),
     Restriction(
-        "training-dropout", "Dropout", Versions("8.0-11.0+", True), "refuses {op} in training mode",
+        "training-dropout",
+        "Dropout",
+        Versions("8.0-11.0+", True),
+        "refuses {op} in training mode",
         lambda node: node.param("training_mode", 2, [False]) != [False],
-        "float[4] x <float ratio = {0}, bool on = {1}> : y = Dropout(x, ratio, on)", fine=("on = {1}", "on = {0}"),
+        "float[4] x <float ratio = {0}, bool on = {1}> : y = Dropout(x, ratio, on)",
+        fine=("on = {1}", "on = {0}"),
     ),
 ]
