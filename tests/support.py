@@ -92,3 +92,24 @@ def ops(model):
 
 def shape_of(value):
     return [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
+
+
+def parsed_by_rtx(model):
+    """The network, with the objects that must outlive it."""
+    import tensorrt_rtx as trt
+
+    logger = trt.Logger(trt.Logger.ERROR)
+    builder = trt.Builder(logger)
+    network = builder.create_network(0)
+    parser = trt.OnnxParser(network, logger)
+    assert parser.parse(model.SerializeToString())
+    return network, parser, builder, logger
+
+
+def layers_of(parsed, kind, interface):
+    import tensorrt_rtx as trt
+
+    layers = [layer for layer in parsed[0] if layer.type.name == kind]
+    for layer in layers:
+        layer.__class__ = getattr(trt, interface)
+    return layers

@@ -5,7 +5,17 @@ from hypothesis import strategies as st
 from onnx.helper import get_attribute_value
 
 import onnxdoc
-from support import MODELS, assert_same_results, fix, needs_rtx, parse, rule_ids, run
+from support import (
+    MODELS,
+    assert_same_results,
+    fix,
+    layers_of,
+    needs_rtx,
+    parse,
+    parsed_by_rtx,
+    rule_ids,
+    run,
+)
 
 
 @st.composite
@@ -106,19 +116,12 @@ def test_the_command_raises_a_16_mib_workspace(target, flags):
 
 @needs_rtx
 def test_the_parser_really_crops_an_odd_excess_at_the_other_end():
-    import tensorrt_rtx as trt
-
     model = parse("""
         g (float[1,1,1,2] x) => (float[1,1,1,4] y) <float[1,1,1,3] w = {1,2,3}> {
             y = ConvTranspose<strides=[1,2], output_shape=[1,4]>(x, w)
         }""")
     # The uncropped result is 1, 2, 13, 20, 30.
     assert run(model, {"x": np.float32([[[[1, 10]]]])})[0].ravel().tolist() == [2, 13, 20, 30]
-    logger = trt.Logger(trt.Logger.ERROR)
-    builder = trt.Builder(logger)
-    network = builder.create_network(0)
-    parser = trt.OnnxParser(network, logger)
-    assert parser.parse(model.SerializeToString())
-    [layer] = [each for each in network if each.type == trt.LayerType.DECONVOLUTION]
-    layer.__class__ = trt.IDeconvolutionLayer
+    parsed = parsed_by_rtx(model)
+    [layer] = layers_of(parsed, "DECONVOLUTION", "IDeconvolutionLayer")
     assert (tuple(layer.pre_padding), tuple(layer.post_padding)) == ((0, 0), (0, 1))

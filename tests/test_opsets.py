@@ -6,7 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onnxdoc
-from support import FIXTURES, assert_same_results, fix, needs_rtx, ops, parse, rule_ids
+from support import (
+    FIXTURES,
+    assert_same_results,
+    fix,
+    layers_of,
+    needs_rtx,
+    ops,
+    parse,
+    parsed_by_rtx,
+    rule_ids,
+)
 
 # Each keeps the shape [2,4,6], and has another form in some older opset.
 RECENT = [
@@ -182,3 +192,12 @@ def test_a_dropout_mask_survives_conversion_to_opset_11():
 def test_an_operator_on_a_type_that_tensorrt_lacks_is_not_lowered():
     original = parse("g (uint64[3] a, uint64[3] b) => (y) { y = Max(a, b) }")
     assert fix(original, "trt-7.2").model == original
+
+
+@needs_rtx
+def test_the_parser_really_reads_a_bare_trilu_as_the_lower_triangle():
+    def comparisons(attributes):
+        network = parsed_by_rtx(parse(f"g (float[3,3] x) => (y) {{ y = Trilu{attributes}(x) }}"))
+        return [layer.op for layer in layers_of(network, "ELEMENTWISE", "IElementWiseLayer")]
+
+    assert comparisons("") == comparisons("<upper=0>") != comparisons("<upper=1>")
