@@ -66,11 +66,11 @@ class Versions:
         """It was lifted at some unknown point after the last version that confirms it."""
         return not self.rtx and not target.is_rtx and target.version > parse_version(self.bounds[1])
 
-    def __str__(self) -> str:
+    def text(self, with_rtx: bool) -> str:
         parts = [" to ".join(dict.fromkeys(self.bounds))] if self.classic else []
         if self.classic.endswith("+"):
             parts.append("later (inferred)" if self.rtx else "later 10.x (inferred, a warning)")
-        if self.rtx:
+        if self.rtx and with_rtx:
             lifted = f" before {self.rtx_lifted}" if self.rtx_lifted else ""
             parts.append(f"TensorRT-RTX{lifted}{' (inferred)' * (self.rtx == 'inferred')}")
         return ", ".join(parts)
@@ -101,7 +101,7 @@ class Row(Rule):
 
     def __post_init__(self) -> None:
         self.ops = self.operators.split()
-        self.versions = str(self.span)
+        self.versions = self.span.text(with_rtx=not _NOT_ON_RTX.issuperset(self.ops))
         if self.span.rtx is True:
             self.source = (
                 f"{self.source}; real TensorRT-RTX builds" if self.span.classic else "real builds"
@@ -147,7 +147,7 @@ class Row(Rule):
         caveat = " (inferred from other versions)" if inferred else ""
         fix: Fix | str
         if isinstance(self.fix, str):
-            advice, fix = self.fix, "no rewrite keeps the results"
+            advice, fix = self.fix, "no rule rewrites this form"
         else:
             fix = self.fix(node, target)
             advice = "Avoid this form at export." if isinstance(fix, str) else "Run 'onnxdoc fix'."

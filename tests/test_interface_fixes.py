@@ -240,3 +240,17 @@ def test_a_shared_name_that_is_right_blames_the_profile():
     model = parse("g (float[N,4] a, float[N,4] b) => (float[N,4] y) { y = Add(a, b) }")
     [error] = onnxdoc.check(model, target="rtx", shapes="a:2x4,b:3x4").findings
     assert "profile is what is wrong" in error.no_fix
+
+
+@needs_rtx
+@pytest.mark.parametrize("opset", [9, 11, 13])
+def test_a_final_softmax_does_not_keep_the_output_transposed(opset):
+    original = parse(
+        """g (float[N,3,8,6] x) => (y) <float[2,3,1,1] w> {
+            c = Conv(x, w)  t = Transpose<perm=[0,2,3,1]>(c)  y = Softmax<axis=3>(t) }""",
+        opset,
+    )
+    result = fix(original, build=True, output_layout="nchw")
+    assert (result.evidence.build.status, "Transpose" in ops(result.model)) == ("passed", False)
+    feeds = random_feeds(original)
+    assert_close([run(original, feeds)[0].transpose(0, 3, 1, 2)], run(result.model, feeds))

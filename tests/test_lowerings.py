@@ -383,7 +383,10 @@ def stft(d):
 
 
 def scatter(d):
-    reduction, dtype = d.pick("add", "mul", "max", "min", "none"), d.pick("f", "f", "int32")
+    reduction, dtype = (
+        d.pick("add", "mul", "max", "min", "none"),
+        d.pick("f", "f", "int32", "int64"),
+    )
     targets = ["trt-7.2"] if reduction == "none" else ["trt-7.2", "trt-8.6", "rtx"]
 
     def values(*shape):

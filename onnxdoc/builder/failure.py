@@ -44,9 +44,10 @@ def failure_of(transcript: Transcript, workspace_mib: int | None) -> Failure:
             "Allow more time with --timeout." if hung else "Check the plugins and the free memory.",
         )
     if errors := transcript.of("parse_error"):
+        described = [line for error in errors for line in error["message"].splitlines()]
         return Failure(
             "build-failed",
-            f"cannot parse the model: {_cause(errors[0]['message'].splitlines())}",
+            f"cannot parse the model: {_cause(described)}",
             "Rewrite the node, or leave it out of the engine.",
             errors[0]["node"],
         )
@@ -73,9 +74,9 @@ def failure_of(transcript: Transcript, workspace_mib: int | None) -> Failure:
 
 
 def _cause(lines: list[str]) -> str:
-    for line in lines:
+    for line in (text.strip().partition("\n")[0] for text in lines):
         if line.strip() and not _DRIVER_NOISE.search(line) and not _PARSER_FILLER.fullmatch(line):
             short = _SOURCE_PLACE.sub("", " ".join(line[:2000].split()))
             short = _ASSERTION.sub(r"\1", short)
-            return _PREAMBLE.sub(lambda match: match["inner"] or "", short).strip().rstrip(".")
+            return _PREAMBLE.sub(lambda match: match["inner"] or "", short).strip().rstrip(".?!")
     return "it gives no reason"

@@ -7,7 +7,9 @@ from onnxdoc.kit import CannotFixError, Expr, Node, Patch, is_float
 
 from .registry import lowers, operands, optional
 
-_INTEGER_COST = "with integers, every product is held in memory before it is summed"
+
+def _cost(node: Node) -> str | None:
+    return None if is_float(node.input().dtype) else "every product is held in memory"
 
 
 def _matmul(a: Expr, b: Expr) -> Expr:
@@ -17,14 +19,14 @@ def _matmul(a: Expr, b: Expr) -> Expr:
     return (a.unsqueeze(-1) * b.unsqueeze(-3)).reduce("Sum", [-2])
 
 
-@lowers("MatMul", cost=_INTEGER_COST)
+@lowers("MatMul", cost=_cost)
 def matmul(node: Node, patch: Patch) -> Expr:
     a, b = operands(node, patch, 2)
     result = _matmul(a.unsqueeze(0) if a.rank == 1 else a, b.unsqueeze(1) if b.rank == 1 else b)
     return result.squeeze(*[-2] * (a.rank == 1), *[-1] * (b.rank == 1))
 
 
-@lowers("Gemm", cost=_INTEGER_COST)
+@lowers("Gemm", cost=_cost)
 def gemm(node: Node, patch: Patch) -> Expr:
     (a, b), c = operands(node, patch, 2), optional(node, patch, 2)
     alpha, beta = float(node.attr("alpha", 1.0)), float(node.attr("beta", 1.0))
@@ -112,7 +114,7 @@ def _contracted(a: _Term, b: _Term, wanted: set[str]) -> _Term:
     )
 
 
-@lowers("Einsum")
+@lowers("Einsum", cost=_cost)
 def einsum(node: Node, patch: Patch) -> Expr:
     tensors = operands(node, patch, len(node.inputs))
     labels, result = _labelled(node, tensors)

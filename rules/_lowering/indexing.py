@@ -121,7 +121,13 @@ def reverse_sequence(node: Node, patch: Patch) -> Expr:
     return x.reshape(-1, *sizes[2:]).gather(flat_index(coordinates, sizes[:2]))
 
 
-@lowers("CumProd CumSum", cost="with a dynamic axis, memory grows with the square of its length")
+def _cumulative_cost(node: Node) -> str | None:
+    shape, axis = node.input().shape, node.param("axis", 1)
+    is_fixed = shape and axis and isinstance(shape[axis[0]], int)
+    return None if is_fixed else "memory grows with the square of the dynamic axis' length"
+
+
+@lowers("CumProd CumSum", cost=_cumulative_cost)
 def cumulative(node: Node, patch: Patch) -> Expr:
     [x] = operands(node, patch, 1)
     axis, kind = required(node, "axis", 1)[0] % x.rank, node.op[3:]

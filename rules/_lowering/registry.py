@@ -11,18 +11,19 @@ from .opset_up import LOWERING_OPSET, raise_opset
 
 # Returns what computes the node's outputs, in order; None leaves one alone.
 Lower = Callable[[Node, Patch], Expr | Sequence[Operand] | None]
+Cost = str | Callable[[Node], str | None] | None
 
 
 @dataclass(frozen=True)
 class _Lowering:
     lower: Lower
-    cost: str | None = None
+    cost: Cost = None
 
 
 _LOWERINGS: dict[str, _Lowering] = {}
 
 
-def lowers(ops: str, cost: str | None = None) -> Callable[[Lower], Lower]:
+def lowers(ops: str, cost: Cost = None) -> Callable[[Lower], Lower]:
     def register(function: Lower) -> Lower:
         _LOWERINGS.update(dict.fromkeys(ops.split(), _Lowering(function, cost)))
         return function
@@ -96,4 +97,5 @@ def lowering_fix(node: Node, target: Target) -> Fix | str:
     if not _can_lower(node.op, node.graph.index.opset):
         return "no rule rewrites this operator"
     found = _lowering_of(node)
-    return rewriting(f"express {node.op} in other operators", found.lower, found.cost)(node, target)
+    cost = found.cost(node) if callable(found.cost) else found.cost
+    return rewriting(f"express {node.op} in other operators", found.lower, cost)(node, target)

@@ -13,12 +13,14 @@ _COST = "work and memory grow with the number of positions times the number of i
 _KINDS = {"add": "Sum", "mul": "Prod", "max": "Max", "min": "Min"}
 
 
-def _identity(reduction: str, x: Expr) -> float:
+def _identity(reduction: str, x: Expr, patch: Patch) -> float:
     if reduction not in ("max", "min"):
         return int(reduction == "mul")
-    # Before TensorRT 9 the largest integer is that of INT32, and clamping gives just that.
-    largest = np.inf if is_float(x.dtype) else int(np.iinfo(x.dtype).max)
-    return largest if reduction == "min" else -largest
+    if is_float(x.dtype):
+        return np.inf if reduction == "min" else -np.inf
+    narrowed = x.dtype == np.int64 and not patch.target.has_int64
+    limits = np.iinfo(np.int32 if narrowed else x.dtype)
+    return int(limits.max if reduction == "min" else limits.min)
 
 
 def _merged(reduction: str, data: Expr, folded: Expr) -> Expr:
@@ -58,7 +60,7 @@ def scatter_nd(node: Node, patch: Patch) -> Expr:
             (writer < 0).where(table, updates.gather(writer.at_least(0).squeeze(1))).reshape(*sizes)
         )
     hit = rows.range().unsqueeze(1, 2).equals(targets_flat.unsqueeze(1))
-    folded = hit.where(updates, _identity(reduction, data)).reduce(_KINDS[reduction], [1])
+    folded = hit.where(updates, _identity(reduction, data, patch)).reduce(_KINDS[reduction], [1])
     return _merged(reduction, table, folded).reshape(*sizes)
 
 
@@ -82,7 +84,7 @@ def scatter_elements(node: Node, patch: Patch) -> Expr:
             updates = pad_axis(updates, rank, other, size, gap, fill=updates.like(0))
     hit = data.size(axis).range().along(axis, rank + 1).equals(targets.unsqueeze(axis))
     if reduction != "none":
-        spread = hit.where(updates.unsqueeze(axis), _identity(reduction, data))
+        spread = hit.where(updates.unsqueeze(axis), _identity(reduction, data, patch))
         return _merged(reduction, data, spread.reduce(_KINDS[reduction], [axis + 1]))
     writers = count.range().along(axis + 1, rank + 1)
     writer = _last_writer(hit, writers, axis + 1)

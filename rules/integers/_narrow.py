@@ -95,9 +95,9 @@ def _live_values(model: Index, dtype: np.dtype[np.generic]) -> dict[Value, None]
         if node.attr("to")
     ):
         for node in model.nodes:
-            if node.op == "Cast" or (
-                _computes(node) and any(value in live for value in node.inputs)
-            ):
+            # PyTorch writes a Cast to INT8 between a quantizer and its dequantizer.
+            narrows = node.op == "Cast" and (dtype == np.uint8 or node.input().dtype != dtype)
+            if narrows or (_computes(node) and any(value in live for value in node.inputs)):
                 live |= {value: None for value in node.outputs if value and value.dtype == dtype}
     return live
 

@@ -56,6 +56,15 @@ class NarrowArithmetic(Rule):
         ),
     )
     near_misses = (
+        Example(
+            """
+            pytorch_pair (float[4] x) => (y) <float s = {0.1}, int8 z = {0}> {
+                q = QuantizeLinear(x, s, z)
+                same = Cast<to=3>(q)
+                y = DequantizeLinear(same, s, z)
+            }""",
+            target="trt-10.3",
+        ),
         Example("""
             quantized_weights (float[2,3] x) => (y) <int8[3,4] q, float s = {0.1}, int8 z = {0}> {
                 w = DequantizeLinear(q, s, z)

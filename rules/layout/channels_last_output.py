@@ -10,18 +10,20 @@ from onnxdoc.kit import (
     Node,
     Patch,
     Rule,
+    Tensor,
     Value,
     dims_text,
 )
 
 from ._boundary import exit_transposes
-from ._flips import inverse, to_channels_first
+from ._flips import Perm, inverse, to_channels_first
 
 
 class ChannelsLastOutput(Rule):
     """An output is transposed to NHWC after the last convolution.
 
-    `--output-layout nchw` returns it channels-first and removes the transpose.
+    `--output-layout nchw` returns it channels-first and removes the transpose. Before opset 13, a
+    final Softmax is written out as Exp and ReduceSum to allow that.
     """
 
     id = "channels-last-output"
@@ -70,8 +72,19 @@ def _make_channels_first(value: Value, transposes: list[Node], patch: Patch) -> 
     perm = to_channels_first(value.rank or 0)
     declared = value.declared_shape
     shape = [declared[axis] for axis in perm] if declared and len(declared) == len(perm) else None
-    patch.swap_output(value, patch.transpose(value, perm), shape=shape)
+    patch.swap_output(value, _transposed(value, perm, patch), shape=shape)
     for node in transposes:
         if node.op == "Reshape":
             patch.replace(node.output, patch.transpose(node.input(), inverse(perm)))
     patch.adapt(Adapter.for_output(value.name, lambda y: y.transpose(perm)))
+
+
+def _transposed(value: Value, perm: Perm, patch: Patch) -> Tensor:
+    node = value.producer
+    on_channels = node and node.op == "Softmax" and node.attr("axis", 1) in (-1, len(perm) - 1)
+    if node is None or not on_channels or patch.opset >= 13:
+        return patch.transpose(value, perm)
+    # This opset's Softmax cannot work on axis 1 alone, and would keep a Transpose on each side.
+    logits = patch.expr(node.input()).transpose(perm)
+    powers = (logits - logits.reduce("Max", [1], keep=True)).op("Exp")
+    return (powers / powers.reduce("Sum", [1], keep=True)).operand
