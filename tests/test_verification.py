@@ -155,3 +155,20 @@ def test_bad_samples_are_refused(tmp_path, arrays, complaint):
     np.savez(tmp_path / "bad.npz", **arrays)
     with pytest.raises(onnxdoc.InputError, match=complaint):
         parity(parse(UNARY.format(op="Relu")), inputs=tmp_path / "bad.npz")
+
+
+def test_a_chaotic_output_is_not_vouched_for_by_a_steady_one():
+    text = """g (float[400,500] x) => (y, steady) <float s = {{0.000001}}> {{
+        d = Div(x, s)  y = {op}(d)  steady = Relu(x) }}"""
+    rung = parity(parse(text.format(op="Sin")), parse(text.format(op="Cos")))
+    assert rung.status != "passed"
+
+
+def test_a_branch_that_differs_unreached_is_not_passed():
+    text = """g (float[2,3] x) => (y, z) <float limit = {{1e6}}> {{
+        top = ReduceMax<keepdims=0>(x)  rare = Greater(top, limit)
+        y, z = If(rare) <
+            then_branch = a () => (float[2,3] p, float[2,3] q) {{ p = {one}(x)  q = {other}(x, x) }},
+            else_branch = b () => (float[2,3] r, float[2,3] s) {{ r = Neg(x)  s = Relu(x) }}> }}"""
+    first, second = text.format(one="Abs", other="Add"), text.format(one="Neg", other="Sum")
+    assert parity(parse(first), parse(second)).status == "inconclusive"

@@ -143,7 +143,8 @@ class _Comparison:
             if change.old.owner:
                 found = self._subgraph_records(change, samples)
                 records |= {f"{change.old.path}/{name}": each for name, each in found.items()}
-                if not any(each.is_evidence for each in found.values()):
+                differs = any(each.mismatch for each in found.values())
+                if differs or not any(each.is_evidence for each in found.values()):
                     doubts.append(f"the change in {change.old.path} could not be shown to match")
 
         inner = {name for name in records if not self._is_result(name)}
@@ -184,6 +185,11 @@ class _Comparison:
             doubts.append("the models differ in a plugin, which cannot be run here")
         if not any(self._is_result(name) for name in records):
             doubts.append("no output could be compared")
+        doubts += [
+            f"'{name}' differs, but the original also differs widely from itself"
+            for name, record in records.items()
+            if record.chaotic and self._is_result(name)
+        ]
         outputs_move = self._outputs_move(records)
         for value in self._seams:
             record = records.get(value.name, Record())

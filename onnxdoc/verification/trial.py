@@ -15,7 +15,7 @@ from onnxdoc.verification.runner import RunError, Runner
 _NOISE_RUNS = 4
 _NOISE_MARGIN = 3
 # A tensor that differs from itself by more than this cannot vouch for anything.
-_CHAOS = 0.5
+_CHAOS = 0.1
 _SENSITIVITY = 10  # in tolerances
 
 
