@@ -6,7 +6,7 @@ import pytest
 
 import onnxdoc
 from onnxdoc.diagnosis.discovery import all_rules
-from support import MODELS, ROOT
+from support import MODELS, ROOT, needs_rtx
 
 MAKERS = runpy.run_path(str(MODELS / "make_models.py"))["MODELS"]
 
@@ -33,3 +33,12 @@ def test_the_python_in_the_docs_runs(page, monkeypatch):
         monkeypatch.setitem(all_rules(), rule.id, rule())
         names["result"] = onnxdoc.fix(rule.flagged[0].model(), target="trt-8.6", build=False)
     assert names["result"].applied
+
+
+@needs_rtx
+def test_the_readme_shows_what_the_demo_prints(cli):
+    stdout = cli("fix", MODELS / "demo.onnx", "--dry-run", "--shapes", "image:1x48x64x3")[1]
+    [shown] = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    # The last two rungs depend on the installed version and on the hardware.
+    lines = [line for line in shown.splitlines() if not line.startswith(("  build", "  engine"))]
+    assert set(lines) <= set(stdout.splitlines())

@@ -158,10 +158,10 @@ def test_bad_samples_are_refused(tmp_path, arrays, complaint):
 
 
 def test_a_chaotic_output_is_not_vouched_for_by_a_steady_one():
-    text = """g (float[400,500] x) => (y, steady) <float s = {{0.000001}}> {{
+    text = """g (float[400,500] x) => (y, steady) <float s = {{1e-9}}> {{
         d = Div(x, s)  y = {op}(d)  steady = Relu(x) }}"""
     rung = parity(parse(text.format(op="Sin")), parse(text.format(op="Cos")))
-    assert rung.status != "passed"
+    assert rung.status == "inconclusive"
 
 
 def test_a_branch_that_differs_unreached_is_not_passed():

@@ -2,7 +2,7 @@
 
 from onnx import GraphProto
 
-from onnxdoc.kit import Node, Patch, Tensor, Value, constant_sources
+from onnxdoc.kit import Node, Patch, Tensor, Value, constant_sources, fits
 
 from .._lowering import rewriting
 from .._table import TABLES, Versions, inputs_behind
@@ -70,7 +70,29 @@ def _sizes_differ(node: Node) -> bool:
     )
 
 
+def _carried_value_changes_shape(node: Node) -> bool:
+    body = node.subgraphs["body"]
+    pairs = zip(body.inputs[2:], body.outputs[1:], strict=False)
+    return any(
+        new.inferred_shape is not None and not fits(old.shape, new.inferred_shape)
+        for old, new in pairs
+    )
+
+
 RULES = [
+    Restriction(
+        "changing-loop-shape",
+        "Loop",
+        Versions("10.1-11.1", True),
+        "refuses a {op} in which a carried value changes shape",
+        _carried_value_changes_shape,
+        COUNTER.replace("Add(v, v)", "Concat<axis=0>(v, v)").replace(
+            "Less(top, limit)", "Identity(c)"
+        ),
+        "Carry a buffer of the final size, or run the loop outside the engine.",
+        ("Concat<axis=0>", "Add"),
+        source=TABLES,
+    ),
     Restriction(
         "recurrent-directions",
         "GRU LSTM RNN",

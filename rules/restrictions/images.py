@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from onnxdoc.kit import Fix, Node, Target, constant_sources
+from onnxdoc.kit import Fix, Node, Target, constant_sources, fits
 
 from .._lowering import lowering_fix
 from .._resize_form import resize_parameter, resized_axes
@@ -33,9 +33,9 @@ def _is_plain_pad(node: Node, last_axes_only: bool) -> bool:
         return False
     half = len(pads) // 2
     axes = {at % half for at, pad in enumerate(pads) if pad}
-    fits = min(axes, default=half) >= half - 2 if last_axes_only else len(axes) <= 2
+    few_axes = min(axes, default=half) >= half - 2 if last_axes_only else len(axes) <= 2
     zeros = node.attr("mode", "constant") == "constant" and node.param("value", 2, [0]) == [0]
-    return not axes or (fits and zeros)
+    return not axes or (few_axes and zeros)
 
 
 def _after_other_fixes(node: Node, target: Target) -> Fix | str:
@@ -79,7 +79,32 @@ def _uneven_deform_pads(node: Node) -> bool:
     return bool(pads[: len(pads) // 2] != pads[len(pads) // 2 :])
 
 
+def _misstates_kernel(node: Node) -> bool:
+    stated = node.attr("kernel_shape")
+    return bool(stated) and not fits(node.input(1).shape, [None, None, *stated])
+
+
 RULES = [
+    Restriction(
+        "convolution-rank",
+        "Conv ConvTranspose",
+        _ALL,
+        "refuses {op} over more than three axes",
+        lambda node: (node.input(1).rank or 0) > 5,
+        "float[1,1,2,2,2,2] x <float[1,1,2,2,2,2] w> : y = ConvTranspose(x, w)",
+        "Export it as a sum of 3-D convolutions.",
+        (",2,2]", ",2]"),
+    ),
+    Restriction(
+        "kernel-shape-mismatch",
+        "Conv ConvTranspose",
+        _ALL,
+        "refuses {op} whose kernel_shape is not that of its weights",
+        _misstates_kernel,
+        f"{_IMAGE} <float[3,2,3,3] w> : y = Conv<kernel_shape=[2,2]>(x, w)",
+        "Check that the weights belong to this node.",
+        ("=[2,2]", "=[3,3]"),
+    ),
     Restriction(
         "dilated-pool",
         "AveragePool MaxPool LpPool",
