@@ -10,6 +10,7 @@ from onnxdoc.diagnosis.rule import Findings, Rule
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.model.index import Index, Node
+from onnxdoc.model.operators import required_inputs
 from onnxdoc.target.target import Target
 from onnxdoc.text import count, first_line
 
@@ -34,7 +35,9 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
 def _run(rule: Rule, index: Index, context: Context) -> Iterator[Finding]:
     yield from _guarded(rule, (), partial(rule.check_model, index, context))
     for node in index.nodes_of(*sorted(rule.ops)):
-        if node.graph.is_parsed:
+        # Rules may count on a node's required inputs; a missing one is a finding of its own.
+        complete = all(map(node.optional_input, required_inputs(node.op, index.opset)))
+        if complete and node.graph.is_parsed:
             yield from _guarded(rule, (node,), partial(rule.check, node, context))
 
 

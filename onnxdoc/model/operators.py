@@ -73,6 +73,14 @@ def schema_of(op: str, opset: int, domain: str = "") -> onnx.defs.OpSchema | Non
 
 
 @cache
+def required_inputs(op: str, opset: int) -> dict[int, str]:
+    """The names, by slot, of the inputs that may not be omitted."""
+    schema, single = schema_of(op, opset), onnx.defs.OpSchema.FormalParameterOption.Single
+    formals = enumerate(schema.inputs if schema else ())
+    return {slot: formal.name for slot, formal in formals if formal.option == single}
+
+
+@cache
 def is_defined_by_onnx(op: str, domain: str) -> bool:
     return bool(onnx.defs.has(op, "" if domain in DEFAULT_DOMAINS else domain))
 

@@ -1,8 +1,3 @@
-from functools import cache
-from typing import NamedTuple
-
-from onnx.defs import OpSchema
-
 from onnxdoc.kit import Context, Example, Findings, Index, Rule, listing, operators
 
 
@@ -18,14 +13,15 @@ class MalformedNode(Rule):
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for op, nodes in model.by_op.items():
-            required = _requirements(op, model.opset)
+            inputs = operators.required_inputs(op, model.opset)
+            schema = operators.schema_of(op, model.opset)
+            formals = schema.attributes if schema else {}
+            attributes = [name for name, formal in formals.items() if formal.required]
             for node in nodes:
                 missing = [
-                    f"input '{name}'"
-                    for slot, name in required.inputs
-                    if not node.optional_input(slot)
+                    f"input '{n}'" for slot, n in inputs.items() if not node.optional_input(slot)
                 ]
-                missing += [f"attribute '{n}'" for n in required.attributes if node.attr(n) is None]
+                missing += [f"attribute '{n}'" for n in attributes if node.attr(n) is None]
                 if missing:
                     yield self.error(
                         node,
@@ -37,20 +33,3 @@ class MalformedNode(Rule):
 
     flagged = (Example("no_weights (float[1,3,4,4] x) => (float[1,3,4,4] y) { y = Conv(x) }"),)
     near_misses = (Example("optional_bounds (float[4] x) => (float[4] y) { y = Clip(x) }"),)
-
-
-class _Requirements(NamedTuple):
-    inputs: list[tuple[int, str]]
-    attributes: list[str]
-
-
-@cache
-def _requirements(op: str, opset: int) -> _Requirements:
-    schema = operators.schema_of(op, opset)
-    if schema is None:
-        return _Requirements([], [])
-    single = OpSchema.FormalParameterOption.Single
-    return _Requirements(
-        [(slot, each.name) for slot, each in enumerate(schema.inputs) if each.option == single],
-        [name for name, attribute in schema.attributes.items() if attribute.required],
-    )
