@@ -5,15 +5,17 @@ from onnxdoc.diagnosis.example import Example
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
 from onnxdoc.diagnosis.rule import Findings, Rule
 from onnxdoc.errors import CannotFixError
-from onnxdoc.model import folding, inputs, operators, protos
+from onnxdoc.model import folding, inputs, operators, protos, signatures, symbols
 from onnxdoc.model.adapter import Adapter, Run, Tensors
 from onnxdoc.model.evaluation import constant_sources, evaluate
+from onnxdoc.model.facts import Fact, ShapeConflictError
 from onnxdoc.model.functions import Expander
 from onnxdoc.model.index import Graph, Index, Node, Value
 from onnxdoc.model.inference import is_placeholder
 from onnxdoc.model.profile import Range, corners, shapes_text
-from onnxdoc.model.propagation import Propagation, ShapeConflictError, first_conflict
+from onnxdoc.model.propagation import Propagation, first_conflict, never_stops
 from onnxdoc.model.protos import Array, Dim, Shape, fits, is_float, numpy_type, static
+from onnxdoc.model.signatures import Operands, infers
 from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.patch import Patch, rehearsed
 from onnxdoc.surgery.scratch import SLICE_END, Operand, Tensor, ints
@@ -30,6 +32,7 @@ __all__ = [
     "Example",
     "Expander",
     "Expr",
+    "Fact",
     "Finding",
     "Findings",
     "Fix",
@@ -37,6 +40,7 @@ __all__ = [
     "Index",
     "Node",
     "Operand",
+    "Operands",
     "Patch",
     "Propagation",
     "Range",
@@ -58,18 +62,22 @@ __all__ = [
     "first_versions",
     "fits",
     "folding",
+    "infers",
     "inputs",
     "ints",
     "is_float",
     "is_placeholder",
     "listing",
+    "never_stops",
     "numpy_type",
     "operators",
     "parse_version",
     "protos",
     "rehearsed",
     "shapes_text",
+    "signatures",
     "static",
     "stock_plugins",
     "suggestion",
+    "symbols",
 ]

@@ -21,3 +21,5 @@ class Context:
     static_shapes: bool = False
     pins: Mapping[str, Any] = field(default_factory=dict)
     """Arrays, already of each input's type and shape."""
+    allow_lossy: bool = False
+    """For a rule that has both an exact fix and a faster, lossy one."""

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from onnxdoc.model import folding, protos
 from onnxdoc.model.functions import Call
 from onnxdoc.model.inference import infer
 from onnxdoc.model.model import Model
+from onnxdoc.model.operators import schema_of
+from onnxdoc.model.propagation import Propagation
 from onnxdoc.model.protos import Array, DType, Shape
 from onnxdoc.model.ranks import missing_ranks
+from onnxdoc.model.signatures import SIGNATURES
 
 
 class Value:
@@ -65,6 +68,18 @@ class Value:
         if shape is None and (rank := self.graph.index.fallback_ranks.get(self)) is not None:
             return (None,) * rank
         return shape
+
+    @property
+    def solved_shape(self) -> Shape | None:
+        """`shape`, with the ranks and sizes that only symbolic propagation finds. It is slow."""
+        shape = self.shape
+        if protos.static(shape) is not None:
+            return shape
+        solved = self.graph.index.propagated()[self].shape
+        if solved is None:
+            return shape
+        known = shape if shape and len(shape) == len(solved) else (None,) * len(solved)
+        return tuple(a if isinstance(a, int) else b for a, b in zip(solved, known, strict=True))
 
     @property
     def inferred_shape(self) -> Shape | None:
@@ -234,7 +249,7 @@ class Graph:
     @cached_property
     def annotated(self) -> GraphProto:
         if self.owner is None:
-            return infer(self.index.model)
+            return infer(self.index.model, self.index.hints())
         twin = self.owner.graph.annotated.node[self.owner.position]
         return dict(protos.subgraphs(twin))[self.role]
 
@@ -255,6 +270,7 @@ class Index:
         self.nodes: list[Node] = []
         self.by_op: dict[str, list[Node]] = defaultdict(list)
         self._folded: dict[Value, Array | None] = {}
+        self._propagated: dict[object, Propagation] = {}
         self.graph = Graph(model.proto.graph, self)
         self.inputs, self.outputs = self.graph.inputs, self.graph.outputs
 
@@ -291,6 +307,33 @@ class Index:
                 else:
                     pending += [value, blocker]
         return known[wanted]
+
+    def propagated(self, input_sizes: Mapping[str, Sequence[int | None]] = {}) -> Propagation:
+        """Shapes throughout the model, for these input sizes and any size of the other inputs."""
+        key = frozenset((name, tuple(sizes)) for name, sizes in input_sizes.items())
+        if key not in self._propagated:
+            self._propagated[key] = Propagation(self, input_sizes).run()
+        return self._propagated[key]
+
+    def hints(self) -> dict[str, ValueInfoProto]:
+        """The results of the operators that have a signature, and that ONNX cannot infer."""
+        ops = [op for op in self.by_op if op in SIGNATURES and not schema_of(op, self.opset)]
+        hints = {}
+        for value in (value for node in self.nodes_of(*ops) for value in node.outputs if value):
+            propagation = self.propagated()
+            dtype, shape, _ = propagation[value]
+            if dtype is not None:
+                dims = None if shape is None else list(map(propagation.name_of, shape))
+                hints[value.name] = helper.make_tensor_value_info(
+                    value.name, protos.onnx_type(dtype), dims
+                )
+        return hints
+
+    @cached_property
+    def repeated_names(self) -> set[str]:
+        """The names that more than one scope defines."""
+        uses = Counter(name for graph in self.graphs for name in graph.values)
+        return {name for name, count in uses.items() if count > 1}
 
     @cached_property
     def fallback_ranks(self) -> dict[Value, int]:

@@ -6,6 +6,7 @@ So they are trusted only after an operator that ONNX cannot infer.
 
 import contextlib
 import re
+from collections.abc import Mapping
 
 import onnx
 from onnx import GraphProto, ModelProto
@@ -33,14 +34,14 @@ def input_symbols(value: onnx.ValueInfoProto) -> protos.Shape | None:
     )
 
 
-def infer(model: Model) -> GraphProto:
+def infer(model: Model, hints: Mapping[str, onnx.ValueInfoProto]) -> GraphProto:
     """A copy of the graph, node for node, annotated with what inference found."""
     proto = protos.copy_of(model.proto)
     model.weights.load_small(proto)
     del proto.functions[:]
     imported = set(protos.opsets_of(proto))
     for graph in protos.all_graphs(proto.graph):
-        for domain in _forget_recorded_shapes(graph) - imported - {"ai.onnx"}:
+        for domain in _forget_recorded_shapes(graph, hints) - imported - {"ai.onnx"}:
             imported.add(domain)
             proto.opset_import.add(domain=domain, version=1)
     for value in proto.graph.input:
@@ -53,7 +54,9 @@ def infer(model: Model) -> GraphProto:
     return _run_inference(proto).graph
 
 
-def _forget_recorded_shapes(graph: GraphProto) -> set[str]:
+def _forget_recorded_shapes(
+    graph: GraphProto, hints: Mapping[str, onnx.ValueInfoProto]
+) -> set[str]:
     """Return the domains that the graph's nodes use."""
     domains: set[str] = set()
     opaque: set[str] = set()
@@ -61,10 +64,15 @@ def _forget_recorded_shapes(graph: GraphProto) -> set[str]:
         domains.add(node.domain)
         if not is_defined_by_onnx(node.op_type, node.domain):
             opaque.update(node.output)
+    hinted = [hints[n] for node in graph.node for n in node.output if n in hints] if hints else []
+    opaque -= hints.keys()
     protos.keep_items(graph.value_info, lambda value: value.name in opaque)
+    graph.value_info.extend(hinted)
     given = protos.given_names(graph)
     for value in graph.output:
-        if value.name not in opaque and value.name not in given:
+        if value.name in hints:
+            value.CopyFrom(hints[value.name])
+        elif value.name not in opaque and value.name not in given:
             value.ClearField("type")
     for value in (*graph.input, *graph.value_info, *graph.output):
         for dim in value.type.tensor_type.shape.dim:

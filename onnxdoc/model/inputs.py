@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from onnxdoc.model.index import Index, Node, Value
 from onnxdoc.model.operators import BROADCASTING, SHAPE_SLOTS, is_data_slot
-from onnxdoc.model.profile import Profile, Range
+from onnxdoc.model.profile import Profile, Range, Sizes, corners, shapes_text
 from onnxdoc.model.protos import fits
 
 _SUGGESTED_BATCHES = (1, 1, 8)
@@ -102,6 +102,21 @@ def given_sizes(index: Index, profile: Profile) -> dict[str, tuple[int, int, int
                 if isinstance(symbol, str):
                     ranges.setdefault(symbol, (sizes[0], sizes[1], sizes[2]))
     return ranges
+
+
+def sizes_to_try(index: Index, profile: Profile) -> list[tuple[str, dict[str, Sizes]]]:
+    """First no sizes at all, then each distinct corner of the profile, with words to introduce it."""
+    usable = {
+        value.name: profile[value.name]
+        for value in dynamic_inputs(index)
+        if value.name in profile and all(fits(value.shape, each) for each in profile[value.name])
+    }
+    tries: list[tuple[str, dict[str, Sizes]]] = [("", {})]
+    for corner, word in (("opt", "optimum"), ("min", "minimum"), ("max", "maximum")):
+        sizes = corners(usable)[corner]
+        if all(sizes != tried for _, tried in tries):
+            tries.append((f"at the profile's {word} ({shapes_text(sizes)}), ", sizes))
+    return tries
 
 
 def completed_profile(index: Index, profile: Profile) -> Profile:

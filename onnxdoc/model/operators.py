@@ -39,6 +39,10 @@ CHANNELS_FIRST = names("""
 RANDOM = names("""
     Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
 """)
+# The size of the result follows the contents of the operands.
+DATA_DEPENDENT = names("Compress NonMaxSuppression NonZero Unique")
+# onnxruntime defines these in ONNX's own domain.
+_ONNXRUNTIME_OWN = names("SimplifiedLayerNormalization")
 # The input slots whose values set the shape of the output.
 SHAPE_SLOTS = {
     "BlackmanWindow": (0,),
@@ -51,11 +55,12 @@ SHAPE_SLOTS = {
     "Pad": (1,),
     "Range": (0, 1, 2),
     "Reshape": (1,),
-    "Resize": (3,),
+    "Resize": (2, 3),
     "Slice": (1, 2, 4),
     "Split": (1,),
     "Tile": (1,),
     "TopK": (1,),
+    "Upsample": (1,),
 }
 
 
@@ -87,9 +92,11 @@ def is_defined_by_onnx(op: str, domain: str) -> bool:
 
 def is_foreign(node: NodeProto) -> bool:
     """Whether neither ONNX nor onnxruntime defines the operator, as with a plugin."""
-    return not node.domain.startswith("com.microsoft") and not is_defined_by_onnx(
-        node.op_type, node.domain
-    )
+    return not is_onnxruntime_own(node) and not is_defined_by_onnx(node.op_type, node.domain)
+
+
+def is_onnxruntime_own(node: NodeProto) -> bool:
+    return node.domain.startswith("com.microsoft") or node.op_type in _ONNXRUNTIME_OWN
 
 
 def type_variable(formals: list[onnx.defs.OpSchema.FormalParameter], slot: int) -> str | None:

@@ -1,6 +1,6 @@
 """Walks and small edits on raw ONNX protos."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -112,6 +112,19 @@ def rename_values(graph: GraphProto, renames: Mapping[str, str]) -> None:
     for node in graph.node if renames else ():
         rename_reads(node, renames)
         replace_items(node.output, [renames.get(name, name) for name in node.output])
+
+
+def prune(graph: GraphProto, supplied: Container[str] = ()) -> None:
+    """Keep what the outputs need, given the values that are `supplied` from elsewhere."""
+    needed = {value.name for value in graph.output}
+    kept = []
+    for node in reversed(graph.node):
+        if any(name in needed and name not in supplied for name in node.output):
+            kept.append(node)
+            needed.update(reads(node))
+    replace_items(graph.node, reversed(kept))
+    present = defined_names(graph)
+    keep_items(graph.value_info, lambda value: value.name in present)
 
 
 def replace_items(field: Any, items: Iterable[Any]) -> None:

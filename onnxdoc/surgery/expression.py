@@ -33,6 +33,8 @@ class Expr:
     def __init__(self, scratch: Scratch, operand: Operand, dtype: npt.DTypeLike | None = None):
         self.scratch = scratch
         self.shape = operand.shape if isinstance(operand, Value | np.ndarray) else None
+        if self.shape is None and isinstance(operand, Value):
+            self.shape = operand.solved_shape
         found = operand.dtype if dtype is None else np.dtype(dtype)  # type: ignore[union-attr]
         if found is None:
             raise CannotFixError("the type of an operand is not known")
@@ -103,7 +105,11 @@ class Expr:
     def __matmul__(self, other: Term) -> Expr:
         return self.op("MatMul", self.like(other))
 
-    __radd__, __rmul__ = __add__, __mul__
+    def __radd__(self, other: Term) -> Expr:
+        return self + other
+
+    def __rmul__(self, other: Term) -> Expr:
+        return self * other
 
     def __rsub__(self, other: Term) -> Expr:
         return self.like(other).op("Sub", self)
@@ -232,6 +238,17 @@ class Expr:
         """`kind` completes the operator's name: 'Sum', 'Max' and so on."""
         since = 13 if kind == "Sum" else 18
         return self._with_axes(f"Reduce{kind}", axes, since, keepdims=int(keep))
+
+    def softmax(self, axis: int, flattens: bool = False) -> Expr:
+        """Along one axis, or with `flattens` over every axis from there on, as before opset 13."""
+        last = self.rank - 1
+        axis %= self.rank
+        if axis == last or flattens == (self.scratch.opset < 13):
+            return self.op("Softmax", axis=axis)
+        if flattens:
+            return self.op("Flatten", axis=axis).op("Softmax", axis=1).reshape(*self.sizes())
+        swap = [last if at == axis else axis if at == last else at for at in range(self.rank)]
+        return self.transpose(swap).op("Softmax", axis=last).transpose(swap)
 
     def slice(self, axis: int, start: Expr | int, end: Expr | int = SLICE_END) -> Expr:
         return self.op("Slice", self.dims([start]), self.dims([end]), ints([axis]))

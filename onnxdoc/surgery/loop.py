@@ -99,8 +99,10 @@ class FixLoop:
         postponed: list[Finding] = []
         interface: list[Finding] = []
         claimed: set[object] = set()
+        entered: set[Node] = set()
+        superseded: set[Node] = set()
         had_first_choice = False
-        for finding in sorted(self._rounds[-1].findings, key=_is_last_resort):
+        for finding in sorted(self._rounds[-1].findings, key=_turn):
             if had_first_choice and _is_last_resort(finding):
                 break
             if not self._policy.permits(finding) or (_kind(finding) is FixKind.LOSSY and not lossy):
@@ -114,8 +116,14 @@ class FixLoop:
             elif step := self._write(finding):
                 if step.edits.postponed:
                     postponed.append(replace(finding, fix=step.edits.postponed))
-                elif claimed.isdisjoint(claims := step.edits.claims):
+                elif (
+                    claimed.isdisjoint(claims := step.edits.claims)
+                    and superseded.isdisjoint(step.edits.entered)
+                    and entered.isdisjoint(step.edits.superseded)
+                ):
                     steps.append(step)
+                    entered |= step.edits.entered
+                    superseded |= step.edits.superseded
                     claimed.update(claims, finding.subjects)
                     had_first_choice |= not _is_last_resort(finding)
         for finding in () if steps else (*interface, *postponed):
@@ -211,6 +219,12 @@ def _kind(finding: Finding) -> FixKind | None:
 
 def _is_last_resort(finding: Finding) -> bool:
     return finding.fix is not None and finding.fix.last_resort
+
+
+def _turn(finding: Finding) -> tuple[bool, int]:
+    """Outer scopes go first, since their fixes may remove the inner ones."""
+    depth = len(list(finding.subjects[0].graph.lineage())) if finding.subjects else 1
+    return _is_last_resort(finding), depth
 
 
 def _key(finding: Finding) -> Hashable:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy.typing as npt
-from onnx import GraphProto
+from onnx import GraphProto, ValueInfoProto, helper
 
 from onnxdoc.diagnosis.finding import Fix
 from onnxdoc.errors import CannotFixError
@@ -19,6 +19,7 @@ from onnxdoc.model.adapter import Adapter
 from onnxdoc.model.functions import Call
 from onnxdoc.model.index import Graph, Node, Value
 from onnxdoc.model.protos import Dim
+from onnxdoc.surgery.body import Body
 from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.scratch import Operand, Scratch, Tensor
 from onnxdoc.target.target import Target
@@ -38,9 +39,19 @@ class Edits:
     adapters: list[Adapter] = field(default_factory=list)
     renames: dict[str, str] = field(default_factory=dict)
     dropped_inputs: set[str] = field(default_factory=set)
+    dropped_outputs: set[str] = field(default_factory=set)
+    added_outputs: list[ValueInfoProto] = field(default_factory=list)
+    superseded: set[Node] = field(default_factory=set)
+    """Nodes with subgraphs that this fix writes anew, so that edits inside them would be lost."""
     expanded_calls: set[Call] = field(default_factory=set)
     opset: int | None = None
     postponed: Fix | None = None
+    is_rehearsal: bool = False
+
+    @property
+    def entered(self) -> set[Node]:
+        """The nodes whose subgraphs it edits."""
+        return {graph.owner for scope in self.scopes for graph in scope.lineage() if graph.owner}
 
     @property
     def claims(self) -> set[Value]:
@@ -73,6 +84,11 @@ class Patch(Scratch):
         protos.rename_values(graph, self._takeovers)
         return graph, originals
 
+    @property
+    def is_rehearsal(self) -> bool:
+        """Whether `check` is only asking if the fix would decline. Read no large weights then."""
+        return self.edits.is_rehearsal
+
     def inside(self, graph: Graph) -> "Patch":
         existing = self.edits.scopes.get(graph)
         return existing or Patch(graph, self.target, self.names, self.stem, self.edits)
@@ -80,6 +96,10 @@ class Patch(Scratch):
     def expr(self, operand: Operand, dtype: npt.DTypeLike | None = None) -> Expr:
         """Wrap an operand for arithmetic. A result of `op` needs its type given."""
         return Expr(self, operand, dtype)
+
+    def body(self) -> Body:
+        """Start the body of a new Loop or Scan."""
+        return Body(self)
 
     def alone(self, fix: Fix) -> None:
         """Apply this fix instead, in a round of its own, once no other fix is waiting."""
@@ -101,6 +121,12 @@ class Patch(Scratch):
             self.aliases.add(old.name)
         self._takeovers[tensor.name] = old.name
         self.replaced.append(old)
+        if old.producer and old.producer.subgraphs:
+            self.supersede(old.producer)
+
+    def supersede(self, node: Node) -> None:
+        """Say that a copy of this node's subgraphs takes its place."""
+        self.edits.superseded.add(node)
 
     def update(self, node: Node, inputs: Mapping[int, Operand] = {}, **attributes: Any) -> None:
         """Replace a node by a changed copy of itself; see `redo`."""
@@ -151,6 +177,20 @@ class Patch(Scratch):
         self.edits.renames |= {old.name: self.names.fresh(old.name), new.name: old.name}
         self.redeclare(old, dtype, shape)
 
+    def add_output(
+        self, name: str, new: Operand, dtype: npt.DTypeLike, shape: Sequence[Dim]
+    ) -> str:
+        """Return one more tensor from the model. The result is its name, which may have changed."""
+        name = self.names.fresh(name)
+        self._takeovers[self.op("Identity", new).name] = name
+        self.edits.added_outputs.append(
+            helper.make_tensor_value_info(name, protos.onnx_type(dtype), shape)
+        )
+        return name
+
+    def drop_output(self, old: Value) -> None:
+        self.edits.dropped_outputs.add(old.name)
+
     def drop_input(self, old: Value, contents: Operand) -> None:
         self.replace(old, contents)
         self.edits.dropped_inputs.add(old.name)
@@ -160,7 +200,15 @@ def rehearsed(fix: Fix, node: Node, target: Target) -> Fix | str:
     """The fix, or the reason that it would decline, so that `check` promises no more than it has."""
     assert fix.rewrite
     try:
-        fix.rewrite(Patch(node.graph, target, protos.Names(GraphProto()), "rehearsal"))
+        fix.rewrite(
+            Patch(
+                node.graph,
+                target,
+                protos.Names(GraphProto()),
+                "rehearsal",
+                Edits(is_rehearsal=True),
+            )
+        )
     except CannotFixError as error:
         return str(error)
     return fix

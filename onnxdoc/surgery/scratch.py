@@ -92,6 +92,11 @@ class Scratch:
             return self._existing.setdefault(operand.name, gs.Variable(operand.name))
         if isinstance(operand, np.ndarray | np.generic):
             name = self.names.fresh(f"{self.stem}/constant")
+            if operand.dtype.isbuiltin != 1:  # graphsurgeon does not pack types such as INT4
+                self._pasted.initializer.append(
+                    onnx.numpy_helper.from_array(np.asarray(operand), name)
+                )
+                return gs.Variable(name)
             return gs.Constant(name, np.array(operand, order="C"))
         if not isinstance(operand, gs.Tensor):
             raise TypeError(f"an operand needs a type: wrap {operand!r} in a NumPy array")

@@ -18,10 +18,15 @@ from onnxdoc.surgery.patch import Edits, Patch
 def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
     proto = protos.copy_of(index.model.proto)
     splicer = _Splicer(fixes, names, proto.ir_version)
-    dropped = {name for edits in fixes for name in edits.dropped_inputs}
-    protos.keep_items(proto.graph.input, lambda value: value.name not in dropped)
+    no_inputs = {name for edits in fixes for name in edits.dropped_inputs}
+    no_outputs = {name for edits in fixes for name in edits.dropped_outputs}
+    protos.keep_items(proto.graph.input, lambda value: value.name not in no_inputs)
+    protos.keep_items(proto.graph.output, lambda value: value.name not in no_outputs)
+    proto.graph.output.extend(value for edits in fixes for value in edits.added_outputs)
     splicer.edit(index.graph, proto.graph)
     for opset in filter(None, (edits.opset for edits in fixes)):
+        if "" not in protos.opsets_of(proto):
+            proto.opset_import.add(domain="")
         for entry in proto.opset_import:
             if entry.domain in protos.DEFAULT_DOMAINS:
                 entry.version = opset

@@ -36,6 +36,8 @@ class Difference:
     absolute: float = 0.0
     description: str = ""
     is_float: bool = False
+    typical: float = 0.0
+    """The mean of what `relative` is the largest of. A rare rounding flip hardly moves it."""
 
     def within(self, tolerance: float) -> bool:
         return self.relative <= (tolerance if self.is_float else 0)
@@ -55,8 +57,9 @@ def difference(expected: Array, actual: Array, *, check_type: bool = True) -> Di
         unequal = int(np.sum(expected != actual))
         numeric = expected.dtype.kind in "biu"
         gap = float(np.max(np.abs(expected.astype(float) - actual.astype(float)))) if numeric else 1
+        share = unequal / expected.size
         return Difference(
-            unequal / expected.size, gap, f"differs in {unequal} of {expected.size} elements"
+            share, gap, f"differs in {unequal} of {expected.size} elements", False, share
         )
     wanted, got = _wide(expected).ravel(), _wide(actual).ravel()
     finite = np.isfinite(wanted)
@@ -70,9 +73,11 @@ def difference(expected: Array, actual: Array, *, check_type: bool = True) -> Di
     scale = float(ordinary.mean(dtype=np.float64)) if ordinary.size else 0.0
     with np.errstate(over="ignore"):
         gaps = np.abs(wanted - got)
-        relative = float(np.max(gaps / (magnitude + max(scale, 1e-30)), initial=0))
+        shares = gaps / (magnitude + max(scale, 1e-30))
+        relative, typical = float(np.max(shares, initial=0)), float(np.sum(shares, dtype=float))
     gap = float(np.max(gaps, initial=0))
-    return Difference(relative, gap, f"differs by up to {gap:.2g} on values near {scale:.2g}", True)
+    description = f"differs by up to {gap:.2g} on values near {scale:.2g}"
+    return Difference(relative, gap, description, True, typical / max(shares.size, 1))
 
 
 def _wide(array: Array) -> Array:

@@ -81,18 +81,8 @@ class Runnable:
             graph.input.append(
                 helper.make_tensor_value_info(value.name, protos.onnx_type(value.dtype), rank)
             )
-        _prune(graph, {value.name for value in self.stand_ins})
+        protos.prune(graph, {value.name for value in self.stand_ins})
         return model
-
-
-def _prune(graph: GraphProto, supplied: set[str]) -> None:
-    needed = {value.name for value in graph.output}
-    kept = []
-    for node in reversed(graph.node):
-        if any(name in needed and name not in supplied for name in node.output):
-            kept.append(node)
-            needed.update(protos.reads(node))
-    protos.replace_items(graph.node, reversed(kept))
 
 
 def _hoisted(scope: Graph, into: GraphProto) -> Iterator[NodeProto]:

@@ -1,11 +1,12 @@
 """The parity rung: does a model compute what the original does?"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
+from onnx import ModelProto
 
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Rung, Status
@@ -17,10 +18,11 @@ from onnxdoc.model.protos import Array
 from onnxdoc.progress import Progress, silent
 from onnxdoc.text import count, listing
 from onnxdoc.verification.changes import Change, changes
-from onnxdoc.verification.compare import tolerance_for
+from onnxdoc.verification.compare import FLOAT32_TOLERANCE, tolerance_for
 from onnxdoc.verification.extraction import Runnable
 from onnxdoc.verification.interface import interface_mismatch, plugins_differ
 from onnxdoc.verification.precise import SIGNAL_SLOTS, with_transforms_in_float64
+from onnxdoc.verification.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
 from onnxdoc.verification.sampler import Sampler, plan_sizes
 from onnxdoc.verification.trial import CandidateError, Record, Trial
@@ -121,8 +123,12 @@ class _Comparison:
             self._old, self._new = Runnable(old, stand_ins=True), Runnable(new, stand_ins=True)
         self._tolerance = tolerance_for(old, new)
         shared = {v.name for v in new.graph.values.values() if v not in self._new.blocked}
-        self._results = [value.name for value in self._old.results() if value.name in shared]
-        self._unmatched = len(self._old.results()) - len(self._results)
+        # An adapter works new outputs out from old ones that the candidate may no longer have.
+        returned = {value.name for value in old.outputs} if candidate.adapters else set()
+        self._old_results = [v.name for v in self._old.results() if v.name in shared | returned]
+        self._unmatched = len(self._old.results()) - len(self._old_results)
+        added = [v.name for v in new.outputs if candidate.adapters and v.name in shared]
+        self._results = list(dict.fromkeys([n for n in self._old_results if n in shared] + added))
         reachable = [v for v in self._seams if v not in self._old.blocked and v.name in shared]
         self._probes = _affordable([v for v in reachable if v not in self._old.stand_ins])
 
@@ -130,7 +136,7 @@ class _Comparison:
         plugins = listing(dict.fromkeys(node.proto.op_type for node in self._old.plugins))
         if not self._results:
             return Rung(Status.INCONCLUSIVE, f"nothing can be computed without {plugins}")
-        wanted = list(dict.fromkeys([*self._results, *self._probes]))
+        wanted = list(dict.fromkeys([*self._old_results, *self._probes]))
         runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
         trial = self._trial(runner, wanted, None, None)
         records, ran = trial.run(samples)
@@ -226,22 +232,27 @@ class _Comparison:
         old_weights, new_weights = (each.index.model.weights for each in (self._old, self._new))
         lenient = runner.name != ONNXRUNTIME or not self._candidate.is_patched
         try:
-            candidate = Runner(self._new.model(wanted, new), new_weights, lenient=lenient)
+            own = wanted if new else list(dict.fromkeys([*self._results, *self._probes]))
+            candidate = Runner(self._new.model(own, new), new_weights, lenient=lenient)
         except RunError as error:
             raise CandidateError(str(error)) from error
 
         @cache
-        def variant(precise: bool) -> Run:
+        def variant(change: Callable[[ModelProto], ModelProto] | None) -> Run:
             model = self._old.model(wanted, old)
-            model = with_transforms_in_float64(model) if precise else model
+            model = change(model) if change else model
             return emulation(
-                Runner(model, old_weights, lenient=True, optimize=not precise), adapters
+                Runner(model, old_weights, lenient=True, optimize=not change), adapters
             )
 
-        variants = [partial(variant, False)]
+        changed: list[Callable[[ModelProto], ModelProto]] = []
         if self._old.index.nodes_of(*SIGNAL_SLOTS):
-            variants.append(partial(variant, True))
-        outputs = {value.name for value in self._old.index.outputs}
+            changed.append(with_transforms_in_float64)
+        if rounds(self._old.index.model.proto):
+            shares = (FLOAT32_TOLERANCE, -FLOAT32_TOLERANCE)
+            changed += [partial(with_rounding_moved, share=share) for share in shares]
+        variants = [partial(variant, change) for change in (None, *changed)]
+        outputs = {value.name for value in self._new.index.outputs}
         return Trial(emulation(runner, adapters), candidate, variants, self._tolerance, outputs)
 
 

@@ -18,6 +18,7 @@ from onnxdoc.model.adapter import Tensors
 from onnxdoc.model.operators import RANDOM, schema_of
 from onnxdoc.model.weights import Weights
 from onnxdoc.text import first_line
+from onnxdoc.verification.quantized import drop_shortcuts, needs_one_thread
 from onnxdoc.verification.widening import widen_integers
 
 ONNXRUNTIME = "onnxruntime"
@@ -41,6 +42,7 @@ class Runner:
         self, model: ModelProto, weights: Weights, *, lenient: bool = False, optimize: bool = False
     ) -> None:
         self._model, self._weights, self._optimize = protos.copy_of(model), weights, optimize
+        drop_shortcuts(self._model)
         self._is_random = _seed_random_nodes(self._model)
         self._inputs = {value.name: value for value in protos.real_inputs(model.graph)}
         self._outputs = {value.name: value for value in model.graph.output}
@@ -76,6 +78,8 @@ class Runner:
         options.enable_cpu_mem_arena = False
         # Its reuse of buffers trusts dimension names, which are sometimes what is wrong.
         options.enable_mem_reuse = False
+        if needs_one_thread(model):
+            options.intra_op_num_threads = 1
         if not self._optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")

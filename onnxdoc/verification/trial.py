@@ -14,7 +14,7 @@ from onnxdoc.verification.runner import RunError, Runner
 
 _NOISE_RUNS = 4
 _NOISE_MARGIN = 3
-# A tensor that differs from itself by more than this cannot vouch for anything.
+# A tensor that on average differs from itself by more than this cannot vouch for anything.
 _CHAOS = 0.1
 _SENSITIVITY = 10  # in tolerances
 
@@ -83,13 +83,14 @@ class Trial:
             previous = expected if sample else {}
         return records, accepted
 
-    def _judge(self, record: Record, gap: Difference, noise: float | None) -> None:
+    def _judge(self, record: Record, gap: Difference, noise: Difference | None) -> None:
         record.absolute = max(record.absolute, gap.absolute)
         if noise is None:
             return
-        if gap.relative <= _NOISE_MARGIN * noise:
+        usual = max(_NOISE_MARGIN * noise.typical, self.tolerance)
+        if gap.relative <= _NOISE_MARGIN * noise.relative and gap.typical <= usual:
             record.noisy = True
-            record.chaotic |= noise > _CHAOS
+            record.chaotic |= noise.typical > _CHAOS or math.isinf(noise.relative)
         else:
             record.mismatch = record.mismatch or gap.description
             record.structural |= math.isinf(gap.relative)
@@ -99,12 +100,15 @@ class Trial:
         if not record.moved and previous is not None and previous.shape == array.shape:
             record.moved = not difference(previous, array).within(_SENSITIVITY * self.tolerance)
 
-    def _noise(self, sample: Tensors, expected: Tensors, names: list[str]) -> dict[str, float]:
+    def _noise(self, sample: Tensors, expected: Tensors, names: list[str]) -> dict[str, Difference]:
         """How far the reference differs from itself when only its rounding changes."""
-        noise = dict.fromkeys(names, 0.0)
+        noise = dict.fromkeys(names, Difference(0))
         for rerun in self._reruns(sample):
             for name in noise.keys() & rerun.keys():
-                noise[name] = max(noise[name], difference(expected[name], rerun[name]).relative)
+                gaps = noise[name], difference(expected[name], rerun[name])
+                noise[name] = Difference(
+                    max(gap.relative for gap in gaps), typical=max(gap.typical for gap in gaps)
+                )
         return noise
 
     def _reruns(self, sample: Tensors) -> Iterator[Tensors]:

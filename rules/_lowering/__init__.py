@@ -2,10 +2,17 @@
 
 from . import (  # noqa: F401 (each registers its lowerings)
     bits,
+    classical,
+    dynamic_quantization,
     einsum,
     elementwise,
+    fused,
+    fused_attention,
+    fused_norms,
     indexing,
+    integer_operators,
     normalization,
+    packed_weights,
     padding,
     pooling,
     resize,

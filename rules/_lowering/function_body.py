@@ -25,8 +25,8 @@ from onnxdoc.kit import (
     protos,
 )
 
-# Bernoulli would draw other numbers, and the others need sequences or an unsigned quantizer.
-_UNUSABLE = operators.names("Bernoulli DynamicQuantizeLinear SequenceMap")
+# Bernoulli would draw other numbers, and SequenceMap needs sequences.
+_UNUSABLE = operators.names("Bernoulli SequenceMap")
 _SHAPE_SIZED = 64
 _SHAPE_PICKERS = operators.names("Gather Slice")
 

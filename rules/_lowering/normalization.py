@@ -21,7 +21,7 @@ def _deviation(variance: Expr, node: Node) -> Expr:
     return (variance + float(node.attr("epsilon", 1e-5))).op("Sqrt")
 
 
-def _trailing_axes(node: Node, x: Expr) -> range:
+def trailing_axes(node: Node, x: Expr) -> range:
     axis = node.attr("axis", -1)
     return range(axis if axis < 0 else axis - x.rank, 0)
 
@@ -29,7 +29,7 @@ def _trailing_axes(node: Node, x: Expr) -> range:
 @lowers("LayerNormalization")
 def layer_norm(node: Node, patch: Patch) -> list[Expr]:
     (x, scale), bias = operands(node, patch, 2), optional(node, patch, 2)
-    mean, centred, variance = _moments(in_float32(x), _trailing_axes(node, x))
+    mean, centred, variance = _moments(in_float32(x), trailing_axes(node, x))
     deviation = _deviation(variance, node)
     if "LayerNormalization" in patch.target.operators:  # only its statistics are missing
         y = patch.expr(patch.redo(node, outputs=1)[0], x.dtype)
@@ -42,7 +42,7 @@ def layer_norm(node: Node, patch: Patch) -> list[Expr]:
 def rms_norm(node: Node, patch: Patch) -> Expr:
     x, scale = operands(node, patch, 2)
     wide = in_float32(x)
-    mean_square = (wide * wide).reduce("Mean", _trailing_axes(node, x), keep=True)
+    mean_square = (wide * wide).reduce("Mean", trailing_axes(node, x), keep=True)
     return (wide / _deviation(mean_square, node)).cast(scale.dtype) * scale
 
 

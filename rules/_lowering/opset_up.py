@@ -11,11 +11,17 @@ LOWERING_OPSET = 11
 
 
 def raise_opset(patch: Patch) -> None:
-    if patch.opset < 7:
+    if patch.opset < 7 and any(map(_predates_opset_7, patch.graph.index.nodes)):
         raise CannotFixError(f"opset {patch.opset} is too old to convert; export at 11 or later")
     patch.alone(
         Fix.exact(f"raise the opset to {LOWERING_OPSET}, which the rewrite needs", _convert)
     )
+
+
+def _predates_opset_7(node: Node) -> bool:
+    """skl2onnx writes the oldest opset that has its few standard nodes, or none at all."""
+    unchanged = node.op == "Identity" or (node.op == "Cast" and isinstance(node.attr("to"), int))
+    return node.op == node.proto.op_type and not unchanged
 
 
 def _convert(root: Patch) -> None:

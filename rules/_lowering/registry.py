@@ -31,6 +31,11 @@ def lowers(ops: str, cost: Cost = None) -> Callable[[Lower], Lower]:
     return register
 
 
+def in_onnxruntime(ops: str) -> str:
+    """Qualify names with onnxruntime's domain."""
+    return " ".join(f"com.microsoft.{op}" for op in ops.split())
+
+
 def operands(node: Node, patch: Patch, count: int) -> list[Expr]:
     return [patch.expr(node.input(slot)) for slot in range(count)]
 

@@ -138,7 +138,7 @@ def _takes_int8(node: Node, values: set[Value], target: Target) -> bool:
 
 
 def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
-    if node.op in ("Shape", "Size"):
+    if node.op in ("Shape", "Size") or not _computes(node):
         return True
     if any(v in values and not (v.is_output and v.graph.owner is None) for v in node.outputs if v):
         return False
@@ -213,6 +213,8 @@ def compute_in_float(
 
 def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch) -> list[Operand]:
     if node.op == "Cast" and not operands:
+        if _is_level(node.input(), region):
+            return [node.input()]
         return [_narrowed(patch.expr(node.input()), region)]
     if node.op == "Cast" and str(node.output.dtype) in ("float32", region.dtype.name):
         return [operands[0]]
@@ -233,6 +235,24 @@ def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch
     return (
         [_wrapped(patch.expr(results[0], np.float32), region)] if node.op in _WRAPPING else results
     )
+
+
+def _is_level(value: Value, region: Region) -> bool:
+    """Whether it was rounded and clamped to the type's range, as a quantizer in float does."""
+    clip, limits = value.producer, np.iinfo(region.dtype.name)
+    if value.dtype != np.float32 or clip is None or clip.op != "Clip":
+        return False
+    bounds = clip.param("min", 1), clip.param("max", 2)
+    return bounds == ([limits.min], [limits.max]) and _is_whole(clip.input())
+
+
+def _is_whole(value: Value, depth: int = 4) -> bool:
+    node = value.producer
+    if value.size == 1 and value.constant is not None:
+        return float(value.constant.item()).is_integer()
+    if node and node.op in ("Add", "Clip") and depth:
+        return all(_is_whole(each, depth - 1) for each in node.inputs if each)
+    return node is not None and node.op == "Round"
 
 
 def _narrowed(x: Expr, region: Region) -> Expr:

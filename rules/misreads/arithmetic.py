@@ -1,47 +1,14 @@
 """Operators that TensorRT computes in its own way."""
 
-from onnxdoc.kit import CannotFixError, Expr, Node, Patch, Severity, Tensor, is_float, operators
+from onnxdoc.kit import Node, Patch, Severity, Tensor, is_float, never_stops, operators
 
 from .._lowering import rewriting
 from .._table import HEADERS, TABLES, Versions, has_type, is_integer
+from ..control._trip_count import counting
 from ..restrictions.control_flow import COUNTER, lacks_trip_count, scans
 from ._misread import Misread
 
 _BOXES = "float[1,6,4] boxes, float[1,2,6] scores <int64[1] n = {3}> : y = NonMaxSuppression(boxes, scores, n)"
-
-
-def _is_unsigned_without_offset(node: Node) -> bool:
-    return (
-        has_type(node.output, "uint8")
-        and node.param("zero_point", 2, [0]) is not None
-        and not any(node.param("zero_point", 2, [0]))
-    )
-
-
-def _clamped_in_float(node: Node, patch: Patch) -> None:
-    """Round and clamp in float, for a quantizer that is only ever dequantized again."""
-    users = node.output.consumers
-    if node.output.is_output or any(user.op != "DequantizeLinear" for user in users):
-        raise CannotFixError("its UINT8 result is used as such")
-
-    def scale_of(each: Node, scope: Patch) -> Expr:
-        scale = scope.expr(each.input(1))
-        if each.attr("block_size") or any(each.param("zero_point", 2, [0]) or [1]):
-            raise CannotFixError("it is dequantized in blocks, or with an offset")
-        per_axis = each.input(1).size != 1
-        return (
-            scale.along(each.attr("axis", 1), scope.expr(node.input()).rank)
-            if per_axis
-            else scale.reshape()
-        )
-
-    levels = (patch.expr(node.input()) / scale_of(node, patch)).op("Round").at_least(0).at_most(255)
-    for user in users:
-        scope = patch.inside(user.graph)
-        scale = scale_of(user, scope)
-        scope.replace(
-            user.output, scope.expr(levels.operand, levels.dtype).cast(scale.dtype) * scale
-        )
 
 
 def _with_abs(node: Node, patch: Patch) -> list[Tensor]:
@@ -67,11 +34,7 @@ def _has_negative_indices(node: Node) -> bool:
 def _may_stop_early(node: Node) -> bool:
     if not scans(node) or lacks_trip_count(node) or not node.optional_input(1):
         return False
-    body = node.subgraphs["body"]
-    condition = body.outputs[0]
-    while condition.producer and condition.producer.op in ("Identity", "Cast"):
-        condition = condition.producer.input()
-    return condition is not body.inputs[1] and not condition.is_constant
+    return not never_stops(node.subgraphs["body"])
 
 
 def _may_overflow_uint8(node: Node) -> bool:
@@ -86,21 +49,6 @@ def _differs_by_axis(node: Node) -> bool:
 
 
 RULES = [
-    Misread(
-        "unsigned-quantization",
-        "QuantizeLinear",
-        Versions("8.0-11.0+", "inferred"),
-        "quantizes to signed INT8 when {op} asks for UINT8 with a zero point of 0",
-        _is_unsigned_without_offset,
-        "float[8] x <float s = {0.01}, uint8 z = {0}> : q = QuantizeLinear(x, s, z) "
-        "y = DequantizeLinear(q, s, z)",
-        rewriting(
-            "round and clamp in float",
-            _clamped_in_float,
-            "INT8 speed is lost; quantize again as symmetric INT8",
-        ),
-        ("uint8", "int8"),
-    ),
     Misread(
         "signed-lp-pool",
         "GlobalLpPool",
@@ -191,7 +139,7 @@ RULES = [
         "makes a scan output 1024 long when {op} has no trip count",
         lacks_trip_count,
         COUNTER.replace("Loop(n,", 'Loop("",'),
-        "Give the loop a trip count.",
+        counting,
         ('Loop("",', "Loop(n,"),
     ),
     Misread(
@@ -201,7 +149,7 @@ RULES = [
         "makes a scan output as long as the trip count, even if {op} stops early",
         _may_stop_early,
         COUNTER,
-        "Carry a counter, and cut the output to it.",
+        counting,
         ("Less(top, limit)", "Identity(c)"),
         severity=Severity.WARNING,
     ),

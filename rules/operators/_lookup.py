@@ -4,12 +4,24 @@ from enum import Enum, auto
 
 from onnxdoc.kit import Index, Node, Target, operators, stock_plugins
 
+from ..control._sequences import MAKERS, READERS
+
+# The parser ignores domains. Only these of onnxruntime's operators mean what their namesakes do.
+_SAME_IN_ONNXRUNTIME = operators.names(
+    "DequantizeLinear Gelu GridSample QuantizeLinear Range Trilu"
+)
+
+
+_WITH_OWN_RULES = MAKERS | READERS | operators.names("Compress NonZero Unique ai.onnx.ml.ZipMap")
+
 
 class Kind(Enum):
     BUILT_IN = auto()
     STOCK_PLUGIN = auto()
     MISSING_STOCK_PLUGIN = auto()
     UNSUPPORTED = auto()
+    BLOCKED_LAYOUT = auto()
+    OWN_RULE = auto()
     THIRD_PARTY_PLUGIN = auto()
 
 
@@ -19,8 +31,14 @@ def plugin_version(node: Node) -> str:
 
 def kind_of(node: Node, target: Target) -> Kind:
     name = node.proto.op_type
+    if node.proto.domain == "com.microsoft.nchwc":
+        return Kind.BLOCKED_LAYOUT
+    if operators.is_onnxruntime_own(node.proto) and name not in _SAME_IN_ONNXRUNTIME:
+        return Kind.UNSUPPORTED
     if name in target.operators:
         return Kind.BUILT_IN
+    if node.op in _WITH_OWN_RULES:
+        return Kind.OWN_RULE
     is_stock = name in stock_plugins() and not node.attr("plugin_namespace")
     if is_stock and any(p.version == plugin_version(node) for p in target.plugins.get(name, ())):
         return Kind.STOCK_PLUGIN

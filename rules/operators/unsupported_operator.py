@@ -1,4 +1,14 @@
-from onnxdoc.kit import Context, Example, Findings, Index, Node, Rule, Target, first_versions
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Index,
+    Node,
+    Rule,
+    Target,
+    first_versions,
+    operators,
+)
 
 from .._lowering import lowering_fix
 from ._lookup import Kind, nodes_of_kind
@@ -25,12 +35,12 @@ class UnsupportedOperator(Rule):
                 advice,
                 lowering_fix(node, context.target),
                 operator=node.op,
-                first_version=first_versions().get(node.proto.op_type),
+                first_version=first_versions().get(node.op),
             )
 
     flagged = (
         Example("determinant (float[3,3] x) => (float y) { y = Det(x) }"),
-        Example("indices (float[2,3] x) => (int64[2,N] y) { y = NonZero(x) }"),
+        Example("fused (float[2,4] x) => (float[2,4] y) { y = com.microsoft.QuickGelu(x) }"),
         Example(
             """
             too_new (float[2,4] x) => (float[2,4] y) <float[4] scale> {
@@ -46,7 +56,7 @@ class UnsupportedOperator(Rule):
 
 
 def _explain(node: Node, target: Target) -> tuple[str, str]:
-    first, domain = first_versions().get(node.proto.op_type), node.proto.domain
+    first = first_versions().get(node.op)
     if first and target.is_rtx:
         return (
             f"{target.title} lacks the operator {node.op}; classic TensorRT has it from {first}.",
@@ -57,9 +67,9 @@ def _explain(node: Node, target: Target) -> tuple[str, str]:
             f"The standard operator {node.op} is too new for {target.title}; it came with {first}.",
             "No plugin is needed: express it with older operators, or upgrade.",
         )
-    if domain.startswith("com.microsoft"):
+    if operators.is_onnxruntime_own(node.proto):
         return (
-            f"{node.op} is onnxruntime's own operator, which no TensorRT has.",
+            f"{node.op} is onnxruntime's own operator, which {target.title} lacks.",
             "Start from the model as it was before onnxruntime optimized or quantized it.",
         )
     return (

@@ -2,10 +2,12 @@
 
 from onnx import GraphProto
 
-from onnxdoc.kit import Node, Patch, Tensor, Value, constant_sources, fits
+from onnxdoc.kit import Node, Patch, Tensor, Value, constant_sources
 
 from .._lowering import rewriting
-from .._table import TABLES, Versions, inputs_behind
+from .._table import TABLES, Versions
+from ..control._branches import inlining
+from ..control._trip_count import NO_LIMIT, counting
 from ._restriction import Restriction
 
 _ALL = Versions("7.2-11.0+", True)
@@ -23,7 +25,7 @@ def scans(node: Node) -> bool:
 
 def lacks_trip_count(node: Node) -> bool:
     return scans(node) and (
-        not node.optional_input(0) or max(node.param("M", 0) or [0]) >= 2**31 - 1
+        not node.optional_input(0) or max(node.param("M", 0) or [0]) >= NO_LIMIT
     )
 
 
@@ -32,16 +34,6 @@ def _directions_differ(node: Node) -> bool:
     differ = any(each[: len(each) // 2] != each[len(each) // 2 :] for each in lists[:1])
     differ |= any(len(e) % 2 == 0 and e[: len(e) // 2] != e[len(e) // 2 :] for e in lists[1:])
     return differ and node.attr("direction") == "bidirectional"
-
-
-def _ranks_differ(node: Node) -> bool:
-    if node.input().is_literal:
-        return False
-    pairs = zip(*(graph.outputs for graph in node.subgraphs.values()), strict=False)
-    return any(
-        len({value.inferred_shape and len(value.inferred_shape) for value in pair} - {None}) > 1
-        for pair in pairs
-    )
 
 
 def _shared_outputs(node: Node) -> list[Value]:
@@ -70,29 +62,7 @@ def _sizes_differ(node: Node) -> bool:
     )
 
 
-def _carried_value_changes_shape(node: Node) -> bool:
-    body = node.subgraphs["body"]
-    pairs = zip(body.inputs[2:], body.outputs[1:], strict=False)
-    return any(
-        new.inferred_shape is not None and not fits(old.shape, new.inferred_shape)
-        for old, new in pairs
-    )
-
-
 RULES = [
-    Restriction(
-        "changing-loop-shape",
-        "Loop",
-        Versions("10.1-11.1", True),
-        "refuses a {op} in which a carried value changes shape",
-        _carried_value_changes_shape,
-        COUNTER.replace("Add(v, v)", "Concat<axis=0>(v, v)").replace(
-            "Less(top, limit)", "Identity(c)"
-        ),
-        "Carry a buffer of the final size, or run the loop outside the engine.",
-        ("Concat<axis=0>", "Add"),
-        source=TABLES,
-    ),
     Restriction(
         "recurrent-directions",
         "GRU LSTM RNN",
@@ -122,7 +92,7 @@ RULES = [
         "refuses a {op} with a scan output and no trip count",
         lacks_trip_count,
         COUNTER.replace("Loop(n,", 'Loop("",'),
-        "Give the loop a trip count.",
+        counting,
         ('Loop("",', "Loop(n,"),
     ),
     Restriction(
@@ -132,7 +102,7 @@ RULES = [
         "takes {op} only with a constant condition",
         lambda node: constant_sources(node.input()) is None,
         _BRANCHES,
-        "Export only the branch that you need.",
+        inlining,
     ),
     Restriction(
         "branch-output-names",
@@ -150,20 +120,8 @@ RULES = [
         "refuses {op} whose branches' sizes do not broadcast",
         _sizes_differ,
         _BRANCHES.replace("Neg(x)", "Concat<axis=1>(x, x)"),
-        "Pad both results to one size.",
+        inlining,
         ("Concat<axis=1>(x, x)", "Neg(x)"),
-        source=TABLES,
-    ),
-    Restriction(
-        "branch-ranks",
-        "If",
-        Versions("8.0-11.1", True),
-        "refuses {op} whose branches differ in rank",
-        _ranks_differ,
-        _BRANCHES.replace("Neg", "Squeeze"),
-        "Make both branches return the same rank.",
-        ("Squeeze", "Neg"),
-        on_rtx=lambda node: inputs_behind(node.input()),
         source=TABLES,
     ),
 ]

@@ -1,15 +1,12 @@
 import math
-from contextlib import suppress
 
 from onnxdoc.kit import (
     Context,
     Example,
     Findings,
     Index,
-    Propagation,
     Rule,
     Severity,
-    ShapeConflictError,
     Target,
     dims_text,
     inputs,
@@ -64,11 +61,8 @@ class VolumeLimit(Rule):
         shapes = {value: static(value.shape) for value in model.graph.values.values()}
         if any(value.name in context.profile for value in inputs.dynamic_inputs(model)):
             largest = {name: sizes.max for name, sizes in context.profile.items()}
-            propagation = Propagation(model, largest)
-            with suppress(ShapeConflictError):
-                for node in model.graph.nodes:
-                    propagation.step(node)
-            shapes |= {value: shape for value, shape in propagation.shapes.items() if shape}
+            facts = model.propagated(largest).facts
+            shapes |= {value: facts[value].sizes for value in shapes.keys() & facts.keys()}
         huge = {
             value: shape
             for value, shape in shapes.items()

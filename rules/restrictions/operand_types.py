@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Fix, Node, Patch, Target, is_float, operators
+from onnxdoc.kit import Expr, Fix, Node, Patch, Target, is_float, operators
 
 from .._lowering import rewriting
-from .._table import Versions, has_type, inputs_behind, is_integer
+from .._table import Versions, has_type, is_integer
 from ._restriction import Restriction
 
 
@@ -49,16 +49,14 @@ def _integers_as_float(node: Node, target: Target) -> Fix:
 
 def _range_by_count(node: Node, patch: Patch) -> Expr:
     start, limit, delta = (patch.expr(value) for value in node.inputs)
-    if _follows_float_input(node):
-        raise CannotFixError("its length depends on a float input; fix that input with --pin")
     wide = [each.cast(np.float32) for each in (start, limit, delta)]
     count = ((wide[1] - wide[0]) / wide[2]).op("Ceil").at_least(0).cast(np.int64).reshape(1)
     return (count.range().cast(np.float32) * wide[2] + wide[0]).cast(start.dtype)
 
 
-def _follows_float_input(node: Node) -> bool:
-    operands = filter(None, node.inputs)
-    return any(is_float(source.dtype) for value in operands for source in inputs_behind(value))
+def _as_row(node: Node, patch: Patch) -> Expr:
+    [found] = patch.redo(node, {0: patch.expr(node.input()).unsqueeze(0)}, axis=1)
+    return patch.expr(found, np.int64).squeeze(0)
 
 
 def _has_bool_data(node: Node) -> bool:
@@ -300,14 +298,14 @@ RULES = [
         rewriting("count in integers", _range_by_count),
     ),
     Restriction(
-        "range-from-float-input",
-        "Range",
+        "vector-arg-extreme",
+        "ArgMax ArgMin",
         Versions("", True),
-        "fails on a {op} whose length follows a float input",
-        _follows_float_input,
-        "float x <float b = {9}, float c = {1}> : y = Range(x, b, c)",
-        "Fix that input with --pin, or make it an integer.",
-        ("float", "int64"),
+        "refuses {op} on a tensor of rank 1",
+        lambda node: node.input().rank == 1,
+        "float[8] x : y = ArgMax(x)",
+        rewriting("add an axis around it", _as_row),
+        ("[8]", "[8,2]"),
     ),
     Restriction(
         "window-type",

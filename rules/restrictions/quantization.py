@@ -6,6 +6,7 @@ from onnxdoc.kit import CannotFixError, Node, Patch, Tensor, static
 
 from .._lowering import rewriting
 from .._table import Versions, has_type
+from ..quantization._forms import repair
 from ._restriction import Restriction
 
 _PAIR = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
@@ -17,6 +18,11 @@ def _with_zero_point(node: Node, patch: Patch) -> list[Tensor]:
     if sizes is None:
         raise CannotFixError("the shape of its scale is not known")
     return patch.redo(node, {2: np.zeros(sizes, quantized.dtype)})
+
+
+def _has_partial_block(node: Node) -> bool:
+    sizes, block = static(node.input().shape), node.attr("block_size")
+    return bool(block and sizes and sizes[node.attr("axis", 1)] % block)
 
 
 RULES = [
@@ -31,24 +37,26 @@ RULES = [
         rewriting("write the zero point out", _with_zero_point),
     ),
     Restriction(
-        "asymmetric-quantization",
-        "QuantizeLinear DequantizeLinear",
-        Versions("8.0-11.0+", True),
-        "refuses {op} with a zero point other than 0",
-        lambda node: any(node.param("zero_point", 2) or ()),
-        f"float[4] x <float s = {{0.1}}, int8 z = {{3}}> : {_PAIR}",
-        "Quantize again, with symmetric INT8.",
-        ("{3}", "{0}"),
-    ),
-    Restriction(
         "odd-int4",
         "DequantizeLinear",
         Versions("10.1-11.0+", True),
         "refuses {op} on an odd number of INT4 values",
         lambda node: has_type(node.input(), "int4") and (node.input().size or 0) % 2 == 1,
         "float[3] x <float s = {0.1}, int4[3] q = {33, 3}> : w = DequantizeLinear(q, s) y = Add(x, w)",
-        "Pad the weights to an even size.",
+        repair,
         ("[3]", "[4]"),
+        opset=21,
+    ),
+    Restriction(
+        "partial-block",
+        "QuantizeLinear DequantizeLinear",
+        Versions("", True),
+        "refuses {op} whose last block is not full",
+        _has_partial_block,
+        "float[2,5] x <float[2,2] s = {0.1,0.2,0.3,0.4}, int8[5,2] q> : "
+        "w = DequantizeLinear<axis=0, block_size=3>(q, s) y = MatMul(x, w)",
+        repair,
+        ("5", "6"),
         opset=21,
     ),
     Restriction(
@@ -60,7 +68,7 @@ RULES = [
             (node.input(1).size or 0) < 1 << 16 and min(node.param("scale", 1) or [1]) <= 0
         ),
         f"float[4] x <float s = {{-0.1}}, int8 z = {{0}}> : {_PAIR}",
-        "Quantize again; a channel of zeros often gets a scale of 0.",
+        repair,
         ("-0.1", "0.1"),
     ),
 ]

@@ -22,7 +22,7 @@ class PinnedInput(Rule):
                     "Check that the model runs with that value.",
                     Fix.interface(
                         f"make '{value.name}' a constant",
-                        partial(_pin, value, context.pins[value.name]),
+                        partial(pin, value, context.pins[value.name]),
                         flag="--pin",
                         requested=True,
                     ),
@@ -37,7 +37,7 @@ class PinnedInput(Rule):
     near_misses = (Example("plain (float[2] x, float gain) => (float[2] y) { y = Mul(x, gain) }"),)
 
 
-def _pin(value: Value, contents: Array, patch: Patch) -> None:
+def pin(value: Value, contents: Array, patch: Patch) -> None:
     name = value.name
     patch.drop_input(value, contents)
     patch.adapt(

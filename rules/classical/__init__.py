@@ -1,0 +1,1 @@
+"""Outputs of classical machine-learning models that an engine cannot return."""

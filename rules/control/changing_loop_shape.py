@@ -1,0 +1,103 @@
+from functools import partial
+
+from onnxdoc.kit import (
+    CannotFixError,
+    Context,
+    Example,
+    Findings,
+    Node,
+    Patch,
+    Rule,
+    Severity,
+    dims_text,
+    signatures,
+    symbols,
+)
+
+from .._lowering import rewriting
+from .._table import TABLES
+from ._loops import LoopEdit, carried, merged_steps, passed_on
+
+_LOOP = """
+    growing (float[N,2] x) => (float[?,2] y) <int64 n = {3}, bool go = {1}, float[1,2] start> {
+        y = Loop(n, go, start) <body = step (int64 i, bool c, float[?,2] v) => (bool more, float[?,2] w) {
+            more = Identity(c)
+            %s
+        }>
+    }"""
+
+
+class ChangingLoopShape(Rule):
+    """A value that a Loop carries changes its shape from step to step.
+
+    Where the body only appends to it, the fix collects the parts in a scan output. A value that
+    grows and is also read, such as a key-value cache, needs a buffer of its final size.
+    """
+
+    id = "changing-loop-shape"
+    versions = "10.1 and later, earlier (inferred); TensorRT-RTX"
+    source = f"{TABLES}; real TensorRT-RTX builds"
+    ops = ("Loop",)
+
+    def check(self, node: Node, context: Context) -> Findings:
+        for position, (start, formal, _) in enumerate(carried(node)):
+            if change := _change(node, position):
+                yield self.finding(
+                    Severity.ERROR,
+                    [node, start],
+                    f"{context.target.title} refuses a Loop in which a carried value changes "
+                    f"shape; this one goes from {change}.",
+                    "Carry a buffer of the final size, or run the loop outside the engine.",
+                    rewriting("collect the parts in a scan output", partial(_collect, position))(
+                        node, context.target
+                    ),
+                    carried=formal.name,
+                )
+
+    flagged = (
+        Example(_LOOP % "row = ReduceMax<axes=[0]>(x)\n            w = Concat<axis=0>(v, row)"),
+        Example(_LOOP % "w = Concat<axis=0>(v, v)"),
+    )
+    near_misses = (Example(_LOOP % "w = Add(v, v)"),)
+
+
+def _change(loop: Node, position: int) -> str | None:
+    """What the first step makes of the shape, if that is certain to be another."""
+    base, body = loop.graph.index.propagated(), loop.subgraphs["body"]
+    start, formal, result = carried(loop)[position]
+    if base[formal].shape == base[start].shape:
+        return None
+    first = base.fork()
+    for given, name, _ in carried(loop):
+        first.facts[name] = base[given]._replace(contents=None)
+    before, after = base[start].shape, first.run(body.nodes)[result].shape
+    if before is None or after is None:
+        return None
+    pairs = list(zip(before, after, strict=False))
+    grows = any(
+        signatures.clash(a, b) or (a != b and symbols.is_at_least(b - a, 0)) for a, b in pairs
+    )
+    return (
+        f"{dims_text(before)} to {dims_text(after)}" if grows or len(before) != len(after) else None
+    )
+
+
+def _collect(position: int, loop: Node, patch: Patch) -> None:
+    start, formal, result = carried(loop)[position]
+    concat = passed_on(result).producer
+    appends = (
+        concat and concat.op == "Concat" and len(concat.inputs) == 2 and concat.input() is formal
+    )
+    if not (
+        concat
+        and appends
+        and len(formal.uses) == 1
+        and len(concat.output.uses) <= (concat.output is not result)
+    ):
+        raise CannotFixError("the body does more with the value than append to it")
+    edit = LoopEdit(loop, patch)
+    edit.drop(position)
+    edit.scan(concat.input(1))
+    [steps], axis = edit.write(), concat.attr("axis")
+    if output := loop.outputs[position]:
+        patch.replace(output, patch.expr(start).concat([merged_steps(steps, axis)], axis))

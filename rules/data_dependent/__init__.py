@@ -1,0 +1,1 @@
+"""Tensors whose size follows the contents of others."""

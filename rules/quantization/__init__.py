@@ -1,0 +1,1 @@
+"""QuantizeLinear and DequantizeLinear in forms that TensorRT does not take."""

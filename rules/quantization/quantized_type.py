@@ -1,0 +1,69 @@
+from onnxdoc.kit import Context, Example, Findings, Node, Rule
+
+from ._forms import repair
+from ._nodes import DEQUANTIZERS, QUANTIZERS, is_dequantizer, is_quantizer, quantized_value
+
+_REFUSED = ("int32", "int16", "uint16", "uint4", "int2", "uint2")
+
+
+class QuantizedType(Rule):
+    """Q or DQ on a type that TensorRT does not quantize, most often an INT32 bias.
+
+    TensorRT wants the bias as floats, and quantizes it by itself. So folding it is exact, and
+    the layer still runs in INT8. The other types are computed in float.
+    """
+
+    id = "quantized-type"
+    versions = "all (inferred for classic TensorRT)"
+    source = "NvInfer.h (IDequantizeLayer); real TensorRT-RTX builds"
+    ops = (*QUANTIZERS, *DEQUANTIZERS)
+
+    def check(self, node: Node, context: Context) -> Findings:
+        target, value = context.target, quantized_value(node)
+        name, source = str(value.dtype), value.producer
+        # With another zero point, or straight after a quantizer, UINT8 has rules of its own.
+        plain_uint8 = (
+            name == "uint8"
+            and is_dequantizer(node)
+            and not (source and is_quantizer(source))
+            and not any(node.param("zero_point", 2, [0]) or [1])
+        )
+        if name in _REFUSED or plain_uint8 or (name == "int4" and target.before("10.0")):
+            yield self.error(
+                node,
+                f"{target.title} refuses {node.proto.op_type} on {name.upper()}.",
+                "Leave the bias unquantized."
+                if name == "int32"
+                else "Quantize again, with symmetric INT8.",
+                repair(node, target, context.allow_lossy),
+                operator=node.op,
+                type=name,
+            )
+
+    flagged = (
+        Example("""
+            bias (float[N,3] x) => (y) <int32[3] levels = {100,-20000,7}, float s = {0.001}> {
+                bias = DequantizeLinear(levels, s)
+                y = Add(x, bias)
+            }"""),
+        Example("""
+            unsigned_weights (float[N,2] x) => (y) <uint8[2,2] q = {1,200,30,255}, float s = {0.1}> {
+                w = DequantizeLinear(q, s)
+                y = MatMul(x, w)
+            }"""),
+        Example(
+            """
+            sixteen_bits (float[N,4] x) => (y) <float s = {0.0001}, int16 z = {0}> {
+                q = QuantizeLinear(x, s, z)
+                y = DequantizeLinear(q, s, z)
+            }""",
+            opset=21,
+        ),
+    )
+    near_misses = (
+        Example("""
+            signed_weights (float[N,2] x) => (y) <int8[2,2] q, float s = {0.1}> {
+                w = DequantizeLinear(q, s)
+                y = MatMul(x, w)
+            }"""),
+    )
