@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from onnxdoc.api.check import check
     from onnxdoc.api.fix import fix
     from onnxdoc.api.listings import RuleInfo, TargetInfo, rules, targets
+    from onnxdoc.api.reduce import reduce
     from onnxdoc.api.verify import verify
     from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
     from onnxdoc.evidence import Evidence, Rung, Status
-    from onnxdoc.results import BuildResult, FixResult, Report
+    from onnxdoc.results import BuildResult, FixResult, ReduceResult, Report
 
 __version__ = "0.1.0"
 
@@ -30,6 +31,7 @@ __all__ = [
     "FixResult",
     "InputError",
     "OnnxdocError",
+    "ReduceResult",
     "Report",
     "RuleInfo",
     "Rung",
@@ -39,6 +41,7 @@ __all__ = [
     "build",
     "check",
     "fix",
+    "reduce",
     "rules",
     "targets",
     "verify",
@@ -49,10 +52,11 @@ _EXPORTS = {
     "api.check": ("check",),
     "api.fix": ("fix",),
     "api.listings": ("RuleInfo", "TargetInfo", "rules", "targets"),
+    "api.reduce": ("reduce",),
     "api.verify": ("verify",),
     "diagnosis.finding": ("Finding", "Fix", "FixKind", "Severity"),
     "evidence": ("Evidence", "Rung", "Status"),
-    "results": ("BuildResult", "FixResult", "Report"),
+    "results": ("BuildResult", "FixResult", "ReduceResult", "Report"),
 }
 
 if not TYPE_CHECKING:

@@ -110,3 +110,24 @@ class FixResult(BuildResult):
     def model(self) -> ModelProto | None:
         """The fixed model, weights included. A large one is read on first use."""
         return None if self.is_invalid else self.load_model()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReduceResult(BuildResult):
+    """`profile` and `build_command` are those of the reduced model."""
+
+    nodes_before: int
+    nodes: tuple[str, ...] = ()
+    """The nodes that are left. There are none if the model builds."""
+    builds: int = 0
+    is_complete: bool = True
+    """False if the time budget ended the search."""
+    output: Path | None = None
+    companions: list[Path] = field(default_factory=list)
+    """The files that hold its inputs, and its error and build command."""
+    load_model: Callable[[], ModelProto] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def model(self) -> ModelProto | None:
+        """The reduced model, or None if the model builds."""
+        return self.load_model() if self.load_model else None

@@ -15,7 +15,7 @@ from onnxdoc.builder.command import build_command
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity, diagnose, static_rung
 from onnxdoc.diagnosis.discovery import RuleIds, select_rules
-from onnxdoc.evidence import Evidence
+from onnxdoc.evidence import Evidence, Status
 from onnxdoc.model.index import Index
 from onnxdoc.model.profile import ShapesArg, make_profile
 from onnxdoc.model.reader import ModelSource, read_model
@@ -67,8 +67,11 @@ def build(
         progress,
     )
     findings = [each.detached() for each in diagnose(index, selection.rules, context)]
-    outcome = job.run(Reference(index, samples), Candidate(index, context.profile), None)
     static = static_rung(findings, resolved, selection.left_out)
+    unexplained = static.status is not Status.FAILED
+    outcome = job.run(
+        Reference(index, samples), Candidate(index, context.profile), None, unexplained
+    )
     return BuildResult(
         command="build",
         target=resolved,

@@ -103,6 +103,7 @@ def fix(
         dynamic_batch,
         static_shapes,
         read_pins(pin, index),
+        allow_lossy,
     )
     job = EngineJob(
         context,
@@ -131,14 +132,14 @@ def fix(
     # In place, the original is needed until the engine has been compared with it.
     written_early = None if in_place else written
     _write(fixed, written_early, progress)
+    static = static_rung(repair.remaining, resolved, selection.left_out)
     if build and not invalid:
-        outcome = job.run(reference, candidate, written_early)
+        outcome = job.run(reference, candidate, written_early, static.status is not Status.FAILED)
     else:
         outcome = skipped("the graph is invalid" if invalid else "--no-build", candidate)
     load_model = _model_loader(fixed, written)
     _write(fixed, written if in_place else None, progress)
 
-    static = static_rung(repair.remaining, resolved, selection.left_out)
     command = build_command(path, resolved, outcome.profile, precision, workspace, engine_file)
     return FixResult(
         command="fix",

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from onnxdoc.builder.builder import Builder, BuilderUnavailableError, Built, EngineError
+from onnxdoc.builder.failure import Failure
 from onnxdoc.builder.gpu import has_gpu
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.finding import Finding, Severity
@@ -19,12 +20,16 @@ from onnxdoc.model.model import Model
 from onnxdoc.model.profile import Profile, spanning
 from onnxdoc.model.writer import write_model
 from onnxdoc.progress import Progress
+from onnxdoc.reduction.search import Search, named_node
+from onnxdoc.reduction.specimen import Specimen
 from onnxdoc.target.installed import Installed, builder_for
 from onnxdoc.target.target import Target
 from onnxdoc.verification.engine import compare_engine
 from onnxdoc.verification.parity import Candidate, Reference
 from onnxdoc.verification.runner import RunError
 
+# The time that `fix` and `build` spend on finding the nodes behind a failure, in seconds.
+LOCATING_BUDGET = 120.0
 NO_GPU = not_run("no GPU")
 NO_TENSORRT = "no TensorRT is installed (the rtx extra adds one that needs no GPU)"
 
@@ -36,6 +41,7 @@ class Outcome:
     profile: Profile
     findings: list[Finding] = field(default_factory=list)
     engine_file: Path | None = None
+    failure: Failure | None = None
 
 
 def skipped(reason: str, candidate: Candidate) -> Outcome:
@@ -68,8 +74,17 @@ class EngineJob:
     timeout: float
     progress: Progress
 
-    def run(self, reference: Reference, candidate: Candidate, saved_at: Path | None) -> Outcome:
-        """`saved_at` is a file that holds the candidate, if there is one."""
+    def run(
+        self,
+        reference: Reference,
+        candidate: Candidate,
+        saved_at: Path | None,
+        locate: bool = False,
+    ) -> Outcome:
+        """`saved_at` is a file that holds the candidate, if there is one.
+
+        With `locate`, a failure for which the parser names no node is bisected.
+        """
         installed = builder_for(self.context.target)
         if installed is None:
             return skipped(NO_TENSORRT, candidate)
@@ -83,7 +98,32 @@ class EngineJob:
                 if self.engine_file:
                     raise InputError(f"An engine cannot be built: {reason}.") from error
                 return skipped(reason, candidate)
-            return self._judge(builder, built, reference, replace(candidate, profile=profile))
+            outcome = self._judge(builder, built, reference, replace(candidate, profile=profile))
+            if locate and outcome.build.status is Status.FAILED:
+                outcome = self._located(outcome, builder, Specimen(candidate.index, profile))
+            return outcome
+
+    def _located(self, outcome: Outcome, builder: Builder, whole: Specimen) -> Outcome:
+        failure, [finding] = outcome.failure, outcome.findings
+        if not failure or finding.nodes or failure.rule in ("build-timeout", "workspace-too-small"):
+            return outcome
+        precision = self.context.precision
+        search = Search(whole, failure, builder, LOCATING_BUDGET, self.workspace, precision).run()
+        found = search.best
+        if found.size == whole.size and not search.is_complete:
+            return outcome
+        advice = (
+            "These nodes alone give the same error; 'onnxdoc reduce' writes them to a file."
+            if search.is_complete
+            else "The cause is among these nodes; 'onnxdoc reduce' searches for longer."
+        )
+        located = replace(
+            finding,
+            nodes=tuple(node.label for node in found.nodes),
+            help=f"{failure.help} {advice}" if failure.rule != "build-failed" else advice,
+            values={"operators": [node.op for node in found.nodes], "builds": search.builds},
+        )
+        return replace(outcome, findings=[located])
 
     def _build(
         self, builder: Builder, path: Path, reference: Reference, candidate: Candidate
@@ -123,19 +163,21 @@ class EngineJob:
         if built.failure:
             failure = built.failure
             counts = failure.is_sure and not stand_in
+            node = named_node(failure, candidate.index)
             finding = Finding(
                 failure.rule,
                 Severity.ERROR if counts else Severity.NOTE,
                 f"{who} {failure.message}.",
                 f"This proves nothing about {target.title}." if stand_in else failure.help,
                 file=reference.index.model.name,
-                nodes=(failure.node,) if failure.node else (),
+                nodes=(node.label,) if node else (),
+                subgraph=node.graph.path if node else "",
                 no_fix="it comes from the builder, not from a rule",
             )
             status = Status.FAILED if counts else Status.INCONCLUSIVE
             outcome = skipped("", candidate)
             rung = Rung(status, f"{who} {failure.summary}")
-            return replace(outcome, build=rung, findings=[finding])
+            return replace(outcome, build=rung, findings=[finding], failure=failure)
 
         assert built.engine
         detail = f"{who} built an engine of {built.engine.stat().st_size / 2**20:.1f} MiB"

@@ -63,17 +63,21 @@ class Builder:
         profile: Profile,
         workspace_mib: int | None = None,
         precision: str = "fp32",
+        parse_only: bool = False,
     ) -> Built:
         flagged = precision != "fp32" and self.takes_precision_flags
         transcript = self._work(
             "Building",
             task="build",
             model=str(path.absolute()),
+            parse_only=parse_only,
             profile=profile,
             workspace=workspace_mib and workspace_mib << 20,
             flags={precision: True} if flagged else {},
         )
         assumed = {e["name"]: Range(*map(tuple, e["sizes"])) for e in transcript.of("assumed")}
+        if parse_only and transcript.of("output"):
+            return Built()
         if not transcript.of("built"):
             return Built(None, failure_of(transcript, workspace_mib), assumed)
         parsed = {event["name"]: event for event in transcript.of("output")}

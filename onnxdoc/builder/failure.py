@@ -29,6 +29,7 @@ class Failure:
     """Whether another profile might build."""
     is_sure: bool = True
     """False if the fault may lie in sizes that were only guessed."""
+    is_from_parser: bool = False
 
     @property
     def summary(self) -> str:
@@ -50,6 +51,7 @@ def failure_of(transcript: Transcript, workspace_mib: int | None) -> Failure:
             f"cannot parse the model: {_cause(described)}",
             "Rewrite the node, or leave it out of the engine.",
             errors[0]["node"],
+            is_from_parser=True,
         )
     lines = transcript.messages("log")
     requested = [int(size) for line in lines for size in _REQUESTED.findall(line)]

@@ -71,6 +71,8 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
     for tensor in map(network.get_output, range(network.num_outputs)):
         emit("output", name=tensor.name, shape=list(tensor.shape), dtype=tensor.dtype.name)
 
+    if request["parse_only"]:
+        return
     limits = {trt.MemoryPoolType.WORKSPACE: request["workspace"]} if request["workspace"] else None
     config = backend.create_config(
         builder,

@@ -86,6 +86,22 @@ def build(model: str, **given: Any) -> int:
 
 
 @cli.command()
+@click.argument("model")
+@click.option("-o", "--output", metavar="OUT", required=True, help="Write the reduced model here.")
+@click.option(
+    "--budget", type=float, metavar="SECONDS", help="The time for the search (default 600)."
+)
+@click.option("--random-weights", is_flag=True, help="Replace the weights with random ones.")
+@options.workspace
+@options.timeout
+@options.common
+@options.diagnosis
+def reduce(model: str, **given: Any) -> int:
+    """Find the smallest part that still fails to build."""
+    return _call(onnxdoc.reduce, model, **given)
+
+
+@cli.command()
 @click.argument("rule_id", metavar="[ID]", required=False)
 @options.output_format
 def rules(rule_id: str | None, output_format: str) -> None:

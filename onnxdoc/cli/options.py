@@ -66,9 +66,13 @@ diagnosis = group(
 timeout = click.option(
     "--timeout", type=float, metavar="SECONDS", help="The time limit for TensorRT (default 1800)."
 )
+workspace = click.option(
+    "--workspace", type=int, metavar="MIB", help="Limit the builder's workspace."
+)
+
 building = group(
     click.option("--engine", metavar="PATH", help="Save the engine here."),
-    click.option("--workspace", type=int, metavar="MIB", help="Limit the builder's workspace."),
+    workspace,
     timeout,
 )
 interface = group(

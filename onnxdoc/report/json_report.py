@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxdoc import __version__
 from onnxdoc.diagnosis.finding import Finding
-from onnxdoc.results import BuildResult, FixResult, Report
+from onnxdoc.results import BuildResult, FixResult, ReduceResult, Report
 
 SCHEMA_VERSION = 1
 
@@ -31,6 +31,11 @@ def report_json(report: Report) -> str:
         body["applied"] = [_finding(finding) for finding in report.applied]
         body["rolled_back"] = [_finding(finding) for finding in report.rolled_back]
         body["output"] = report.output and str(report.output)
+    if isinstance(report, ReduceResult):
+        body["output"] = report.output and str(report.output)
+        body["companions"] = report.companions
+        body["nodes_before"], body["nodes"] = report.nodes_before, report.nodes
+        body["builds"], body["is_complete"] = report.builds, report.is_complete
     if isinstance(report, BuildResult):
         body["engine"] = report.engine and str(report.engine)
         body["profile"] = {name: sizes._asdict() for name, sizes in report.profile.items()}

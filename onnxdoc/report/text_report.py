@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
 from onnxdoc.evidence import Status
 from onnxdoc.report.lines import Line
-from onnxdoc.results import BuildResult, FixResult, Report
+from onnxdoc.results import BuildResult, FixResult, ReduceResult, Report
 from onnxdoc.text import count, listing
 
 _SEVERITY_STYLES = {
@@ -45,6 +45,9 @@ def report_lines(report: Report) -> Iterator[Line]:
                 f": {rung.detail}",
             ]
     yield []
+    if isinstance(report, ReduceResult):
+        yield from _reduction(report)
+        return
     yield from _verdict(report)
     if isinstance(report, BuildResult):
         yield from _products(report)
@@ -152,3 +155,20 @@ def _products(result: BuildResult) -> Iterator[Line]:
         tool = " (tensorrt_rtx is its trtexec)" if result.target.is_rtx else ""
         yield from [[], [f"To build with {result.target.title}{tool}:"]]
         yield [(f"  {result.build_command}", "bold")]
+
+
+def _reduction(result: ReduceResult) -> Iterator[Line]:
+    if not result.findings:
+        yield [("OK", "bold green"), ": the model builds, so there is nothing to reduce."]
+        return
+    cut_short = (
+        "" if result.is_complete else "; the time ran out, and a larger --budget may do better"
+    )
+    yield [
+        ("REDUCED", "bold yellow"),
+        f": from {count(result.nodes_before, 'node')} to {len(result.nodes)}, "
+        f"in {count(result.builds, 'build')}{cut_short}.",
+    ]
+    yield from ([f"Wrote {path}"] for path in (result.output, *result.companions) if path)
+    yield from [[], ["To see the error again, run this in that folder:"]]
+    yield [(f"  {result.build_command}", "bold")]

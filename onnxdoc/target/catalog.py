@@ -51,7 +51,7 @@ def resolve_target(name: str | None) -> Target:
     """The named target, or else the installed TensorRT, or else the newest."""
     if name is None:
         if builders := installed_builders():
-            return replace(_nearest(builders[0]), origin=f"{builders[0].title} is installed")
+            return replace(nearest_target(builders[0]), origin=f"{builders[0].title} is installed")
         return replace(TARGETS["trt-11"], origin="the default: no TensorRT is installed")
     key = str(name).strip().lower()
     if key in ALIASES:
@@ -65,7 +65,7 @@ def resolve_target(name: str | None) -> Target:
     raise InputError(f"Unknown target '{name}'{hint}; 'onnxdoc targets' lists them.")
 
 
-def _nearest(builder: Installed) -> Target:
+def nearest_target(builder: Installed) -> Target:
     family = [target for target in TARGETS.values() if target.is_rtx == builder.is_rtx]
     version = parse_version(builder.version)
     return next((target for target in reversed(family) if target.version <= version), family[0])

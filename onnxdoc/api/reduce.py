@@ -1,0 +1,168 @@
+"""`onnxdoc reduce`."""
+
+import io
+import os
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from onnxdoc.api.arguments import (
+    PRECISIONS,
+    PathArg,
+    RungsArg,
+    destination,
+    make_gates,
+    one_of,
+    positive,
+)
+from onnxdoc.api.upper_rungs import EngineJob, require_builder, scratch_folder
+from onnxdoc.builder.builder import DEFAULT_TIMEOUT, Builder
+from onnxdoc.builder.command import build_command
+from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.diagnose import by_severity, diagnose
+from onnxdoc.diagnosis.discovery import RuleIds, select_rules
+from onnxdoc.diagnosis.finding import Severity
+from onnxdoc.errors import InputError
+from onnxdoc.evidence import Evidence, Status
+from onnxdoc.model.adapter import Tensors
+from onnxdoc.model.atomic import write_atomically
+from onnxdoc.model.index import Index
+from onnxdoc.model.profile import ShapesArg, make_profile
+from onnxdoc.model.protos import static
+from onnxdoc.model.reader import ModelSource, read_model
+from onnxdoc.model.writer import write_model
+from onnxdoc.progress import Progress, silent
+from onnxdoc.reduction.disguise import disguised, noise_like
+from onnxdoc.reduction.search import Search
+from onnxdoc.reduction.specimen import Specimen
+from onnxdoc.results import ReduceResult
+from onnxdoc.target.catalog import nearest_target, resolve_target
+from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.sampler import MAX_SAMPLE_ELEMENTS
+from onnxdoc.verification.user_inputs import InputsArg, profile_of, read_samples
+
+DEFAULT_BUDGET = 600.0
+_SUFFIXES = (".inputs.npz", ".repro.txt")
+
+
+def reduce(
+    model: ModelSource,
+    output: PathArg | None = None,
+    *,
+    target: str | None = None,
+    select: RuleIds = None,
+    ignore: RuleIds = None,
+    shapes: ShapesArg = None,
+    min_shapes: ShapesArg = None,
+    opt_shapes: ShapesArg = None,
+    max_shapes: ShapesArg = None,
+    inputs: InputsArg = None,
+    precision: str = "fp32",
+    workspace: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    budget: float = DEFAULT_BUDGET,
+    random_weights: bool = False,
+    fail_on: str = "error",
+    require: RungsArg = None,
+    progress: Progress = silent,
+) -> ReduceResult:
+    """Find the smallest part of a model that fails to build with the same error.
+
+    Beside `output` go its inputs (`.inputs.npz`) and its error and build command (`.repro.txt`).
+    `budget` is the time for the search, in seconds, after the first build.
+    """
+    resolved, selection = resolve_target(target), select_rules(select, ignore)
+    gates = make_gates(fail_on, require)
+    profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
+    positive("budget", budget)
+    index = Index(read_model(model, resolved.plugins))
+    installed, samples = require_builder(resolved), read_samples(inputs, index)
+    protected = [
+        *index.model.weights.paths,
+        Path(inputs) if isinstance(inputs, str | os.PathLike) else None,
+    ]
+    path = destination(output, protected)
+    companions = [path and destination(path.with_suffix(s), [*protected, path]) for s in _SUFFIXES]
+    context = Context(
+        resolved, profile_of(samples, index) | profile, one_of("precision", precision, PRECISIONS)
+    )
+    job = EngineJob(
+        context, None, positive("workspace", workspace), positive("timeout", timeout), progress
+    )
+    outcome = job.run(Reference(index, samples), Candidate(index, context.profile), None)
+    if outcome.build.status is Status.NOT_RUN:
+        raise InputError(f"The model cannot be reduced: {outcome.build.detail}.")
+    whole = Specimen(index, outcome.profile, given=samples[0] if samples else None)
+    result = ReduceResult(
+        command="reduce",
+        target=resolved,
+        files=[index.model.name],
+        findings=[],
+        evidence=Evidence(build=outcome.build),
+        gates=gates,
+        nodes_before=whole.size,
+    )
+    if outcome.failure is None:
+        return result
+
+    with scratch_folder() as folder:
+        builder = Builder(installed, folder, timeout, progress)
+        search = Search(whole, outcome.failure, builder, budget, workspace, precision).run()
+        best = disguised(search.best) if random_weights else search.best
+        if random_weights and not search.fails_alike(best, timeout):
+            raise InputError(
+                "With random weights the error goes away, so nothing was written; "
+                "leave out --random-weights to keep the real ones."
+            )
+    nodes = tuple(node.label for node in best.index.nodes if node.op != "Constant")
+    known = diagnose(best.index, selection.rules, replace(context, profile=best.profile))
+    findings = [each.detached() for each in known if each.severity is Severity.ERROR]
+    advice = "A rule knows the cause." if findings else "Attach the written files to a bug report."
+    failed = replace(outcome.findings[0], nodes=nodes, help=advice)
+    here = path and Path(path.name)
+    command = build_command(here, nearest_target(installed), best.profile, precision, workspace)
+    if path and companions[0] and companions[1]:
+        write_model(best.index.model, path)
+        write_atomically(companions[0], [_archive(_complete_sample(best))])
+        write_atomically(companions[1], [f"{failed.message}\n\n{command}\n".encode()])
+    return replace(
+        result,
+        findings=by_severity([*findings, failed]),
+        profile=best.profile,
+        build_command=command,
+        output=path,
+        companions=[each for each in companions if each],
+        nodes=nodes,
+        builds=search.builds,
+        is_complete=search.is_complete,
+        load_model=best.index.model.to_proto,
+    )
+
+
+def _complete_sample(specimen: Specimen) -> Tensors:
+    """Noise stands in for the inputs that onnxruntime could not compute."""
+    sample, random = dict(specimen.sample), np.random.default_rng(0)
+    for value in specimen.index.inputs:
+        sizes, given = static(value.shape), specimen.profile.get(value.name)
+        if value.name in sample or value.dtype is None:
+            continue
+        if given and sizes is not None:
+            sample[value.name] = np.array(given.opt, value.dtype).reshape(sizes)
+            continue
+        sizes = given.opt if given else sizes
+        if sizes is not None and np.prod(sizes, dtype=float) <= MAX_SAMPLE_ELEMENTS:
+            zeros = np.zeros(sizes, value.dtype)
+            sample[value.name] = zeros if value.dtype.kind in "iu" else noise_like(zeros, random)
+    return sample
+
+
+def _archive(sample: Tensors) -> bytes:
+    # np.savez takes names as keywords, and so refuses an input called 'file'.
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, array in sample.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.astype(str) if array.dtype == object else array)
+    return buffer.getvalue()
