@@ -1,78 +1,16 @@
 """Each lowering against onnxruntime, with attributes, shapes, opsets and targets drawn at random."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
-import onnx
 import pytest
+from drafts import Draft
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from onnxdoc.target.catalog import TARGETS
 from support import HAS_RTX, fix, run, run_anyhow
 
 OLD = ["trt-7.2", "trt-8.0", "trt-8.2"]
-
-
-@dataclass
-class Draft:
-    """One node under construction. `live` inputs may have dynamic axes."""
-
-    random: np.random.Generator
-    dynamic: bool
-    inputs: list = field(default_factory=list)
-    constants: list = field(default_factory=list)
-    feeds: dict = field(default_factory=dict)
-
-    def pick(self, *options):
-        return options[self.random.integers(len(options))]
-
-    def ints(self, low, high, count=None):
-        return self.random.integers(low, high + 1, count).tolist()
-
-    def floats(self, *shape, dtype="f"):
-        return self.random.normal(size=shape).astype(dtype)
-
-    def live(self, contents, fixed=()):
-        name = f"x{len(self.feeds)}"
-        fixed = {axis % contents.ndim for axis in fixed}
-        dims = [
-            size if axis in fixed or not self.dynamic else f"{name}_{axis}"
-            for axis, size in enumerate(contents.shape)
-        ]
-        self.inputs.append(
-            helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(contents.dtype), dims
-            )
-        )
-        self.feeds[name] = contents
-        return name
-
-    def constant(self, contents, dtype=None):
-        name = f"c{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(contents, dtype), name))
-        return name
-
-    def node(self, op, inputs, opsets, targets, outputs=1, **attributes):
-        names = [f"y{n}" for n in range(outputs)]
-        graph = helper.make_graph(
-            [helper.make_node(op, inputs, names, **attributes)],
-            "g",
-            self.inputs,
-            [onnx.ValueInfoProto(name=name) for name in names],
-            self.constants,
-        )
-        model = helper.make_model(
-            graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.pick(*opsets))]
-        )
-        model = onnx.shape_inference.infer_shapes(model)
-        if attributes.get("ceil_mode"):  # before opset 22, inference may count one window too many
-            for value in model.graph.output:
-                for dim in value.type.tensor_type.shape.dim:
-                    dim.Clear()
-        return model, self.pick(*targets)
 
 
 def layer_norm(d):

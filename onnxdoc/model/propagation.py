@@ -19,6 +19,7 @@ from onnxdoc.model.facts import Fact, ShapeConflictError, objects, symbolic_cont
 from onnxdoc.model.inference import input_symbols
 from onnxdoc.model.operators import DATA_DEPENDENT, SHAPE_SLOTS, names, schema_of
 from onnxdoc.model.protos import Array
+from onnxdoc.model.sequences import is_sequence
 from onnxdoc.model.signatures import SIGNATURES, Operands
 from onnxdoc.model.symbols import Formula, Size, Symbols, origins
 from onnxdoc.text import first_line
@@ -219,7 +220,7 @@ class Propagation:
         for slot, fact in enumerate(facts):
             if fact is None:
                 continue
-            if fact.dtype is None or node.subgraphs:
+            if fact.dtype is None or is_sequence(fact.dtype) or node.subgraphs:
                 return {}
             name = proto.input[slot] = f"#{slot}"
             dims: Any = fact.shape and [_dim(size, named) for size in fact.shape]

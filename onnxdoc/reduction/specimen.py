@@ -17,6 +17,7 @@ from onnxdoc.model.index import Graph, Index, Node, Value
 from onnxdoc.model.inputs import is_shape_input
 from onnxdoc.model.profile import Profile, Range, corners
 from onnxdoc.model.protos import Array
+from onnxdoc.model.sequences import is_sequence
 from onnxdoc.verification.extraction import Runnable
 from onnxdoc.verification.parity import Candidate, Reference
 from onnxdoc.verification.runner import RunError, Runner
@@ -128,7 +129,7 @@ class Specimen:
                 continue
             usual = runs[1].shape(value) if actual is None else actual.shape
             dtype = runs[1][value].dtype if actual is None else actual.dtype
-            if usual is None or dtype is None:
+            if usual is None or dtype is None or is_sequence(runs[1][value].dtype):
                 raise CannotCutError
             general = self.index.propagated()[value].shape or (None,) * len(usual)
             dims = [size if isinstance(size, int) else None for size in general]
@@ -148,7 +149,7 @@ class Specimen:
             return value.declared
         dtype, shape, _ = self.index.propagated()[value]
         dtype = value.dtype if dtype is None else dtype
-        if dtype is None:
+        if dtype is None or is_sequence(dtype):
             # The parser insists on a type, and the checker on a shape; neither is relied on.
             return helper.make_tensor_value_info(value.name, TensorProto.FLOAT, None)
         dims = None if shape is None else [s if isinstance(s, int) else None for s in shape]

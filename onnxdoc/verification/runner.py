@@ -4,7 +4,7 @@ import re
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from onnxdoc.model.operators import RANDOM, schema_of
 from onnxdoc.model.weights import Weights
 from onnxdoc.text import first_line
 from onnxdoc.verification.quantized import drop_shortcuts, needs_one_thread
+from onnxdoc.verification.saturation import with_unsigned_products
 from onnxdoc.verification.widening import widen_integers
 
 ONNXRUNTIME = "onnxruntime"
@@ -51,6 +52,11 @@ class Runner:
         self._session = self._first_session(lenient)
 
     def _first_session(self, lenient: bool) -> Any:
+        if unsigned := with_unsigned_products(self._model):
+            with suppress(RunError):
+                session = _guarded(partial(self._open_session, unsigned))
+                self._open = partial(self._open_session, unsigned)
+                return session
         try:
             return _guarded(self._open)
         except RunError as error:
@@ -83,6 +89,7 @@ class Runner:
         if not self._optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")
+        options.add_session_config_entry("session.x64quantprecision", "1")
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         proto, folder = self._weights.for_runtime(model)
         if folder:
