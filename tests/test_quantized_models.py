@@ -1,5 +1,7 @@
 """Whole models as onnxruntime's quantizers and optimizers write them."""
 
+from itertools import pairwise
+
 import numpy as np
 import onnx
 import pytest
@@ -9,6 +11,10 @@ from hypothesis import strategies as st
 
 import onnxdoc
 from benchmarks.real_models import derived
+from onnxdoc.model.index import Index
+from onnxdoc.model.reader import read_model
+from onnxdoc.verification.compare import FLOAT32_TOLERANCE
+from onnxdoc.verification.piecewise import pieces
 from support import fix, needs_rtx, ops, parse, random_feeds, rule_ids, run
 
 SHAPES = "x:2x3x16x16"
@@ -118,3 +124,52 @@ def test_any_pair_is_rewritten_exactly(seed, dynamic):
     assert result.ok, result.reasons
     feeds = {"x": d.floats(5, 3, 4) * 2}
     np.testing.assert_array_equal(run(result.model, feeds), run(model, feeds))
+
+
+TIES = """g (uint8[N,64] x) => (uint8[N,64] y)
+    <float s = {0.1}, float half = {0.05}, uint8 z = {9}, uint8 b = {10}> {
+    %s }"""
+
+
+def tying_chain():
+    """Each sum lies between two levels, so the two models drift apart by a level a node."""
+    names = ["x", *(f"v{step}" for step in range(40)), "y"]
+    steps = (
+        f"{y} = com.microsoft.QLinearAdd({x}, s, z, b, half, z, s, z)" for x, y in pairwise(names)
+    )
+    return parse(TIES % " ".join(steps))
+
+
+def test_rounding_that_compounds_is_compared_piece_by_piece():
+    result = fix(tying_chain())
+    assert result.ok
+    assert result.evidence.parity.status == "passed"
+
+
+def test_a_wrong_rewrite_does_not_hide_in_the_rounding(cnn, monkeypatch):
+    from onnxdoc_rules._lowering import integer_operators
+
+    monkeypatch.setattr(integer_operators, "_bias", lambda *_: None)
+    result = onnxdoc.fix(
+        quantized(cnn, form="QOperator", levels="QUInt8"), target="rtx", build=False
+    )
+    assert "QLinearConv" in ops(result.model)
+    assert result.rolled_back
+
+
+def test_fp16_attention_keeps_its_scores_in_float32():
+    d = Draft(np.random.default_rng(0), dynamic=True)
+    inputs = [d.live(d.floats(2, 24, 64, dtype="e") * 4, [2]) for _ in "qkv"]
+    result = fix(d.foreign("MultiHeadAttention", inputs, num_heads=2), inputs=d.feeds)
+    assert result.evidence.parity.status == "passed"
+
+
+def test_fp16_rounding_inside_a_decomposition_is_no_mismatch():
+    d = Draft(np.random.default_rng(0), dynamic=False)
+    weights = [d.constant(d.floats(*shape), "e") for shape in ((64, 192), (192,))]
+    original = d.foreign(
+        "Attention", [d.live(d.floats(2, 24, 64, dtype="e")), *weights], num_heads=2
+    )
+    old, new = (Index(read_model(each)) for each in (original, fix(original).model))
+    [piece] = pieces(old, new, [d.feeds], FLOAT32_TOLERANCE)
+    assert piece.matches

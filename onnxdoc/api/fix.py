@@ -160,7 +160,10 @@ def fix(
 
 
 def _candidate(stage: Stage) -> Candidate:
-    return Candidate(stage.index, stage.context.profile, stage.adapters, stage.is_lossy)
+    previous = _candidate(stage.previous) if stage.previous else None
+    return Candidate(
+        stage.index, stage.context.profile, stage.adapters, stage.is_lossy, previous=previous
+    )
 
 
 def _output_path(model: Model, output: PathArg | None, in_place: bool) -> Path | None:

@@ -27,6 +27,7 @@ class Stage:
     context: Context
     applied: tuple[Finding, ...] = ()
     adapters: tuple[Adapter, ...] = ()
+    previous: "Stage | None" = None
 
     @property
     def is_lossy(self) -> bool:
@@ -41,6 +42,7 @@ class Stage:
             replace(self.context, profile=profile),
             (*self.applied, *(step.finding.detached() for step in steps)),
             (*self.adapters, *adapters),
+            self,
         )
 
 

@@ -1,5 +1,6 @@
 """Where two models differ: the values at which a rewritten region rejoins the untouched graph."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from onnxdoc.model.index import Graph, Node, Value
 from onnxdoc.model.operators import is_foreign
+
+_TYPICAL_DYNAMIC_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Change:
 
 def changes(old: Graph, new: Graph) -> Iterator[Change]:
     """One entry for each scope that differs, outermost first."""
-    changed = {node for node in new.nodes if node.op != "Constant" and _is_changed(node, old)}
+    changed = set(changed_nodes(old, new))
     seams = [
         old.values[value.name]
         for node in new.nodes
@@ -35,6 +38,15 @@ def changes(old: Graph, new: Graph) -> Iterator[Change]:
         for role, graph in node.subgraphs.items():
             if twin and role in twin.subgraphs:
                 yield from changes(twin.subgraphs[role], graph)
+
+
+def changed_nodes(old: Graph, new: Graph) -> list[Node]:
+    return [node for node in new.nodes if node.op != "Constant" and _is_changed(node, old)]
+
+
+def estimated_elements(value: Value) -> int:
+    shape = value.shape or (None,) * 3
+    return math.prod(dim if isinstance(dim, int) else _TYPICAL_DYNAMIC_SIZE for dim in shape)
 
 
 def _leaves(value: Value, changed: set[Node]) -> bool:

@@ -1,9 +1,10 @@
 """The parity rung: does a model compute what the original does?"""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 from onnx import ModelProto
@@ -17,10 +18,11 @@ from onnxdoc.model.profile import Profile
 from onnxdoc.model.protos import Array
 from onnxdoc.progress import Progress, silent
 from onnxdoc.text import count, listing
-from onnxdoc.verification.changes import Change, changes
+from onnxdoc.verification.changes import Change, changes, estimated_elements
 from onnxdoc.verification.compare import FLOAT32_TOLERANCE, tolerance_for
 from onnxdoc.verification.extraction import Runnable
 from onnxdoc.verification.interface import interface_mismatch, plugins_differ
+from onnxdoc.verification.piecewise import pieces
 from onnxdoc.verification.precise import SIGNAL_SLOTS, with_transforms_in_float64
 from onnxdoc.verification.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
@@ -29,7 +31,8 @@ from onnxdoc.verification.trial import CandidateError, Record, Trial
 from onnxdoc.verification.validity import checker_complaint
 
 _PROBE_ELEMENTS = 1 << 25
-_TYPICAL_DYNAMIC_SIZE = 32
+_PIECEWISE_SAMPLES = 2
+_GROSS_ERROR = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Candidate:
     is_lossy: bool = False
     is_patched: bool = True
     """It came from patches, so a name that both models have means the same in both."""
+    previous: "Candidate | None" = None
+    """The model as it was one round of patches earlier."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +64,51 @@ class Reference:
         if complaint and not checker_complaint(self.index.model):
             return Rung(Status.FAILED, f"the result is not valid ONNX ({complaint})")
         try:
-            return _Comparison(self, candidate).verdict()
+            comparison = _Comparison(self, candidate)
+            verdict = comparison.verdict()
         except CandidateError as error:
             return Rung(Status.FAILED, f"the new model does not run ({error})")
         except RunError as error:
             advice = "" if self.samples else "; real samples (--inputs) may help"
             return Rung(Status.INCONCLUSIVE, f"the original does not run ({error}){advice}")
+        if comparison.is_blurred_by_rounding and candidate.previous and not candidate.is_lossy:
+            with suppress(RunError):
+                return self._piece_by_piece(candidate, verdict)
+        return verdict
+
+    def _piece_by_piece(self, candidate: Candidate, whole: Rung) -> Rung:
+        """Settle a comparison that rounding has blurred, one round of patches at a time."""
+        self.progress("Comparing each rewritten part")
+        rounds_of_patches = [candidate]
+        while previous := rounds_of_patches[0].previous:
+            rounds_of_patches.insert(0, previous)
+        outputs = [value.name for value in self.index.outputs]
+        samples = self.prepare(Runnable(self.index), outputs, replace(candidate, adapters=()))[1]
+        samples, names = samples[:_PIECEWISE_SAMPLES], set()
+        for old, new in pairwise(rounds_of_patches):
+            if adapters := new.adapters[len(old.adapters) :]:
+                step = replace(new, adapters=adapters, previous=None)
+                if Reference(old.index, samples).compare(step).status is not Status.PASSED:
+                    return whole
+                for adapter in adapters:
+                    samples = adapter.convert_samples(samples)
+                continue
+            for piece in pieces(old.index, new.index, samples, tolerance_for(self.index)):
+                if piece.gap.is_float and piece.gap.typical > _GROSS_ERROR:
+                    return Rung(
+                        Status.FAILED, f"'{piece.name}' {piece.gap.description}", whole.errors
+                    )
+                if not piece.matches:
+                    return whole
+                names.add(piece.name)
+        if not names:
+            return whole
+        return Rung(
+            Status.PASSED,
+            f"{count(len(names), 'rewritten value')} compared one by one on the original's own "
+            f"values; rounding compounds to a difference of {max(whole.errors.values()):.2g}",
+            whole.errors,
+        )
 
     def cases(self, candidate: Candidate) -> list[tuple[Tensors, Tensors]]:
         """Inputs for the candidate, inside its profile, with what the original makes of them."""
@@ -122,6 +166,7 @@ class _Comparison:
         if not self._old.blocked.isdisjoint(self._seams):
             self._old, self._new = Runnable(old, stand_ins=True), Runnable(new, stand_ins=True)
         self._tolerance = tolerance_for(old, new)
+        self.is_blurred_by_rounding = False
         shared = {v.name for v in new.graph.values.values() if v not in self._new.blocked}
         # An adapter works new outputs out from old ones that the candidate may no longer have.
         returned = {value.name for value in old.outputs} if candidate.adapters else set()
@@ -153,6 +198,12 @@ class _Comparison:
                 if differs or not any(each.is_evidence for each in found.values()):
                     doubts.append(f"the change in {change.old.path} could not be shown to match")
 
+        self.is_blurred_by_rounding = (
+            (rounds(self._old.index.model.proto) or self._tolerance > FLOAT32_TOLERANCE)
+            and any(record.mismatch or record.chaotic for record in records.values())
+            and not any(record.structural for record in records.values())
+            and not (self._old.plugins or any(change.old.owner for change in self._changes))
+        )
         inner = {name for name in records if not self._is_result(name)}
         for name, record in records.items():
             counts = self._candidate.is_patched or name not in inner
@@ -259,16 +310,12 @@ class _Comparison:
 def _affordable(seams: list[Value]) -> list[str]:
     """As many inner values as memory allows, smallest first."""
 
-    def elements(value: Value) -> int:
-        shape = value.shape or (None,) * 3
-        return math.prod(dim if isinstance(dim, int) else _TYPICAL_DYNAMIC_SIZE for dim in shape)
-
     names: list[str] = []
     total = 0
     # onnxruntime cannot hand over types that NumPy lacks, such as bfloat16.
     returnable = [v for v in seams if v.dtype is None or v.dtype.isbuiltin == 1]
-    for value in sorted(returnable, key=elements):
-        total += elements(value)
+    for value in sorted(returnable, key=estimated_elements):
+        total += estimated_elements(value)
         if names and total > _PROBE_ELEMENTS:
             break
         names.append(value.name)

@@ -1,7 +1,8 @@
-"""A second opinion from onnxruntime on the operators that it computes least precisely.
+"""Second opinions from onnxruntime, in a wider type.
 
 In float32 its Fourier transforms are off by about 1e-3 when the length is not a power of two,
-which is more than a correct rewrite is.
+which is more than a correct rewrite is. In FP16 it rounds between operators but not inside them,
+so a fused operator is more precise than its own definition.
 """
 
 from onnx import ModelProto, NodeProto, TensorProto, helper
@@ -36,3 +37,35 @@ def _widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
             node.input[slot] = wide
     node.output[0] = names.fresh(result)
     return [*casts, node, helper.make_node("CastLike", [node.output[0], signal], [result])]
+
+
+def with_halves_in_float32(model: ModelProto) -> ModelProto:
+    """Inputs and outputs are widened too."""
+    wide, half = protos.copy_of(model), TensorProto.FLOAT16
+    names = protos.Names(wide.graph)
+
+    def widened(name: str) -> NodeProto:
+        return helper.make_node("Cast", [names.fresh(name)], [name], to=TensorProto.FLOAT)
+
+    wide.ir_version = max(wide.ir_version, 4)
+    for graph in reversed(list(protos.all_graphs(wide.graph))):
+        del graph.value_info[:]
+        protos.replace_items(graph.input, protos.real_inputs(graph))
+        for value in (*graph.input, *graph.output):
+            if value.type.tensor_type.elem_type == half:
+                value.type.tensor_type.elem_type = TensorProto.FLOAT
+        nodes = []
+        for tensor in graph.initializer:
+            if tensor.data_type == half:
+                nodes.append(widened(tensor.name))
+                tensor.name = nodes[-1].input[0]
+        for node in graph.node:
+            nodes.append(node)
+            for attribute in node.attribute:
+                if attribute.name in ("to", "dtype") and attribute.i == half:
+                    attribute.i = TensorProto.FLOAT
+                elif attribute.t.data_type == half:
+                    nodes.append(widened(node.output[0]))
+                    node.output[0] = nodes[-1].input[0]
+        protos.replace_items(graph.node, nodes)
+    return wide

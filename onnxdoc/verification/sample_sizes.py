@@ -56,6 +56,11 @@ class SizePlanner:
                     }
                 )
 
+        # A waveform with a recurrent state, whose batch is on no first axis.
+        for size in _LAST_RESORTS:
+            places = self._places().items()
+            yield self._plan({s: size if 0 < axis == rank - 1 else 2 for s, (axis, rank) in places})
+
     def _places(self) -> dict[str, tuple[int, int]]:
         """The axis and the rank at which each symbol first appears."""
         places: dict[str, tuple[int, int]] = {}

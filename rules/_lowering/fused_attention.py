@@ -5,6 +5,7 @@ import numpy as np
 from onnxdoc.kit import CannotFixError, Expr, Fact, Node, Operands, Patch, infers, symbols
 
 from .dynamic_quantization import COST, centred
+from .elementwise import in_float32
 from .levels import as_float
 from .registry import in_onnxruntime, lowers, operands, optional
 
@@ -44,10 +45,12 @@ def _attended(
     """The result and the scores. `past` is the length of the cache."""
     if node.attr("do_rotary") or node.attr("past_present_share_buffer"):
         raise CannotFixError("it has a rotary embedding or a shared cache, which only CUDA runs")
-    scale = node.attr("scale") or (1 / query.size(3).cast(np.float32).op("Sqrt")).cast(query.dtype)
+    # As in the fused kernels, the scores are float32 whatever the type of the operands.
+    query, keys, bias = in_float32(query), in_float32(keys), bias and in_float32(bias)
+    scale = node.attr("scale") or 1 / query.size(3).cast(np.float32).op("Sqrt")
     scores = (query @ keys.transpose([0, 1, 3, 2])) * scale + (bias or 0)
     # Half of the lowest number leaves room for the scores that are added to it.
-    lowest = float(np.finfo(np.float16 if query.dtype == np.float16 else np.float32).min) / 2
+    lowest = float(np.finfo(np.float32).min) / 2
     if mask and (visible := _visible(mask, query, keys)):
         filtered = max(node.attr("mask_filter_value", -10000.0), lowest)
         scores = scores + visible.where(query.like(0), filtered)
@@ -56,8 +59,8 @@ def _attended(
         is_future = keys.size(2).range() > latest
         if not query.size(2).is_all(1):  # onnxruntime lets a single query see every key
             scores = (is_future & (query.size(2) > 1)).where(lowest * 2, scores)
-    weights = scores.op("Softmax", axis=3)
-    return (weights @ values).transpose([0, 2, 1, 3]).reshape(0, 0, -1), scores
+    weights = scores.op("Softmax", axis=3).cast(values.dtype)
+    return (weights @ values).transpose([0, 2, 1, 3]).reshape(0, 0, -1), scores.cast(values.dtype)
 
 
 def _hidden_sizes(node: Node, width: object) -> list[int]:
