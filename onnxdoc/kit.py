@@ -1,12 +1,13 @@
 """Everything that a rule imports. See docs/writing-a-rule.md."""
 
-from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.context import Context, NmsRequest
 from onnxdoc.diagnosis.example import Example
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
 from onnxdoc.diagnosis.rule import Findings, Rule
 from onnxdoc.errors import CannotFixError
 from onnxdoc.model import folding, inputs, operators, protos, signatures, symbols
 from onnxdoc.model.adapter import Adapter, Run, Tensors
+from onnxdoc.model.emulation import Detections, emulates
 from onnxdoc.model.evaluation import constant_sources, evaluate
 from onnxdoc.model.facts import Fact, ShapeConflictError
 from onnxdoc.model.functions import Expander
@@ -19,7 +20,14 @@ from onnxdoc.model.signatures import Operands, infers
 from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.patch import Patch, rehearsed
 from onnxdoc.surgery.scratch import SLICE_END, Operand, Tensor, ints
-from onnxdoc.target.target import Target, first_versions, parse_version, stock_plugins
+from onnxdoc.target.target import (
+    Plugin,
+    PluginKey,
+    Target,
+    first_versions,
+    parse_version,
+    stock_plugins,
+)
 from onnxdoc.text import count, dims_text, listing, suggestion
 
 __all__ = [
@@ -28,6 +36,7 @@ __all__ = [
     "Array",
     "CannotFixError",
     "Context",
+    "Detections",
     "Dim",
     "Example",
     "Expander",
@@ -38,10 +47,13 @@ __all__ = [
     "Fix",
     "Graph",
     "Index",
+    "NmsRequest",
     "Node",
     "Operand",
     "Operands",
     "Patch",
+    "Plugin",
+    "PluginKey",
     "Propagation",
     "Range",
     "Rule",
@@ -57,6 +69,7 @@ __all__ = [
     "corners",
     "count",
     "dims_text",
+    "emulates",
     "evaluate",
     "first_conflict",
     "first_versions",

@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from onnxdoc.diagnosis.discovery import all_rules
+from onnxdoc.model.emulation import EMULATIONS
 from support import run
 
 
@@ -91,3 +93,24 @@ class Draft:
 
     def weights(self, *shape):
         return self.constant(self.floats(*shape) / 2)
+
+    def plugin(self, op, inputs, results, **attributes):
+        """The model, and what the plugin's reference makes of the feeds."""
+        all_rules()
+        given = {name: value for name, value in attributes.items() if value is not None}
+        names = [f"y{n}" for n in range(results)]
+        node = helper.make_node(op, inputs, names, domain=self.pick("", "TRT"), **given)
+        known = self.feeds | {each.name: numpy_helper.to_array(each) for each in self.constants}
+        expected = EMULATIONS[op].compute(node, [known[name] for name in inputs])
+        outputs = [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(y.dtype), [None] * y.ndim
+            )
+            for name, y in zip(names, expected, strict=True)
+        ]
+        imports = [
+            helper.make_opsetid("", self.pick(9, 11, 13, 17, 18)),
+            helper.make_opsetid("TRT", 1),
+        ]
+        graph = helper.make_graph([node], "g", self.inputs, outputs, self.constants)
+        return helper.make_model(graph, ir_version=10, opset_imports=imports), expected

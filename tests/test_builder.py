@@ -14,7 +14,7 @@ from onnxdoc.builder.process import Transcript
 from onnxdoc.model.index import Index
 from onnxdoc.model.reader import read_model
 from onnxdoc.verification.engine import compare_engine
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.reference import Candidate, Reference
 from support import FIXTURES, MODELS, fix, needs_rtx, parse, rule_ids, run
 
 pytestmark = needs_rtx

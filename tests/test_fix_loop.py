@@ -292,11 +292,13 @@ def test_branches_that_reuse_a_name_are_fixed_apart():
 
 
 def test_verified_fixes_are_written_though_an_error_remains(tmp_path):
-    result = fix(MODELS / "nhwc_detector.onnx", output=tmp_path / "out.onnx")
+    model = onnx.load(MODELS / "nhwc_detector.onnx")
+    model.graph.node[-1].op_type = "EfficientNMS_Explicit_TF_TRT"
+    result = fix(model, output=tmp_path / "out.onnx")
     assert (result.exit_code, rule_ids(result.errors)) == (1, ["missing-plugin"])
     assert result.applied
     assert onnx.load(tmp_path / "out.onnx") == result.model
-    with pytest.raises(onnxdoc.BlockedError, match="EfficientNMS_TRT"):
+    with pytest.raises(onnxdoc.BlockedError, match="EfficientNMS"):
         result.raise_for_errors()
 
 

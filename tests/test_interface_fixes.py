@@ -177,14 +177,14 @@ def test_notes_are_not_fixed_by_allow_interface_change():
     assert not fix(FIXTURES / "tf2onnx-unet-op13.onnx", allow_interface_change=True).applied
 
 
-def test_the_detector_takes_gray_batches_and_is_verified_up_to_its_plugin():
+def test_the_detector_takes_gray_batches_and_is_verified_through_its_plugin():
     path = MODELS / "nhwc_detector.onnx"
     profile = {"min_shapes": "image_arrays:0:1x96x64x1", "max_shapes": "image_arrays:0:16x96x64x1"}
     [error] = onnxdoc.check(path, target="trt-8.0", **profile).errors
     assert "--dynamic-batch --input-channels 1" in error.help
     result = fix(path, "trt-8.0", input_channels=1, dynamic_batch=True, **profile)
     assert result.ok
-    assert "up to the inputs of EfficientNMS_TRT" in result.evidence.parity.detail
+    assert "EfficientNMS_TRT ran as a NumPy reference" in result.evidence.parity.detail
     assert all(shape_of(value)[0] == "batch" for value in result.model.graph.output)
 
     def head(model):

@@ -69,13 +69,26 @@ def test_example_is_flagged_fixed_equal_and_built(rule, example):
     assert rule.id in rule_ids(result.applied)
     assert rule.id not in rule_ids(result.remaining)
     assert result.ok
-    assert result.evidence.parity.status == "passed"
-    stand_in_lacks = {"DeformConv", "NonMaxSuppression", "RoiAlign"} & set(ops(result.model))
+    parity = result.evidence.parity
+    assert parity.status == "passed" or (
+        options["allow_lossy"] and "moved the outputs" in parity.detail
+    )
+    plugins = {op for op in ops(result.model) if op.endswith("_TRT")}
+    stand_in_lacks = plugins or {"DeformConv", "NonMaxSuppression", "RoiAlign"} & set(
+        ops(result.model)
+    )
     assert result.evidence.build.status == ("inconclusive" if stand_in_lacks else "passed")
-    onnx.checker.check_model(result.model, full_check=True)
+    if not plugins:
+        onnx.checker.check_model(result.model, full_check=True)
     again = fix(result.model, example.target, **check_options(example))
     assert not again.applied
-    if not finding.invalid and all(each.fix.kind == "exact" for each in result.applied):
+    # test_plugin_replacements.py holds replacements to the references.
+    has_plugin = any(op.endswith("_TRT") for op in ops(original))
+    if (
+        not finding.invalid
+        and not has_plugin
+        and all(each.fix.kind == "exact" for each in result.applied)
+    ):
         feeds = random_feeds(result.model, parse_shapes(example.options.get("shapes")))
         assert_close(run_anyhow(original, feeds), run(result.model, feeds))
 

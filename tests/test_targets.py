@@ -72,7 +72,7 @@ def test_an_operator_is_an_error_until_its_first_version(op, last_without, first
     ],
 )
 def test_plugins_are_told_apart(model, target, rule, words):
-    [finding] = onnxdoc.check(MODELS / f"{model}.onnx", target=target, select="operators").findings
+    [finding] = onnxdoc.check(MODELS / f"{model}.onnx", target=target, select="*-plugin").findings
     assert finding.rule == rule
     assert words in finding.message
 

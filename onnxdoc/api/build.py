@@ -9,6 +9,7 @@ from onnxdoc.api.arguments import (
     one_of,
     positive,
 )
+from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
 from onnxdoc.api.upper_rungs import EngineJob, require_builder
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT
 from onnxdoc.builder.command import build_command
@@ -16,13 +17,12 @@ from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity, diagnose, static_rung
 from onnxdoc.diagnosis.discovery import RuleIds, select_rules
 from onnxdoc.evidence import Evidence, Status
-from onnxdoc.model.index import Index
 from onnxdoc.model.profile import ShapesArg, make_profile
-from onnxdoc.model.reader import ModelSource, read_model
+from onnxdoc.model.reader import ModelSource
 from onnxdoc.progress import Progress, silent
 from onnxdoc.results import BuildResult
 from onnxdoc.target.catalog import resolve_target
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.user_inputs import InputsArg, profile_of, read_samples
 
 
@@ -33,6 +33,8 @@ def build(
     target: str | None = None,
     select: RuleIds = None,
     ignore: RuleIds = None,
+    plugin_lib: LibrariesArg = None,
+    assume_plugin: NamesArg = None,
     shapes: ShapesArg = None,
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
@@ -49,11 +51,12 @@ def build(
 
     The engine is kept only if `engine` names a file. `workspace` is in MiB, `timeout` in seconds.
     """
-    resolved, selection = resolve_target(target), select_rules(select, ignore)
+    resolved = with_user_plugins(resolve_target(target), plugin_lib, assume_plugin)
+    selection = select_rules(select, ignore)
     gates = make_gates(fail_on, require)
     profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
     progress("Checking the model")
-    index = Index(read_model(model, resolved.plugins))
+    index, resolved = open_model(model, resolved)
     require_builder(resolved)
     samples = read_samples(inputs, index)
     context = Context(

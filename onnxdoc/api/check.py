@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from onnxdoc.api.arguments import PRECISIONS, RungsArg, make_gates, one_of
+from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import diagnose, static_rung
 from onnxdoc.diagnosis.discovery import RuleIds, select_rules
 from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, Status
-from onnxdoc.model.index import Index
 from onnxdoc.model.profile import ShapesArg, make_profile
-from onnxdoc.model.reader import ModelSource, read_model, source_name
+from onnxdoc.model.reader import ModelSource, source_name
 from onnxdoc.progress import Progress, silent
 from onnxdoc.results import Report
 from onnxdoc.target.catalog import resolve_target
@@ -25,6 +25,8 @@ def check(
     target: str | None = None,
     select: RuleIds = None,
     ignore: RuleIds = None,
+    plugin_lib: LibrariesArg = None,
+    assume_plugin: NamesArg = None,
     shapes: ShapesArg = None,
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
@@ -40,7 +42,8 @@ def check(
     `model` is a path, bytes or a ModelProto, or a list of them. One unreadable model raises
     InputError; among several it is listed in `Report.unreadable` and the rest are checked.
     """
-    resolved, selection = resolve_target(target), select_rules(select, ignore)
+    resolved = with_user_plugins(resolve_target(target), plugin_lib, assume_plugin)
+    selection = select_rules(select, ignore)
     gates = make_gates(fail_on, require)
     profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
     one_of("precision", precision, PRECISIONS)
@@ -53,9 +56,9 @@ def check(
     for source in sources:
         progress(f"Checking {source_name(source)}")
         try:
-            index = Index(read_model(source, resolved.plugins))
+            index, own_target = open_model(source, resolved)
             sampled = profile_of(read_samples(inputs, index), index)
-            context = Context(resolved, sampled | profile, precision)
+            context = Context(own_target, sampled | profile, precision)
             findings += [each.detached() for each in diagnose(index, selection.rules, context)]
         except InputError as error:
             if len(sources) == 1:

@@ -11,9 +11,11 @@ from onnxdoc.api.arguments import (
     RungsArg,
     destination,
     make_gates,
+    nms_request,
     one_of,
     positive,
 )
+from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
 from onnxdoc.api.upper_rungs import EngineJob, require_builder, skipped
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT
 from onnxdoc.builder.command import build_command
@@ -24,7 +26,6 @@ from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Status
 from onnxdoc.model.atomic import same_file
-from onnxdoc.model.index import Index
 from onnxdoc.model.model import Model
 from onnxdoc.model.profile import ShapesArg, make_profile
 from onnxdoc.model.reader import ModelSource, read_model
@@ -35,7 +36,8 @@ from onnxdoc.surgery.loop import FixLoop
 from onnxdoc.surgery.policy import Policy
 from onnxdoc.surgery.stage import Stage
 from onnxdoc.target.catalog import resolve_target
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.parity import compare, engine_sides
+from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.user_inputs import InputsArg, PinsArg, profile_of, read_pins, read_samples
 
 # Up to this size the result holds the model itself, and so outlives the files that it came from.
@@ -49,6 +51,8 @@ def fix(
     target: str | None = None,
     select: RuleIds = None,
     ignore: RuleIds = None,
+    plugin_lib: LibrariesArg = None,
+    assume_plugin: NamesArg = None,
     shapes: ShapesArg = None,
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
@@ -60,6 +64,13 @@ def fix(
     dynamic_batch: bool = False,
     static_shapes: bool = False,
     pin: PinsArg = None,
+    attach_nms: bool = False,
+    score_threshold: float | None = None,
+    iou_threshold: float | None = None,
+    max_detections: int | None = None,
+    class_agnostic: bool = False,
+    box_format: str | None = None,
+    objectness: bool | None = None,
     allow_lossy: bool = False,
     allow_interface_change: bool = False,
     precision: str = "fp32",
@@ -78,7 +89,8 @@ def fix(
     `model` is never modified, unless it is a path and `in_place` is set. The shapes describe the
     fixed model, and `inputs` are samples for the original. `dry_run` writes no file.
     """
-    resolved, selection = resolve_target(target), select_rules(select, ignore)
+    resolved = with_user_plugins(resolve_target(target), plugin_lib, assume_plugin)
+    selection = select_rules(select, ignore)
     gates = make_gates(fail_on, require)
     profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
     if dynamic_batch and static_shapes:
@@ -87,7 +99,7 @@ def fix(
         raise InputError("--engine and --no-build contradict each other.")
 
     progress("Checking the model")
-    index = Index(read_model(model, resolved.plugins))
+    index, resolved = open_model(model, resolved)
     path = _output_path(index.model, output, in_place)
     engine_file = destination(engine, [path, *index.model.weights.paths])
     if engine_file:
@@ -104,6 +116,15 @@ def fix(
         static_shapes,
         read_pins(pin, index),
         allow_lossy,
+        nms_request(
+            attach_nms,
+            score_threshold=score_threshold,
+            iou_threshold=iou_threshold,
+            max_detections=max_detections,
+            class_agnostic=class_agnostic or None,
+            box_format=box_format,
+            objectness=objectness,
+        ),
     )
     job = EngineJob(
         context,
@@ -119,13 +140,13 @@ def fix(
         Stage(index, context),
         selection.rules,
         policy,
-        lambda stage: reference.compare(_candidate(stage)),
+        lambda stage: compare(reference, _candidate(stage)),
         progress,
     ).run()
     candidate, fixed = _candidate(repair.stage), repair.stage.index.model
     parity = repair.parity
     if parity.status is Status.NOT_RUN and "parity" in gates.require:
-        parity = reference.compare(candidate)
+        parity = compare(reference, candidate)
 
     invalid = any(each.invalid and each.severity is Severity.ERROR for each in repair.remaining)
     written = None if dry_run or invalid else path
@@ -134,7 +155,9 @@ def fix(
     _write(fixed, written_early, progress)
     static = static_rung(repair.remaining, resolved, selection.left_out)
     if build and not invalid:
-        outcome = job.run(reference, candidate, written_early, static.status is not Status.FAILED)
+        outcome = job.run(
+            *engine_sides(reference, candidate), written_early, static.status is not Status.FAILED
+        )
     else:
         outcome = skipped("the graph is invalid" if invalid else "--no-build", candidate)
     load_model = _model_loader(fixed, written)
@@ -162,7 +185,12 @@ def fix(
 def _candidate(stage: Stage) -> Candidate:
     previous = _candidate(stage.previous) if stage.previous else None
     return Candidate(
-        stage.index, stage.context.profile, stage.adapters, stage.is_lossy, previous=previous
+        stage.index,
+        stage.context.profile,
+        stage.adapters,
+        stage.is_lossy,
+        previous=previous,
+        is_redefined=stage.is_redefined,
     )
 
 

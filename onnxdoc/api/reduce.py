@@ -17,7 +17,8 @@ from onnxdoc.api.arguments import (
     one_of,
     positive,
 )
-from onnxdoc.api.upper_rungs import EngineJob, require_builder, scratch_folder
+from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
+from onnxdoc.api.upper_rungs import EngineJob, require_builder
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT, Builder
 from onnxdoc.builder.command import build_command
 from onnxdoc.diagnosis.context import Context
@@ -27,11 +28,10 @@ from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Status
 from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.atomic import write_atomically
-from onnxdoc.model.index import Index
+from onnxdoc.model.atomic import scratch_folder, write_atomically
 from onnxdoc.model.profile import ShapesArg, make_profile
 from onnxdoc.model.protos import static
-from onnxdoc.model.reader import ModelSource, read_model
+from onnxdoc.model.reader import ModelSource
 from onnxdoc.model.writer import write_model
 from onnxdoc.progress import Progress, silent
 from onnxdoc.reduction.disguise import disguised, noise_like
@@ -39,7 +39,7 @@ from onnxdoc.reduction.search import Search
 from onnxdoc.reduction.specimen import Specimen
 from onnxdoc.results import ReduceResult
 from onnxdoc.target.catalog import nearest_target, resolve_target
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.sampler import MAX_SAMPLE_ELEMENTS
 from onnxdoc.verification.user_inputs import InputsArg, profile_of, read_samples
 
@@ -54,6 +54,8 @@ def reduce(
     target: str | None = None,
     select: RuleIds = None,
     ignore: RuleIds = None,
+    plugin_lib: LibrariesArg = None,
+    assume_plugin: NamesArg = None,
     shapes: ShapesArg = None,
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
@@ -73,11 +75,12 @@ def reduce(
     Beside `output` go its inputs (`.inputs.npz`) and its error and build command (`.repro.txt`).
     `budget` is the time for the search, in seconds, after the first build.
     """
-    resolved, selection = resolve_target(target), select_rules(select, ignore)
+    resolved = with_user_plugins(resolve_target(target), plugin_lib, assume_plugin)
+    selection = select_rules(select, ignore)
     gates = make_gates(fail_on, require)
     profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
     positive("budget", budget)
-    index = Index(read_model(model, resolved.plugins))
+    index, resolved = open_model(model, resolved)
     installed, samples = require_builder(resolved), read_samples(inputs, index)
     protected = [
         *index.model.weights.paths,
@@ -108,7 +111,7 @@ def reduce(
         return result
 
     with scratch_folder() as folder:
-        builder = Builder(installed, folder, timeout, progress)
+        builder = Builder(installed, folder, timeout, progress, resolved.libraries)
         search = Search(whole, outcome.failure, builder, budget, workspace, precision).run()
         best = disguised(search.best) if random_weights else search.best
         if random_weights and not search.fails_alike(best, timeout):
@@ -122,7 +125,13 @@ def reduce(
     advice = "A rule knows the cause." if findings else "Attach the written files to a bug report."
     failed = replace(outcome.findings[0], nodes=nodes, help=advice)
     here = path and Path(path.name)
-    command = build_command(here, nearest_target(installed), best.profile, precision, workspace)
+    command = build_command(
+        here,
+        replace(nearest_target(installed), libraries=resolved.libraries),
+        best.profile,
+        precision,
+        workspace,
+    )
     if path and companions[0] and companions[1]:
         write_model(best.index.model, path)
         write_atomically(companions[0], [_archive(_complete_sample(best))])

@@ -1,8 +1,5 @@
 """The two rungs that need TensorRT: `build` and `engine`."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +11,7 @@ from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Rung, Status, not_run
-from onnxdoc.model.atomic import write_atomically
+from onnxdoc.model.atomic import scratch_folder, write_atomically
 from onnxdoc.model.inputs import completed_profile, dynamic_inputs, is_shape_input
 from onnxdoc.model.model import Model
 from onnxdoc.model.profile import Profile, spanning
@@ -25,7 +22,7 @@ from onnxdoc.reduction.specimen import Specimen
 from onnxdoc.target.installed import Installed, builder_for
 from onnxdoc.target.target import Target
 from onnxdoc.verification.engine import compare_engine
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.runner import RunError
 
 # The time that `fix` and `build` spend on finding the nodes behind a failure, in seconds.
@@ -56,16 +53,6 @@ def require_builder(target: Target) -> Installed:
     return installed
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    try:
-        scratch = tempfile.TemporaryDirectory(prefix="onnxdoc-", ignore_cleanup_errors=True)
-    except OSError as error:
-        raise InputError(f"No temporary folder can be made: {error}.") from error
-    with scratch as folder:
-        yield Path(folder)
-
-
 @dataclass(frozen=True)
 class EngineJob:
     context: Context
@@ -89,7 +76,9 @@ class EngineJob:
         if installed is None:
             return skipped(NO_TENSORRT, candidate)
         with scratch_folder() as folder:
-            builder = Builder(installed, folder, self.timeout, self.progress)
+            builder = Builder(
+                installed, folder, self.timeout, self.progress, self.context.target.libraries
+            )
             path = saved_at or _saved(candidate.index.model, folder)
             try:
                 built, profile = self._build(builder, path, reference, candidate)

@@ -4,11 +4,14 @@ import os
 from pathlib import Path
 
 from onnxdoc.api.arguments import PRECISIONS, RungsArg, make_gates, one_of, positive
-from onnxdoc.api.upper_rungs import NO_TENSORRT, engine_rung, scratch_folder
+from onnxdoc.api.opening import LibrariesArg, with_user_plugins
+from onnxdoc.api.upper_rungs import NO_TENSORRT, engine_rung
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT, Builder
+from onnxdoc.diagnosis.discovery import all_rules
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, not_run
 from onnxdoc.model import sniff
+from onnxdoc.model.atomic import scratch_folder
 from onnxdoc.model.index import Index
 from onnxdoc.model.inputs import completed_profile, is_shape_input
 from onnxdoc.model.profile import Profile, ShapesArg, make_profile
@@ -18,7 +21,8 @@ from onnxdoc.progress import Progress, silent
 from onnxdoc.results import Report
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.target.installed import builder_for
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.parity import compare
+from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.user_inputs import InputsArg, profile_of, read_samples
 
 
@@ -27,6 +31,7 @@ def verify(
     other: ModelSource,
     *,
     target: str | None = None,
+    plugin_lib: LibrariesArg = None,
     shapes: ShapesArg = None,
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
@@ -38,7 +43,9 @@ def verify(
     progress: Progress = silent,
 ) -> Report:
     """Compare a model with another of the same interface, or with an engine file (on a GPU)."""
-    resolved, gates = resolve_target(target), make_gates("error", require)
+    resolved = with_user_plugins(resolve_target(target), plugin_lib, None)
+    gates = make_gates("error", require)
+    all_rules()  # they bring the references of plugins
     one_of("precision", precision, PRECISIONS)
     positive("timeout", timeout)
     index = Index(read_model(original))
@@ -52,12 +59,12 @@ def verify(
         if installed := builder_for(resolved):
             candidate = Candidate(index, completed_profile(index, profile))
             with scratch_folder() as folder:
-                builder = Builder(installed, folder, timeout, progress)
+                builder = Builder(installed, folder, timeout, progress, resolved.libraries)
                 rung = engine_rung(builder, engine, reference, candidate, precision)
         evidence = Evidence(engine=rung)
     else:
         candidate = Candidate(Index(read_model(other)), profile, is_patched=False)
-        evidence = Evidence(parity=reference.compare(candidate))
+        evidence = Evidence(parity=compare(reference, candidate))
     return Report(
         command="verify",
         target=resolved,

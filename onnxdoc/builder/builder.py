@@ -9,13 +9,14 @@ import numpy as np
 
 from onnxdoc.builder.failure import Failure, failure_of
 from onnxdoc.builder.process import Transcript, run_worker
+from onnxdoc.errors import InputError
 from onnxdoc.model import protos
 from onnxdoc.model.adapter import Tensors
 from onnxdoc.model.index import Index, Value
 from onnxdoc.model.profile import Profile, Range
 from onnxdoc.progress import Progress, silent
 from onnxdoc.target.installed import Installed
-from onnxdoc.target.target import parse_version
+from onnxdoc.target.target import PluginKey, parse_version
 from onnxdoc.text import dims_text, first_line
 
 DEFAULT_TIMEOUT = 1800.0
@@ -47,6 +48,8 @@ class Builder:
     """An empty scratch folder, which holds the engine afterwards."""
     timeout: float = DEFAULT_TIMEOUT
     progress: Progress = silent
+    libraries: Sequence[Path] = ()
+    """The user's plugin libraries."""
 
     @property
     def _classic_version(self) -> tuple[int, ...]:
@@ -128,17 +131,34 @@ class Builder:
                 results.append(dict(zip(event["outputs"], stored.values(), strict=True)))
         return results
 
+    def plugins(self) -> tuple[frozenset[PluginKey], frozenset[PluginKey]] | None:
+        """The registry before and after the libraries are loaded, if TensorRT can say."""
+        try:
+            lists = self._work("Listing plugins", task="list").of("plugins")
+        except BuilderUnavailableError:
+            return None
+        keys = [frozenset(PluginKey(*key) for key in event["keys"]) for event in lists]
+        return (keys[0], keys[1]) if len(keys) == 2 else None
+
     def _work(self, activity: str, **request: Any) -> Transcript:
         if self._classic_version < (8, 5):
             raise BuilderUnavailableError("Polygraphy drives only 8.5 and later")
         headline = f"{activity} with {self.installed.title}"
         self.progress(headline)
         transcript = run_worker(
-            {"module": self.installed.module, **request},
+            {
+                "module": self.installed.module,
+                "libraries": list(map(str, self.libraries)),
+                **request,
+            },
             self.folder,
             self.timeout,
             lambda step: self.progress(f"{headline}: {step}"),
         )
+        if len(transcript.of("loading")) > len(transcript.of("loaded")):
+            reason = transcript.abrupt_end or first_line(transcript.messages("exception")[0])
+            path = transcript.messages("loading")[-1]
+            raise InputError(f"The plugin library {path} cannot be loaded: {reason}.")
         if reasons := transcript.messages("unavailable"):
             raise BuilderUnavailableError(first_line(reasons[0]))
         return transcript

@@ -36,4 +36,6 @@ def build_command(
         # A bare number means MiB in every version; a suffix does not.
         flag = "--workspace=" if target.before("8.4") else "--memPoolSize=workspace:"
         words.append(f"{flag}{workspace_mib}")
+    flag = "--staticPlugins" if target.since("8.6") else "--plugins"
+    words += [f"{flag}={library}" for library in target.libraries]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -3,6 +3,7 @@
 Only this module imports TensorRT, so that a crash or a hang costs the caller nothing.
 """
 
+import ctypes
 import glob
 import importlib
 import json
@@ -34,7 +35,8 @@ def main(folder: Path) -> None:
         emit("unavailable", message=str(error))
     else:
         try:
-            {"build": _build, "run": _run}[request["task"]](trt, backend, request, folder, emit)
+            task = {"build": _build, "run": _run, "list": _list}[request["task"]]
+            task(trt, backend, request, folder, emit)
         except Exception as error:
             emit("exception", message=str(error))
     emit("finished")
@@ -46,6 +48,29 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
+def _load_libraries(trt: Any, request: Any, emit: Emit) -> None:
+    for path in request["libraries"]:
+        emit("loading", message=path)
+        # Most register their plugins as they load; the newer kind waits to be asked.
+        library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+        if hasattr(library, "getCreators") or hasattr(library, "getPluginCreators"):
+            trt.get_plugin_registry().load_library(path)
+        emit("loaded")
+
+
+def _list(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+    def report() -> None:
+        registry = trt.get_plugin_registry()
+        is_new = hasattr(registry, "all_creators")
+        creators = registry.all_creators if is_new else registry.plugin_creator_list
+        emit("plugins", keys=[(c.name, c.plugin_version, c.plugin_namespace) for c in creators])
+
+    trt.init_libnvinfer_plugins(backend.get_trt_logger(), "")
+    report()
+    _load_libraries(trt, request, emit)
+    report()
+
+
 def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
     def log(_: object, severity: Any, message: str) -> None:
         if int(severity) <= int(trt.ILogger.WARNING) or "workspace" in message:
@@ -53,6 +78,7 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
 
     logger = type("Logger", (trt.ILogger,), {"log": log})()
     trt.init_libnvinfer_plugins(logger, "")
+    _load_libraries(trt, request, emit)
     try:
         builder = trt.Builder(logger)
     except TypeError:
@@ -102,6 +128,8 @@ def _profile(backend: Any, network: Any, ranges: Any, emit: Emit) -> Any:
 def _run(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
     import numpy as np
 
+    trt.init_libnvinfer_plugins(backend.get_trt_logger(), "")
+    _load_libraries(trt, request, emit)
     engine = backend.engine_from_bytes(Path(request["engine"]).read_bytes())
     with backend.TrtRunner(engine) as runner:
         wanted = runner.get_input_metadata(use_numpy_dtypes=True)

@@ -58,6 +58,7 @@ def check(models: tuple[str, ...], **given: Any) -> int:
 @options.common
 @options.diagnosis
 @options.interface
+@options.nms
 def fix(model: str, no_build: bool, **given: Any) -> int:
     """Repair a model, verify the result and build it."""
     if not (given["output"] or given["in_place"] or given["dry_run"]):

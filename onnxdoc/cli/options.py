@@ -39,6 +39,7 @@ output_format = click.option(
 )
 common = group(
     click.option("--target", metavar="T", help="The TensorRT to aim at; see 'onnxdoc targets'."),
+    click.option("--plugin-lib", metavar="PATH", multiple=True, help="Load this plugin library."),
     _shapes("--shapes", help="Input sizes, as in a:1x3x8x8,b:1x10."),
     _shapes("--min-shapes", "--minShapes", "min_shapes", help="The profile's smallest sizes."),
     _shapes("--opt-shapes", "--optShapes", "opt_shapes", help="The profile's usual sizes."),
@@ -57,6 +58,9 @@ common = group(
 diagnosis = group(
     click.option("--select", metavar="RULES", multiple=True, help="Run only these rules."),
     click.option("--ignore", metavar="RULES", multiple=True, help="Do not run these rules."),
+    click.option(
+        "--assume-plugin", metavar="NAME", multiple=True, help="The target will have this plugin."
+    ),
     click.option(
         "--fail-on",
         type=click.Choice(["error", "warning", "note"]),
@@ -88,4 +92,16 @@ interface = group(
         "--allow-interface-change", is_flag=True, help="Let fixes change inputs or outputs."
     ),
     click.option("--allow-lossy", is_flag=True, help="Let fixes move the results measurably."),
+)
+
+nms = group(
+    click.option("--attach-nms", is_flag=True, help="End a YOLO-style head with an NMS."),
+    click.option("--score-threshold", type=float, metavar="X", help="For it (default 0.25)."),
+    click.option("--iou-threshold", type=float, metavar="X", help="For it (default 0.45)."),
+    click.option("--max-detections", type=int, metavar="N", help="For it (default 100)."),
+    click.option("--class-agnostic", is_flag=True, help="Let it suppress across classes."),
+    click.option("--box-format", type=click.Choice(["xywh", "xyxy"]), help="The head's boxes."),
+    click.option(
+        "--objectness/--no-objectness", default=None, help="Whether its fifth column is objectness."
+    ),
 )

@@ -9,6 +9,18 @@ from onnxdoc.target.target import Target
 
 
 @dataclass(frozen=True)
+class NmsRequest:
+    """What `--attach-nms` is to do. None leaves a choice to the rule."""
+
+    score_threshold: float = 0.25
+    iou_threshold: float = 0.45
+    max_detections: int = 100
+    class_agnostic: bool = False
+    box_format: str | None = None
+    objectness: bool | None = None
+
+
+@dataclass(frozen=True)
 class Context:
     target: Target
     profile: Profile = field(default_factory=dict)
@@ -23,3 +35,4 @@ class Context:
     """Arrays, already of each input's type and shape."""
     allow_lossy: bool = False
     """For a rule that has both an exact fix and a faster, lossy one."""
+    attach_nms: NmsRequest | None = None

@@ -35,6 +35,8 @@ class Fix:
     """Whether the user gave that option."""
     last_resort: bool = False
     """Wait until no other exact fix is left, since one of those may remove the problem."""
+    redefines: bool = False
+    """It gives a broken node its meaning, so it goes first and later fixes are held to its result."""
 
     @staticmethod
     def exact(description: str, rewrite: Rewrite, *, cost: str | None = None) -> Fix:

@@ -20,6 +20,10 @@ class Adapter:
     """Turns inputs of the old model into inputs of the new one."""
     moved_axes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """For each transposed input, the permutation from its old axes to its new ones."""
+    trim: Callable[[Tensors], Tensors] = dict
+    """Takes from the new model's results what the old one cannot vouch for, such as padding."""
+    inner: Sequence[str] = ()
+    """New inner values that `emulate` works out too."""
 
     @staticmethod
     def for_input(

@@ -1,9 +1,11 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and a folder for those that do not last."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from onnxdoc.errors import InputError
@@ -43,3 +45,13 @@ def write_atomically(path: Path, blocks: Iterable[bytes]) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="onnxdoc-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise InputError(f"No temporary folder can be made: {error}.") from error
+    with scratch as folder:
+        yield Path(folder)

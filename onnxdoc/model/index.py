@@ -18,7 +18,7 @@ from onnxdoc.model.operators import schema_of
 from onnxdoc.model.propagation import Propagation
 from onnxdoc.model.protos import Array, DType, Shape
 from onnxdoc.model.ranks import missing_ranks
-from onnxdoc.model.signatures import SIGNATURES
+from onnxdoc.model.signatures import signature_of
 
 
 class Value:
@@ -317,7 +317,11 @@ class Index:
 
     def hints(self) -> dict[str, ValueInfoProto]:
         """The results of the operators that have a signature, and that ONNX cannot infer."""
-        ops = [op for op in self.by_op if op in SIGNATURES and not schema_of(op, self.opset)]
+        ops = [
+            op
+            for op, nodes in self.by_op.items()
+            if signature_of(nodes[0]) and not schema_of(op, self.opset)
+        ]
         hints = {}
         for value in (value for node in self.nodes_of(*ops) for value in node.outputs if value):
             propagation = self.propagated()

@@ -20,7 +20,7 @@ from onnxdoc.model.inference import input_symbols
 from onnxdoc.model.operators import DATA_DEPENDENT, SHAPE_SLOTS, names, schema_of
 from onnxdoc.model.protos import Array
 from onnxdoc.model.sequences import is_sequence
-from onnxdoc.model.signatures import SIGNATURES, Operands
+from onnxdoc.model.signatures import Operands, UnknownError, signature_of
 from onnxdoc.model.symbols import Formula, Size, Symbols, origins
 from onnxdoc.text import first_line
 
@@ -159,7 +159,9 @@ class Propagation:
         try:
             if node.subgraphs:
                 return self._control_flow(node, [fact or _UNKNOWN for fact in facts])
-            found = SIGNATURES[node.op](Operands(node, facts, self.symbols))
+            if (signature := signature_of(node)) is None:
+                raise UnknownError
+            found = signature(Operands(node, facts, self.symbols))
             results = [found] if isinstance(found, Fact) else list(found)
         except ShapeConflictError:
             raise

@@ -120,13 +120,20 @@ SIGNATURES: dict[str, Signature] = {}
 
 
 def infers(ops: str) -> Callable[[Signature], Signature]:
-    """Register the signature of some operators, each named with its domain unless it is ONNX's."""
+    """Register the signature of some operators, each named with its domain unless it is ONNX's.
+
+    The domain '*' stands for any, as with a plugin.
+    """
 
     def register(signature: Signature) -> Signature:
         SIGNATURES.update(dict.fromkeys(ops.split(), signature))
         return signature
 
     return register
+
+
+def signature_of(node: Node) -> Signature | None:
+    return SIGNATURES.get(node.op) or SIGNATURES.get(f"*.{node.proto.op_type}")
 
 
 def clash(one: Size, other: Size) -> bool:

@@ -19,7 +19,7 @@ from onnxdoc.model.profile import Profile, Range, corners
 from onnxdoc.model.protos import Array
 from onnxdoc.model.sequences import is_sequence
 from onnxdoc.verification.extraction import Runnable
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.runner import RunError, Runner
 
 

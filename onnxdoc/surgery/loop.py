@@ -101,11 +101,11 @@ class FixLoop:
         claimed: set[object] = set()
         entered: set[Node] = set()
         superseded: set[Node] = set()
-        had_first_choice = False
         for finding in sorted(self._rounds[-1].findings, key=_turn):
-            if had_first_choice and _is_last_resort(finding):
+            if steps and _urgency(finding) != _urgency(steps[0].finding):
                 break
-            if not self._policy.permits(finding) or (_kind(finding) is FixKind.LOSSY and not lossy):
+            waits = _kind(finding) is FixKind.LOSSY and not lossy and _urgency(finding) >= 0
+            if waits or not self._policy.permits(finding):
                 continue
             if repeats[_key(finding)] >= _MAX_REPEATS:
                 self._refused.setdefault(_key(finding), "the fix did not remove the problem")
@@ -125,7 +125,6 @@ class FixLoop:
                     entered |= step.edits.entered
                     superseded |= step.edits.superseded
                     claimed.update(claims, finding.subjects)
-                    had_first_choice |= not _is_last_resort(finding)
         for finding in () if steps else (*interface, *postponed):
             if step := self._write(finding):
                 return [step]
@@ -217,14 +216,15 @@ def _kind(finding: Finding) -> FixKind | None:
     return finding.fix.kind if finding.fix else None
 
 
-def _is_last_resort(finding: Finding) -> bool:
-    return finding.fix is not None and finding.fix.last_resort
+def _urgency(finding: Finding) -> int:
+    """Only fixes of one urgency share a round, the lowest first."""
+    return finding.fix.last_resort - finding.fix.redefines if finding.fix else 0
 
 
-def _turn(finding: Finding) -> tuple[bool, int]:
+def _turn(finding: Finding) -> tuple[int, int]:
     """Outer scopes go first, since their fixes may remove the inner ones."""
     depth = len(list(finding.subjects[0].graph.lineage())) if finding.subjects else 1
-    return _is_last_resort(finding), depth
+    return _urgency(finding), depth
 
 
 def _key(finding: Finding) -> Hashable:

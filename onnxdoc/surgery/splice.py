@@ -24,6 +24,11 @@ def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
     protos.keep_items(proto.graph.output, lambda value: value.name not in no_outputs)
     proto.graph.output.extend(value for edits in fixes for value in edits.added_outputs)
     splicer.edit(index.graph, proto.graph)
+    for domain in {node.domain for node in proto.graph.node} - {
+        node.domain for node in index.graph.proto.node
+    }:
+        if domain not in (*protos.DEFAULT_DOMAINS, *protos.opsets_of(proto)):
+            proto.opset_import.add(domain=domain, version=1)
     for opset in filter(None, (edits.opset for edits in fixes)):
         if "" not in protos.opsets_of(proto):
             proto.opset_import.add(domain="")

@@ -31,7 +31,16 @@ class Stage:
 
     @property
     def is_lossy(self) -> bool:
-        return any(each.fix and each.fix.kind is FixKind.LOSSY for each in self.applied)
+        return any(
+            each.fix and each.fix.kind is FixKind.LOSSY and not each.fix.redefines
+            for each in self.applied
+        )
+
+    @property
+    def is_redefined(self) -> bool:
+        """Whether the round that led here gave a broken node its meaning."""
+        latest = self.applied[len(self.previous.applied) :] if self.previous else ()
+        return any(each.fix and each.fix.redefines for each in latest)
 
     def after(self, steps: Sequence[Step], names: protos.Names) -> "Stage":
         index = Index(splice(self.index, [step.edits for step in steps], names))

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Version = tuple[int, ...]
 
@@ -24,6 +24,21 @@ def _data(name: str) -> Any:
     return json.loads(Path(__file__).with_name(f"{name}.json").read_text(encoding="utf-8"))
 
 
+class PluginKey(NamedTuple):
+    """What the registry finds a plugin by."""
+
+    name: str
+    version: str
+    namespace: str = ""
+
+
+class PluginAttribute(NamedTuple):
+    kind: str
+    """'int', 'float' or 'any'."""
+    is_required: bool
+    since: str
+
+
 @dataclass(frozen=True)
 class Plugin:
     """One version of a plugin in NVIDIA's stock library."""
@@ -33,13 +48,29 @@ class Plugin:
     added: str
     deprecated: str | None
     removed: str | None
+    checks_since: str | None = None
+    """From this version on it refuses a node that lacks a required attribute."""
+    attribute_text: str | None = None
+
+    @cached_property
+    def attributes(self) -> dict[str, PluginAttribute] | None:
+        """Those that it advertises, if they are known. The parser drops any other."""
+        if self.attribute_text is None:
+            return None
+        entries = (entry.split() for entry in self.attribute_text.split(",") if entry)
+        return {
+            name: PluginAttribute(
+                kind, "required" in rest, next((w for w in rest if w != "required"), self.added)
+            )
+            for name, kind, *rest in entries
+        }
 
 
 @cache
 def stock_plugins() -> dict[str, list[Plugin]]:
     plugins: dict[str, list[Plugin]] = {}
     for entry in _data("plugins")["plugins"]:
-        plugins.setdefault(entry["name"], []).append(Plugin(**entry))
+        plugins.setdefault(entry["name"], []).append(Plugin(*entry.values()))
     return plugins
 
 
@@ -57,6 +88,14 @@ class Target:
     is_rtx: bool = False
     origin: str = ""
     """How this target was chosen, for the report."""
+    libraries: tuple[Path, ...] = ()
+    """The user's plugin libraries."""
+    loaded: frozenset[PluginKey] = frozenset()
+    """The plugins that those were seen to register."""
+    assumed: frozenset[str] = frozenset()
+    """The plugins that the user promises."""
+    registered: frozenset[PluginKey] | None = None
+    """The stock plugins in the installed TensorRT's registry, if it is the target and was asked."""
 
     def __str__(self) -> str:
         return self.name
@@ -92,14 +131,17 @@ class Target:
     def plugins(self) -> dict[str, list[Plugin]]:
         """The stock plugins that this version registers. TensorRT-RTX has none."""
         available = {
-            name: [
-                plugin
-                for plugin in versions
-                if self.since(plugin.added) and (not plugin.removed or self.before(plugin.removed))
-            ]
-            for name, versions in stock_plugins().items()
+            name: list(filter(self._has, versions)) for name, versions in stock_plugins().items()
         }
-        return {name: found for name, found in available.items() if found and not self.is_rtx}
+        return {name: found for name, found in available.items() if found}
+
+    def _has(self, plugin: Plugin) -> bool:
+        if self.registered is not None:
+            return PluginKey(plugin.name, plugin.version) in self.registered
+        is_current = self.since(plugin.added) and (
+            not plugin.removed or self.before(plugin.removed)
+        )
+        return is_current and not self.is_rtx
 
     @property
     def max_opset(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.operators import RANDOM, is_foreign
+from onnxdoc.model.operators import RANDOM
 from onnxdoc.text import count
 from onnxdoc.verification.compare import (
     FLOAT16_TOLERANCE,
@@ -12,7 +12,9 @@ from onnxdoc.verification.compare import (
     is_informative,
     tolerance_for,
 )
-from onnxdoc.verification.parity import Candidate, Reference
+from onnxdoc.verification.detections import aligned, heads_of
+from onnxdoc.verification.extraction import Runnable
+from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.runner import RunError
 
 # A GPU sums in another order than onnxruntime, and uses faster forms of some functions.
@@ -37,7 +39,9 @@ def compare_engine(
     tolerance = max(floor, tolerance_for(candidate.index))
     errors: dict[str, float] = {}
     mismatch, informative = None, False
-    for (_, expected), actual in zip(cases, results, strict=True):
+    heads = heads_of(reference.index, *(each.index for each in candidate.history))
+    for (_, wanted), got in zip(cases, results, strict=True):
+        expected, actual = aligned(heads, candidate.adapters, wanted, got, tolerance)
         for name in (value.name for value in candidate.index.outputs if value.name in expected):
             if name not in actual:
                 return Rung(Status.FAILED, f"the engine has no output '{name}'")
@@ -52,7 +56,7 @@ def compare_engine(
         return Rung(Status.INCONCLUSIVE, f"{mismatch}, which reduced precision may explain", errors)
     if mismatch:
         return Rung(Status.FAILED, mismatch, errors)
-    if any(is_foreign(node.proto) for node in reference.index.nodes):
+    if Runnable(reference.index).plugins:
         return Rung(
             Status.INCONCLUSIVE, "the engine ran, but its plugins have no reference", errors
         )

@@ -7,12 +7,13 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from onnxdoc.model import protos
+from onnxdoc.model.emulation import emulation_of
 from onnxdoc.model.index import Graph, Index, Node, Value
 from onnxdoc.model.operators import is_foreign
 
 
 class Runnable:
-    """The part of a model that lies before its plugins.
+    """The part of a model that lies before those of its plugins that have no reference.
 
     With `stand_ins`, a plugin output of known type and rank becomes an input, so that
     what follows it can run too.
@@ -20,7 +21,9 @@ class Runnable:
 
     def __init__(self, index: Index, *, stand_ins: bool = False) -> None:
         self.index = index
-        self.plugins = [node for node in index.nodes if is_foreign(node.proto)]
+        foreign = [node for node in index.nodes if is_foreign(node.proto)]
+        self.emulated = [node for node in foreign if emulation_of(node)]
+        self.plugins = [node for node in foreign if node not in self.emulated]
         self.stand_ins: list[Value] = []
         self.blocked: set[Value] = set()
         if not self.plugins:

@@ -18,6 +18,7 @@ from onnxdoc.model.adapter import Tensors
 from onnxdoc.model.operators import RANDOM, schema_of
 from onnxdoc.model.weights import Weights
 from onnxdoc.text import first_line
+from onnxdoc.verification.emulated import EmulatedSession, holds_references
 from onnxdoc.verification.quantized import drop_shortcuts, needs_one_thread
 from onnxdoc.verification.saturation import with_unsigned_products
 from onnxdoc.verification.widening import widen_integers
@@ -52,6 +53,12 @@ class Runner:
         self._session = self._first_session(lenient)
 
     def _first_session(self, lenient: bool) -> Any:
+        if holds_references(self._model.graph.node):
+            open_part = partial(
+                Runner, weights=self._weights, lenient=lenient, optimize=self._optimize
+            )
+            self._open = partial(EmulatedSession, self._model, self._weights, open_part)
+            return self._open()
         if unsigned := with_unsigned_products(self._model):
             with suppress(RunError):
                 session = _guarded(partial(self._open_session, unsigned))

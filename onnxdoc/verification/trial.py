@@ -53,6 +53,8 @@ class Trial:
     tolerance: float
     outputs: Collection[str]
     """Types are checked on these. An inner value may rightly have been widened."""
+    align: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]] = lambda *results: results
+    """Takes the expected and the actual results, and removes the differences that mean nothing."""
 
     def run(self, samples: Sequence[Tensors]) -> tuple[dict[str, Record], int]:
         """Return the records, and the number of samples that the reference accepted."""
@@ -66,7 +68,7 @@ class Trial:
                 continue
             accepted += 1
             try:
-                actual = self.candidate(sample)
+                expected, actual = self.align(expected, self.candidate(sample))
             except RunError as error:
                 raise CandidateError(str(error)) from error
             gaps = {
@@ -104,6 +106,7 @@ class Trial:
         """How far the reference differs from itself when only its rounding changes."""
         noise = dict.fromkeys(names, Difference(0))
         for rerun in self._reruns(sample):
+            rerun = self.align(expected, rerun)[1]
             for name in noise.keys() & rerun.keys():
                 gaps = noise[name], difference(expected[name], rerun[name])
                 noise[name] = Difference(

@@ -37,7 +37,7 @@ def _channels_first(x: Expr, rank: int) -> Expr:
     return x.transpose([0, rank - 1, *range(1, rank - 1)])
 
 
-def _taps(
+def taps(
     place: Expr, size: Expr, mode: str = "linear", padding: str = "zeros", aligned: bool = False
 ) -> _Taps:
     length = size.cast(place.dtype)
@@ -49,14 +49,14 @@ def _taps(
             (low + offset, abs(place - low - offset)) for offset in range(1 - reach, 1 + reach)
         ]
         found = [(at, cubic_weight(d, -0.75) if reach == 2 else 1 - d) for at, d in distances]
-    taps = []
+    result = []
     for at, weight in found:
         if padding == "zeros":
             weight = ((at < 0) | (at > length - 1)).where(0, weight)
         elif padding == "reflection":
             at = mirrored(at, length, repeat_edge=not aligned)
-        taps.append((at.at_least(0).at_most(length - 1).cast(np.int64), weight))
-    return taps
+        result.append((at.at_least(0).at_most(length - 1).cast(np.int64), weight))
+    return result
 
 
 @lowers(
@@ -72,27 +72,26 @@ def grid_sample(node: Node, patch: Patch) -> Expr:
         unit = in_float32(grid).gather(rank - 3 - at, rank - 1) + 1  # the grid lists x first
         length = size.cast(unit.dtype)
         place = unit / 2 * (length - 1) if aligned else (unit * length - 1) / 2
-        axes.append(_taps(place, size, mode, padding, aligned))
+        axes.append(taps(place, size, mode, padding, aligned))
     image = x.size(0).range().along(0, rank - 1)
     corners = _corners(_pixel_rows(x, rank, x.size(1)), sizes, image, axes)
     return _channels_first(reduce(Expr.__add__, corners), rank)
 
 
-@lowers("DeformConv", cost="the samples of every kernel tap are held in memory at once")
-def deform_conv(node: Node, patch: Patch) -> Expr:
+def deformed(node: Node, patch: Patch) -> Expr:
     x, weights, offsets = operands(node, patch, 3)
     bias, mask = optional(node, patch, 3), optional(node, patch, 4)
     shape = static(weights.shape)
     if shape is None:
         raise CannotFixError("the shape of its weights must be fixed")
     rank, kernel, groups = len(shape), shape[2:], node.attr("offset_group", 1)
-    count, taps, channels = len(kernel), math.prod(kernel), shape[1] * node.attr("group", 1)
+    count, points, channels = len(kernel), math.prod(kernel), shape[1] * node.attr("group", 1)
     sizes, out = (
         [x.size(at + 2) for at in range(count)],
         [offsets.size(at + 2) for at in range(count)],
     )
     # Each offset group counts as an image of its own: [images, taps, *out].
-    shifts = in_float32(offsets).reshape(-1, taps, count, *out)
+    shifts = in_float32(offsets).reshape(-1, points, count, *out)
     axes = []
     for at, size in enumerate(sizes):
         tap_places = np.indices(kernel)[at].ravel() * node.attr("dilations", [1] * count)[at]
@@ -101,14 +100,14 @@ def deform_conv(node: Node, patch: Patch) -> Expr:
             - node.attr("pads", [0] * count)[at]
         )
         regular = starts.along(at + 2, rank) + tap_places.reshape(-1, *[1] * count)
-        axes.append(_taps(shifts.gather(at, 2) + regular.cast(shifts.dtype), size))
+        axes.append(taps(shifts.gather(at, 2) + regular.cast(shifts.dtype), size))
     per_group = x.dims([channels // groups])
     pixels = _pixel_rows(x.reshape(-1, per_group, *sizes), rank, per_group)
     image = (x.size(0) * groups).range().along(0, rank)
     samples = reduce(Expr.__add__, _corners(pixels, sizes, image, axes))
     if mask:
-        samples *= mask.reshape(-1, taps, *out, 1)
-    columns = _channels_first(samples, rank + 1).reshape(-1, channels * taps, *out)
+        samples *= mask.reshape(-1, points, *out, 1)
+    columns = _channels_first(samples, rank + 1).reshape(-1, channels * points, *out)
     pointwise = weights.reshape(shape[0], -1, *[1] * count)
     return columns.op("Conv", pointwise, bias, group=node.attr("group", 1))
 
@@ -117,10 +116,8 @@ class _Rois:
     """One axis of the regions of a RoiAlign, as [regions, bins]."""
 
     def __init__(self, node: Node, rois: Expr, size: Expr, column: int, bins: int) -> None:
-        is_old = node.graph.index.opset < 16
-        half_pixel = (
-            not is_old and node.attr("coordinate_transformation_mode") != "output_half_pixel"
-        )
+        default = "half_pixel" if node.graph.index.opset >= 16 else "output_half_pixel"
+        half_pixel = node.attr("coordinate_transformation_mode", default) == "half_pixel"
         start, end = (
             in_float32(rois).slice(1, at, at + 1) * node.attr("spatial_scale", 1.0)
             - 0.5 * half_pixel
@@ -139,7 +136,7 @@ class _Rois:
         step = self.bin_size.unsqueeze(2) / ratio
         place = self.bin_starts.unsqueeze(2) + step * (np.arange(ratio) + 0.5)
         place, inside = self._clamped(place.unsqueeze(*layout))
-        return [(at, weight * inside) for at, weight in _taps(place, self.size, padding="border")]
+        return [(at, weight * inside) for at, weight in taps(place, self.size, padding="border")]
 
     def weights(self) -> Expr:
         """Each pixel's share in each bin's mean, with one sample for each pixel of the bin's size.
@@ -158,9 +155,9 @@ class _Rois:
         return (share / count.at_least(1)).reduce("Sum", [3])
 
 
-@lowers("RoiAlign", cost="with sampling_ratio 0, each region is a product with the whole map")
-def roi_align(node: Node, patch: Patch) -> Expr:
+def align_regions(node: Node, patch: Patch) -> Expr:
     x, rois, images = operands(node, patch, 3)
+    images = images.cast(np.int64)
     batch, channels, height, width = (x.size(axis) for axis in range(4))
     bins = node.attr("output_height", 1), node.attr("output_width", 1)
     rows, columns = _Rois(node, rois, height, 1, bins[0]), _Rois(node, rois, width, 0, bins[1])
@@ -179,3 +176,9 @@ def roi_align(node: Node, patch: Patch) -> Expr:
     across = columns.weights().cast(x.dtype).transpose([0, 2, 1])
     result = lines.reshape(-1, channels * bins[0], width) @ across
     return result.reshape(-1, bins[0], channels, bins[1]).transpose([0, 2, 1, 3])
+
+
+lowers("DeformConv", cost="the samples of every kernel tap are held in memory at once")(deformed)
+lowers("RoiAlign", cost="with sampling_ratio 0, each region is a product with the whole map")(
+    align_regions
+)

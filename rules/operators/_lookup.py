@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from onnxdoc.kit import Index, Node, Target, operators, stock_plugins
+from onnxdoc.kit import Index, Node, PluginKey, Target, operators, stock_plugins
 
 from ..control._sequences import MAKERS, READERS
 
@@ -12,12 +12,17 @@ _SAME_IN_ONNXRUNTIME = operators.names(
 )
 
 
-_WITH_OWN_RULES = MAKERS | READERS | operators.names("Compress NonZero Unique ai.onnx.ml.ZipMap")
+_WITH_OWN_RULES = (
+    MAKERS
+    | READERS
+    | operators.names("Compress NonMaxSuppression NonZero Unique ai.onnx.ml.ZipMap")
+)
 
 
 class Kind(Enum):
     BUILT_IN = auto()
     STOCK_PLUGIN = auto()
+    USER_PLUGIN = auto()
     MISSING_STOCK_PLUGIN = auto()
     UNSUPPORTED = auto()
     BLOCKED_LAYOUT = auto()
@@ -26,11 +31,25 @@ class Kind(Enum):
 
 
 def plugin_version(node: Node) -> str:
-    return str(node.attr("plugin_version", "1"))
+    version = node.attr("plugin_version", "1")
+    return f"{version:g}" if isinstance(version, int | float) else str(version)
+
+
+def _is_supplied(node: Node, target: Target) -> bool:
+    """By the user: promised, or seen in a library."""
+    name, version = node.proto.op_type, plugin_version(node)
+    namespaces = [
+        str(node.attr("plugin_namespace", "")),
+        *[node.proto.domain] * target.since("10.10"),
+    ]
+    is_loaded = any(PluginKey(name, version, each) in target.loaded for each in namespaces)
+    return is_loaded or not target.assumed.isdisjoint((name, node.op))
 
 
 def kind_of(node: Node, target: Target) -> Kind:
     name = node.proto.op_type
+    if name not in target.operators and _is_supplied(node, target):
+        return Kind.USER_PLUGIN
     if node.proto.domain == "com.microsoft.nchwc":
         return Kind.BLOCKED_LAYOUT
     if operators.is_onnxruntime_own(node.proto) and name not in _SAME_IN_ONNXRUNTIME:

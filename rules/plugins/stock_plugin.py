@@ -1,22 +1,19 @@
-from onnxdoc.kit import Context, Example, Findings, Index, Rule
+from dataclasses import replace
 
-from ._lookup import Kind, nodes_of_kind, plugin_version
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule
 
-DETECTOR = """
-    detector (float[1,20,4] boxes, float[1,20,3] scores)
-        => (int32[1,1] count, float[1,5,4] kept, float[1,5] confidence, int32[1,5] classes) {
-        count, kept, confidence, classes = EfficientNMS_TRT<
-            score_threshold=0.25, iou_threshold=0.5, max_output_boxes=5,
-            background_class=-1, score_activation=0, box_coding=0>(boxes, scores)
-    }"""
+from ..operators._lookup import Kind, nodes_of_kind, plugin_version
+from . import _references, _shapes  # noqa: F401 (they register the references and the signatures)
+from ._examples import EFFICIENT
+from ._replacements import replacement
+from .attach_nms import ATTACHED
 
 
 class StockPlugin(Rule):
     """The model uses one of NVIDIA's stock plugins, and the target has it.
 
     trtexec registers the stock plugins by itself; an application must do so before it loads the
-    engine. onnxdoc verifies such a model up to the plugin's inputs, and does not check the
-    plugin's attributes.
+    engine. To move off a plugin before it is removed, name this rule in `--select`.
     """
 
     id = "stock-plugin"
@@ -33,16 +30,25 @@ class StockPlugin(Rule):
                 future = f"; it is removed in {plugin.removed}"
             elif plugin.deprecated and target.since(plugin.deprecated):
                 future = f"; it is deprecated since {plugin.deprecated}"
+            fix = replacement(node, target)
+            # An NMS that was only just attached should not start out deprecated.
+            if (
+                future
+                and isinstance(fix, Fix)
+                and context.attach_nms
+                and node.proto.doc_string == ATTACHED
+            ):
+                fix = replace(fix, requested=True)
             yield self.note(
                 node,
                 f"{name} is a stock plugin that {target.title} has{future}.",
                 "Call init_libnvinfer_plugins before loading the engine.",
-                "nothing is wrong",
+                fix,
                 plugin=name,
                 plugin_version=plugin.version,
             )
 
-    flagged = (Example(DETECTOR, target="trt-8.6"),)
+    flagged = (Example(EFFICIENT, target="trt-8.6", options={"select": "all,stock-plugin"}),)
     near_misses = (
         Example("standard (float[4] x) => (float[2] a, float[2] b) { a, b = Split(x) }", "trt-8.6"),
     )

@@ -1,0 +1,230 @@
+"""Runs two whole models side by side, and weighs what that shows."""
+
+from collections.abc import Callable, Collection
+from functools import cache, partial
+
+from onnx import ModelProto
+
+from onnxdoc.evidence import Rung, Status
+from onnxdoc.model.adapter import Run, Tensors, emulation
+from onnxdoc.model.index import Graph, Value
+from onnxdoc.text import count, listing
+from onnxdoc.verification.changes import Change, changes, estimated_elements
+from onnxdoc.verification.compare import FLOAT32_TOLERANCE, tolerance_for
+from onnxdoc.verification.detections import aligned, heads_of
+from onnxdoc.verification.extraction import Runnable
+from onnxdoc.verification.interface import plugins_differ
+from onnxdoc.verification.precise import SIGNAL_SLOTS, with_transforms_in_float64
+from onnxdoc.verification.quantized import rounds, with_rounding_moved
+from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
+from onnxdoc.verification.trial import CandidateError, Record, Trial
+
+_PROBE_ELEMENTS = 1 << 25
+
+
+class Comparison:
+    """`proven` names values whose rewrite was shown to be right in another way."""
+
+    def __init__(
+        self, reference: Reference, candidate: Candidate, proven: Collection[str] = ()
+    ) -> None:
+        self._reference, self._candidate, self._proven = reference, candidate, proven
+        old, new = reference.index, candidate.index
+        self._changes = list(changes(old.graph, new.graph))
+        self._seams = [v for each in self._changes if each.old is old.graph for v in each.seams]
+        self._old, self._new = Runnable(old), Runnable(new)
+        self._heads = heads_of(old, *(each.index for each in candidate.history))
+        if candidate.is_redefined and self._old.plugins:
+            self._changes, self._seams = [], []
+        if not self._old.blocked.isdisjoint(self._seams):
+            self._old, self._new = Runnable(old, stand_ins=True), Runnable(new, stand_ins=True)
+        self._tolerance = tolerance_for(old, new)
+        self.is_blurred_by_rounding = False
+        shared = {v.name for v in new.graph.values.values() if v not in self._new.blocked}
+        # An adapter works new outputs out from old ones that the candidate may no longer have.
+        returned = {value.name for value in old.outputs} if candidate.adapters else set()
+        self._old_results = [v.name for v in self._old.results() if v.name in shared | returned]
+        self._unmatched = len(self._old.results()) - len(self._old_results)
+        added = [v.name for v in new.outputs if candidate.adapters and v.name in shared]
+        self._results = list(dict.fromkeys([n for n in self._old_results if n in shared] + added))
+        # An NMS may well find nothing, and then its inputs are what shows a change before it.
+        fed = [v for head in heads_of(old) for v in head.node.inputs if v and not v.is_constant]
+        self._head_inputs = {value.name for value in fed}
+        reachable = [
+            v for v in (*self._seams, *fed) if v not in self._old.blocked and v.name in shared
+        ]
+        self._probes = _affordable(
+            [v for v in dict.fromkeys(reachable) if v not in self._old.stand_ins]
+        )
+        self._adapted = [
+            name for each in candidate.adapters for name in each.inner if name in shared
+        ]
+
+    def verdict(self) -> Rung:
+        plugins = listing(dict.fromkeys(node.proto.op_type for node in self._old.plugins))
+        if not self._results:
+            return Rung(Status.INCONCLUSIVE, f"nothing can be computed without {plugins}")
+        wanted = list(dict.fromkeys([*self._old_results, *self._probes]))
+        runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
+        trial = self._trial(runner, wanted, None, None)
+        records, ran = trial.run(samples)
+        if not ran:
+            raise RunError("it refuses the inputs that the new interface implies")
+        errors = {name: records[name].absolute for name in self._results if name in records}
+        largest = max(errors.values(), default=0)
+        doubts = self._doubts(records)
+        for change in self._changes:
+            if change.old.owner:
+                found = self._subgraph_records(change, samples)
+                records |= {f"{change.old.path}/{name}": each for name, each in found.items()}
+                differs = any(each.mismatch for each in found.values())
+                if differs or not any(each.is_evidence for each in found.values()):
+                    doubts.append(f"the change in {change.old.path} could not be shown to match")
+
+        self.is_blurred_by_rounding = (
+            (rounds(self._old.index.model.proto) or self._tolerance > FLOAT32_TOLERANCE)
+            and any(record.mismatch or record.chaotic for record in records.values())
+            and not any(record.structural for record in records.values())
+            and not (self._old.plugins or any(change.old.owner for change in self._changes))
+        )
+        inner = {name for name in records if not self._is_result(name)}
+        for name, record in records.items():
+            counts = self._candidate.is_patched or name not in inner
+            if record.mismatch and counts and (record.structural or not self._candidate.is_lossy):
+                return Rung(Status.FAILED, f"'{name}' {record.mismatch}", errors)
+        if self._candidate.is_lossy and any(record.mismatch for record in records.values()):
+            doubts = [f"a lossy fix moved the outputs by up to {largest:.2g}"]
+        if doubts:
+            return Rung(Status.INCONCLUSIVE, doubts[0], errors)
+
+        shapes = len({tuple(array.shape for array in each.values()) for each in samples})
+        detail = f"{count(ran, 'given sample' if self._reference.samples else 'sample')}"
+        detail += f" of {count(shapes, 'shape')} in {runner.name}"
+        if trial.candidate.name == REFERENCE != runner.name:
+            detail += f" against {REFERENCE}"
+        detail += f", largest difference {largest:.2g}"
+        if any(record.noisy for record in records.values()):
+            detail += ", within what the original differs from itself"
+        if plugins:
+            detail += f"; compared up to the inputs of {plugins}"
+        emulated = (n for each in self._candidate.history for n in Runnable(each.index).emulated)
+        if names := listing(
+            dict.fromkeys(n.proto.op_type for n in (*self._old.emulated, *emulated))
+        ):
+            detail += f"; {names} ran as a NumPy reference that follows NVIDIA's source, not as the plugin itself"
+        if not self._outputs_move(records) and self._seams:
+            detail += (
+                "; the outputs barely depend on the inputs, so the rewritten parts were compared"
+            )
+        return Rung(Status.PASSED, detail, errors)
+
+    def _is_result(self, name: str) -> bool:
+        return name in self._results or name.rpartition("[")[0] in self._results
+
+    def _outputs_move(self, records: dict[str, Record]) -> bool:
+        return any(
+            each.is_sensitive
+            for name, each in records.items()
+            if self._is_result(name) or name in self._head_inputs
+        )
+
+    def _doubts(self, records: dict[str, Record]) -> list[str]:
+        doubts = []
+        differ = plugins_differ(self._old.plugins, self._new.plugins)
+        if self._unmatched or (differ and not self._candidate.is_redefined):
+            doubts.append("the models differ in a plugin, which cannot be run here")
+        if not any(self._is_result(name) for name in records):
+            doubts.append("no output could be compared")
+        doubts += [
+            f"'{name}' differs, but the original also differs widely from itself"
+            for name, record in records.items()
+            if record.chaotic and self._is_result(name)
+        ]
+        outputs_move = self._outputs_move(records)
+        for value in self._seams:
+            record = records.get(value.name, Record())
+            direct = record.is_evidence if self._candidate.is_patched else record.is_sensitive
+            if value in self._old.blocked:
+                doubts.append(
+                    f"the change at '{value.name}' lies after a plugin, and cannot be run"
+                )
+            elif not direct and not outputs_move and value.name not in self._proven:
+                doubts.append(
+                    f"the results match, but on these samples neither they nor '{value.name}' "
+                    "show anything; try real samples (--inputs)"
+                )
+        return doubts
+
+    def _subgraph_records(self, change: Change, samples: list[Tensors]) -> dict[str, Record]:
+        """The samples may never reach a branch, so it is run on its own."""
+        wanted = [value.name for value in change.seams]
+        try:
+            model = self._old.model(wanted, change.old)
+            runner = Runner(model, self._reference.index.model.weights, lenient=True)
+            return self._trial(runner, wanted, change.old, change.new).run(samples)[0]
+        except RunError:
+            return {}
+        except CandidateError:
+            if self._candidate.is_patched:
+                raise
+            return {}
+
+    def _trial(
+        self, runner: Runner, wanted: list[str], old: Graph | None, new: Graph | None
+    ) -> Trial:
+        adapters = self._candidate.adapters
+        old_weights, new_weights = (each.index.model.weights for each in (self._old, self._new))
+        lenient = runner.name != ONNXRUNTIME or not self._candidate.is_patched
+        try:
+            own = (
+                wanted
+                if new
+                else list(dict.fromkeys([*self._results, *self._probes, *self._adapted]))
+            )
+            candidate = Runner(self._new.model(own, new), new_weights, lenient=lenient)
+        except RunError as error:
+            raise CandidateError(str(error)) from error
+
+        @cache
+        def variant(change: Callable[[ModelProto], ModelProto] | None) -> Run:
+            model = self._old.model(wanted, old)
+            model = change(model) if change else model
+            return emulation(
+                Runner(model, old_weights, lenient=True, optimize=not change), adapters
+            )
+
+        changed: list[Callable[[ModelProto], ModelProto]] = []
+        if self._old.index.nodes_of(*SIGNAL_SLOTS):
+            changed.append(with_transforms_in_float64)
+        if rounds(self._old.index.model.proto):
+            shares = (FLOAT32_TOLERANCE, -FLOAT32_TOLERANCE)
+            changed += [partial(with_rounding_moved, share=share) for share in shares]
+        variants = [partial(variant, change) for change in (None, *changed)]
+        outputs = {value.name for value in self._new.index.outputs}
+        return Trial(
+            emulation(runner, adapters),
+            candidate,
+            variants,
+            self._tolerance,
+            outputs,
+            self._aligned,
+        )
+
+    def _aligned(self, expected: Tensors, actual: Tensors) -> tuple[Tensors, Tensors]:
+        return aligned(self._heads, self._candidate.adapters, expected, actual, self._tolerance)
+
+
+def _affordable(seams: list[Value]) -> list[str]:
+    """As many inner values as memory allows, smallest first."""
+
+    names: list[str] = []
+    total = 0
+    # onnxruntime cannot hand over types that NumPy lacks, such as bfloat16.
+    returnable = [v for v in seams if v.dtype is None or v.dtype.isbuiltin == 1]
+    for value in sorted(returnable, key=estimated_elements):
+        total += estimated_elements(value)
+        if names and total > _PROBE_ELEMENTS:
+            break
+        names.append(value.name)
+    return names

@@ -1,0 +1,94 @@
+"""The two sides of a comparison."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from onnxdoc.errors import InputError
+from onnxdoc.model.adapter import Adapter, Tensors, emulation
+from onnxdoc.model.index import Index
+from onnxdoc.model.inputs import dynamic_inputs, is_shape_input
+from onnxdoc.model.profile import Profile
+from onnxdoc.model.protos import Array
+from onnxdoc.progress import Progress, silent
+from onnxdoc.verification.extraction import Runnable
+from onnxdoc.verification.runner import RunError, Runner
+from onnxdoc.verification.sampler import Sampler, plan_sizes
+
+
+@dataclass(frozen=True)
+class Candidate:
+    index: Index
+    profile: Profile = field(default_factory=dict)
+    adapters: Sequence[Adapter] = ()
+    is_lossy: bool = False
+    is_patched: bool = True
+    """It came from patches, so a name that both models have means the same in both."""
+    previous: "Candidate | None" = None
+    """The model as it was one round of patches earlier."""
+    is_redefined: bool = False
+    """That round gave a broken node its meaning."""
+
+    @property
+    def history(self) -> list["Candidate"]:
+        """From the original to this one."""
+        states = [self]
+        while previous := states[-1].previous:
+            states.append(previous)
+        return states[::-1]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The original model, and what the user said about its inputs."""
+
+    index: Index
+    samples: Sequence[Tensors] = ()
+    pins: Mapping[str, Array] = field(default_factory=dict)
+    progress: Progress = silent
+
+    def cases(self, candidate: Candidate) -> list[tuple[Tensors, Tensors]]:
+        """Inputs for the candidate, inside its profile, with what the original makes of them."""
+        part = Runnable(self.index)
+        runner, samples = self.prepare(part, [v.name for v in part.results()], candidate, True)
+        run = emulation(runner, candidate.adapters)
+        shaped = {v.name for v in dynamic_inputs(candidate.index)} & candidate.profile.keys()
+        inside = [
+            sample
+            for sample in samples
+            if all(candidate.profile[name].holds(sample[name].shape) for name in shaped)
+        ]
+        if not inside:
+            raise RunError("no sample lies within the profile")
+        return [(sample, run(sample)) for sample in inside]
+
+    def prepare(
+        self, part: Runnable, wanted: list[str], candidate: Candidate, profile_only: bool = False
+    ) -> tuple[Runner, list[Tensors]]:
+        """A runner for the original, and samples for the candidate's interface."""
+        inputs = [*self.index.inputs, *part.stand_ins]
+        planner = plan_sizes(inputs, candidate.index, candidate.adapters, candidate.profile)
+        sampler = Sampler(inputs, planner, {**self._shape_values(candidate.profile), **self.pins})
+        runner = Runner(part.model(wanted), self.index.model.weights, lenient=True)
+        if not self.samples:
+            samples = sampler.made_up(runner, profile_only=profile_only)
+        else:
+            try:
+                samples = sampler.completed(self.samples, runner)
+            except RunError as error:
+                raise InputError(f"The model does not run on the given inputs: {error}") from error
+        for adapter in candidate.adapters:
+            samples = adapter.convert_samples(samples)
+        return runner, samples
+
+    def _shape_values(self, profile: Profile) -> Tensors:
+        return {
+            value.name: np.array(profile[value.name].opt, value.dtype).reshape(
+                (-1,) * (value.rank or 0)
+            )
+            for value in self.index.inputs
+            if value.name in profile
+            and is_shape_input(value)
+            and value.size == len(profile[value.name].opt)
+        }

@@ -1,0 +1,153 @@
+"""Greedy non-maximum suppression with results of a fixed size.
+
+Everything here has one row for each image, or for each class of each image, and is float32.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxdoc.kit import Expr, Patch, ints
+
+# The score of a box that is out. It is finite in FP16, which a builder may choose.
+OUT = -60000.0
+_TOP_K_LIMIT = 3840
+
+
+class Picks(NamedTuple):
+    """[rows, count], best first. A place that is left over has the score OUT."""
+
+    scores: Expr
+    positions: Expr
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """When a box that is kept removes another."""
+
+    threshold: float | Expr
+    is_inclusive: bool = False
+    pixel: float = 0
+    """Added to each side of a box."""
+    is_caffe: bool = False
+    """The pixel is added to the sides of an overlap too, even of one that is empty."""
+
+
+def shaped(x: Expr, *dims: object) -> Expr:
+    x.shape = tuple(dim if isinstance(dim, int) else None for dim in dims)
+    return x
+
+
+def width(x: Expr) -> int | None:
+    size = x.shape[1] if x.shape else None
+    return size if isinstance(size, int) else None
+
+
+def taken(table: Expr, positions: Expr, *tail: int) -> Expr:
+    """For each row of [rows, n, *tail], the entries at that row's positions."""
+    offsets = (table.size(0).range() * table.size(1)).unsqueeze(1)
+    return table.reshape(-1, *tail).gather(positions + offsets)
+
+
+def best(scores: Expr, count: int, patch: Patch) -> Picks:
+    """Exactly `count` places, however few scores there are."""
+    length = scores.size(1)
+    is_short = (width(scores) or 0) < count
+    if is_short:
+        scores = scores.concat([scores.like(OUT).expand(scores.size(0), count)], 1)
+    parts = []
+    for start in range(0, count, _TOP_K_LIMIT):
+        wanted = min(count - start, _TOP_K_LIMIT)
+        top, at = patch.op_n("TopK", 2, scores, ints([wanted]), axis=1)
+        part = Picks(patch.expr(top, np.float32), patch.expr(at, np.int64))
+        parts.append(part)
+        if start + wanted < count and "ScatterElements" in patch.target.operators:
+            gone = scores.like(OUT).expand(scores.size(0), wanted)
+            scores = scores.op("ScatterElements", part.positions, gone, axis=1)
+        elif start + wanted < count:  # this drops a score that ties with the last one
+            scores = (scores < part.scores.slice(1, wanted - 1)).where(scores, OUT)
+    values, positions = (first.concat(others, 1) for first, *others in zip(*parts, strict=True))
+    positions = positions.at_most(length - 1) if is_short else positions
+    return Picks(shaped(values, None, count), shaped(positions, None, count))
+
+
+def has_standard_nms(patch: Patch, overlap: Overlap) -> bool:
+    """Before 8.5 NonMaxSuppression means something else, and it never adds a pixel."""
+    return (
+        "NonMaxSuppression" in patch.target.operators
+        and patch.target.since("8.5")
+        and not overlap.pixel
+    )
+
+
+def survivors(
+    boxes: Expr, scores: Expr, labels: tuple[Expr, Expr] | None, overlap: Overlap, count: int
+) -> Expr:
+    """By NonMaxSuppression: the scores, which are sorted, with OUT for each box that is removed.
+
+    `labels` gives each box's class, and the number of classes. Nothing relies on the order of the
+    operator's rows, which TensorRT changes.
+    """
+    length = width(scores) or 0
+    # Ranks in place of scores settle ties, and keep clear of TensorRT's own thresholds.
+    ranks = (scores > OUT).where(scores.like(np.linspace(2, 1, length)), 0).unsqueeze(1)
+    if labels:
+        ranks = labels[0].unsqueeze(1).equals(labels[1].range().unsqueeze(1)).where(ranks, 0)
+    threshold = np.float32(overlap.threshold)  # type: ignore[arg-type]
+    threshold = np.nextafter(threshold, np.float32(0)) if overlap.is_inclusive else threshold
+    limits = (
+        ints([count]),
+        np.array([threshold], np.float32).clip(0, 1),
+        np.array([0.5], np.float32),
+    )
+    rows = boxes.op("NonMaxSuppression", ranks, *limits, dtype=np.int64)
+    places = rows.gather(ints([0, 2]), 1)
+    ones = scores.like(1).expand(places.size(0))
+    marks = scores.like(0).expand(scores.size(0), length).op("ScatterND", places, ones)
+    return shaped((marks > 0).where(scores, OUT), None, length)
+
+
+def stepwise(
+    boxes: Expr,
+    scores: Expr,
+    labels: Expr | None,
+    overlap: Overlap,
+    steps: Expr,
+    patch: Patch,
+    out: float = OUT,
+) -> Picks:
+    """By a Loop: each step takes the best box that is left, and removes those that it covers."""
+    first, second = boxes.slice(2, 0, 2), boxes.slice(2, 2, 4)
+    lows, highs = first.at_most(second), first.at_least(second)
+    areas = _area(highs - lows + overlap.pixel)
+    classes = [] if labels is None else [labels.cast(np.float32).unsqueeze(2)]
+    table = lows.concat([highs, areas.unsqueeze(2), *classes], 2)
+    entries, length = table.reshape(-1, 5 + len(classes)), scores.size(1)
+    offsets, places = (scores.size(0).range() * length).unsqueeze(1), length.range()
+    tags = None if labels is None else labels.cast(np.float32)
+
+    body = patch.body()
+    _, go_on, left = (body.argument(*kind) for kind in ((np.int64, 0), (bool, 0), (np.float32, 2)))
+    top, at = body.op_n("TopK", 2, left, ints([1]), axis=1)
+    score, position = Expr(body, top, np.float32), Expr(body, at, np.int64)
+    chosen = Expr(body, entries.operand, np.float32).gather(position + offsets)
+    sides = chosen.slice(2, 2, 4).at_most(highs) - chosen.slice(2, 0, 2).at_least(lows)
+    if overlap.pixel and overlap.is_caffe:
+        shared = (sides.reduce("Min", [2]) < 0).where(1, _area(sides + overlap.pixel))
+    else:
+        shared = _area(sides.at_least(0))
+    iou = (shared > 0).where(shared / (chosen.gather(4, 2) + areas - shared), 0)
+    covered = ~(iou < overlap.threshold) if overlap.is_inclusive else iou > overlap.threshold
+    if tags is not None:
+        covered = covered & chosen.gather(5, 2).equals(tags)
+    remaining = (covered | position.equals(places)).where(out, left)
+    graph = body.returning(go_on, remaining, score.squeeze(1), position.squeeze(1))
+    _, tops, ats = patch.op_n("Loop", 3, steps.squeeze(0), np.array(True), scores, body=graph)
+    return Picks(
+        patch.expr(tops, np.float32).transpose([1, 0]), patch.expr(ats, np.int64).transpose([1, 0])
+    )
+
+
+def _area(sides: Expr) -> Expr:
+    return sides.gather(0, 2) * sides.gather(1, 2)

@@ -1,0 +1,65 @@
+"""Finds the nodes that mean one of NVIDIA's plugins, whether or not the target has it."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from onnxdoc.kit import Fix, Index, Node, Patch, Plugin, Target, operators, stock_plugins
+
+from ..operators._lookup import Kind, kind_of, plugin_version
+
+
+def is_stock(node: Node) -> bool:
+    named = node.proto.op_type in stock_plugins() and operators.is_foreign(node.proto)
+    return named and not node.attr("plugin_namespace")
+
+
+def stock_nodes(model: Index, target: Target, *names: str) -> list[Node]:
+    """Those of these names, or else all. A plugin of the user's own may have any contract."""
+    kinds = (Kind.STOCK_PLUGIN, Kind.MISSING_STOCK_PLUGIN)
+    return [
+        node
+        for nodes in model.by_op.values()
+        if nodes[0].proto.op_type in (names or stock_plugins())
+        for node in nodes
+        if kind_of(node, target) in kinds and node.graph.is_parsed
+    ]
+
+
+def runs_plugin(node: Node, target: Target) -> bool:
+    return kind_of(node, target) is Kind.STOCK_PLUGIN
+
+
+def plugin_of(node: Node) -> Plugin:
+    """The version that the node asks for, or else the newest."""
+    versions = stock_plugins()[node.proto.op_type]
+    return next((each for each in versions if each.version == plugin_version(node)), versions[-1])
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A breach of a plugin's contract."""
+
+    message: str
+    help: str
+    fix: Fix | str
+    is_fatal: bool = True
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+def redefining(fix: Fix) -> Fix:
+    return replace(fix, redefines=True)
+
+
+def setting(node: Node, description: str, **attributes: Any) -> Fix:
+    """A fix that sets attributes of a broken node, or with None removes them."""
+    return redefining(Fix.exact(description, partial(_set, node, attributes)))
+
+
+def resetting(node: Node, description: str, **attributes: Any) -> Fix:
+    """The same for a node that does run, and whose results will change."""
+    return redefining(Fix.lossy(description, partial(_set, node, attributes)))
+
+
+def _set(node: Node, attributes: dict[str, Any], patch: Patch) -> None:
+    patch.update(node, **attributes)
