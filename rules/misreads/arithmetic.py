@@ -48,6 +48,13 @@ def _differs_by_axis(node: Node) -> bool:
     return any(len(set(node.attr(name, [])[:2])) > 1 for name in ("strides", "pads", "dilations"))
 
 
+def _only_marks_boxes(nms: Node) -> bool:
+    """Whether its rows are only scattered, so that their order does not matter."""
+    users = nms.output.consumers
+    marks = len(users) == 1 and "ScatterND" in {each.op for each in users[0].output.consumers}
+    return marks and not nms.output.is_output and nms.optional_input(4) is not None
+
+
 RULES = [
     Misread(
         "signed-lp-pool",
@@ -125,7 +132,7 @@ RULES = [
         Versions("8.5-10.3+", "inferred"),
         "orders the result of {op} by score, keeps the best 5000 boxes, "
         "and drops scores of 0 or less by default",
-        lambda node: True,
+        lambda node: not _only_marks_boxes(node),
         _BOXES,
         "Compare detections as sets, and give a score threshold.",
         severity=Severity.NOTE,

@@ -21,7 +21,7 @@ from .selection import (
     width,
 )
 
-COST = "where NonMaxSuppression will not do it is a Loop, whose speed is not measured"
+COST = "its speed on a GPU has not been measured"
 _EFFICIENT_CANDIDATES = 5000
 
 
