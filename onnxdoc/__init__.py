@@ -11,13 +11,14 @@ from onnxdoc.errors import BlockedError, InputError, OnnxdocError
 if TYPE_CHECKING:
     from onnxdoc.api.build import build
     from onnxdoc.api.check import check
+    from onnxdoc.api.explain import explain
     from onnxdoc.api.fix import fix
     from onnxdoc.api.listings import RuleInfo, TargetInfo, rules, targets
     from onnxdoc.api.reduce import reduce
     from onnxdoc.api.verify import verify
     from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
     from onnxdoc.evidence import Evidence, Rung, Status
-    from onnxdoc.results import BuildResult, FixResult, ReduceResult, Report
+    from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
 
 __version__ = "0.1.0"
 
@@ -25,6 +26,7 @@ __all__ = [
     "BlockedError",
     "BuildResult",
     "Evidence",
+    "ExplainResult",
     "Finding",
     "Fix",
     "FixKind",
@@ -40,6 +42,7 @@ __all__ = [
     "TargetInfo",
     "build",
     "check",
+    "explain",
     "fix",
     "reduce",
     "rules",
@@ -50,13 +53,14 @@ __all__ = [
 _EXPORTS = {
     "api.build": ("build",),
     "api.check": ("check",),
+    "api.explain": ("explain",),
     "api.fix": ("fix",),
     "api.listings": ("RuleInfo", "TargetInfo", "rules", "targets"),
     "api.reduce": ("reduce",),
     "api.verify": ("verify",),
     "diagnosis.finding": ("Finding", "Fix", "FixKind", "Severity"),
     "evidence": ("Evidence", "Rung", "Status"),
-    "results": ("BuildResult", "FixResult", "ReduceResult", "Report"),
+    "results": ("BuildResult", "ExplainResult", "FixResult", "ReduceResult", "Report"),
 }
 
 if not TYPE_CHECKING:

@@ -3,7 +3,9 @@
 from onnxdoc.diagnosis.context import Context, NmsRequest
 from onnxdoc.diagnosis.example import Example
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
+from onnxdoc.diagnosis.log import Log, Sighting
 from onnxdoc.diagnosis.rule import Findings, Rule
+from onnxdoc.diagnosis.signature import Reading, Role, Signature
 from onnxdoc.errors import CannotFixError
 from onnxdoc.model import folding, inputs, operators, protos, signatures, symbols
 from onnxdoc.model.adapter import Adapter, Run, Tensors
@@ -47,6 +49,7 @@ __all__ = [
     "Fix",
     "Graph",
     "Index",
+    "Log",
     "NmsRequest",
     "Node",
     "Operand",
@@ -56,11 +59,15 @@ __all__ = [
     "PluginKey",
     "Propagation",
     "Range",
+    "Reading",
+    "Role",
     "Rule",
     "Run",
     "Severity",
     "Shape",
     "ShapeConflictError",
+    "Sighting",
+    "Signature",
     "Target",
     "Tensor",
     "Tensors",

@@ -15,6 +15,7 @@ from onnxdoc.evidence import Evidence, Status
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from onnxdoc.diagnosis.log import Facts
     from onnxdoc.model.profile import Profile
     from onnxdoc.target.target import Target
 
@@ -131,3 +132,14 @@ class ReduceResult(BuildResult):
     def model(self) -> ModelProto | None:
         """The reduced model, or None if the model builds."""
         return self.load_model() if self.load_model else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainResult(Report):
+    """The `build` rung is what the log shows. The first finding is the first cause."""
+
+    kind: str
+    """'build log', 'layer profile', 'kernel listing' or 'engine'."""
+    facts: Facts
+    fix_command: str | None = None
+    """If a model was given."""

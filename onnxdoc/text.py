@@ -1,7 +1,10 @@
 """Small pieces of wording shared by messages."""
 
 import difflib
-from collections.abc import Iterable
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Sequence
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -41,3 +44,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shell_command(words: Sequence[str]) -> str:
+    """Quoted, so that a name from a model or a log stays one word."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -13,6 +13,7 @@ from onnxdoc.builder.gpu import has_gpu
 from onnxdoc.builder.process import Transcript
 from onnxdoc.model.index import Index
 from onnxdoc.model.reader import read_model
+from onnxdoc.target.catalog import resolve_target
 from onnxdoc.verification.engine import compare_engine
 from onnxdoc.verification.reference import Candidate, Reference
 from support import FIXTURES, MODELS, fix, needs_rtx, parse, rule_ids, run
@@ -200,5 +201,9 @@ def test_an_engine_of_another_model_is_caught(tmp_path):
 
 def test_a_failure_that_only_names_cuda_is_not_blamed_on_the_model():
     noise = "IBuilder::buildSerializedNetwork: Error Code 1: Cuda Runtime (In generateForCurrent)"
-    failure = failure_of(Transcript([{"event": "log", "is_error": True, "message": noise}]), None)
+    failure = failure_of(
+        Transcript([{"event": "log", "is_error": True, "message": noise}]),
+        None,
+        resolve_target("rtx"),
+    )
     assert (failure.is_sure, "GPU" in failure.message) == (False, True)

@@ -109,7 +109,7 @@ class EngineJob:
         located = replace(
             finding,
             nodes=tuple(node.label for node in found.nodes),
-            help=f"{failure.help} {advice}" if failure.rule != "build-failed" else advice,
+            help=f"{failure.help} {advice}" if failure.signature != "unknown-error" else advice,
             values={"operators": [node.op for node in found.nodes], "builds": search.builds},
         )
         return replace(outcome, findings=[located])

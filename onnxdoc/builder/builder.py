@@ -15,6 +15,7 @@ from onnxdoc.model.adapter import Tensors
 from onnxdoc.model.index import Index, Value
 from onnxdoc.model.profile import Profile, Range
 from onnxdoc.progress import Progress, silent
+from onnxdoc.target.catalog import nearest_target
 from onnxdoc.target.installed import Installed
 from onnxdoc.target.target import PluginKey, parse_version
 from onnxdoc.text import dims_text, first_line
@@ -82,7 +83,9 @@ class Builder:
         if parse_only and transcript.of("output"):
             return Built()
         if not transcript.of("built"):
-            return Built(None, failure_of(transcript, workspace_mib), assumed)
+            return Built(
+                None, failure_of(transcript, workspace_mib, nearest_target(self.installed)), assumed
+            )
         parsed = {event["name"]: event for event in transcript.of("output")}
         for value in index.outputs:
             if misreading := self._misreading(value, parsed.get(value.name)):

@@ -1,12 +1,10 @@
 """The command that builds the model with the target's own tool."""
 
-import os
-import shlex
-import subprocess
 from pathlib import Path
 
 from onnxdoc.model.profile import Profile, corners, shapes_text
 from onnxdoc.target.target import Target
+from onnxdoc.text import shell_command
 
 # The versions with a 16 MiB default run on boards with as little as 2 GiB.
 RAISED_WORKSPACE_MIB = 1024
@@ -38,4 +36,4 @@ def build_command(
         words.append(f"{flag}{workspace_mib}")
     flag = "--staticPlugins" if target.since("8.6") else "--plugins"
     words += [f"{flag}={library}" for library in target.libraries]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return shell_command(words)

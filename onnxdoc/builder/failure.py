@@ -1,22 +1,13 @@
-"""Picks the cause out of a failed build."""
+"""Picks the cause out of a failed build, as `explain` does from a log."""
 
-import re
 from dataclasses import dataclass
 
 from onnxdoc.builder.process import Transcript
-
-# With no GPU, TensorRT appends this to failures that have nothing to do with it.
-_DRIVER_NOISE = re.compile(
-    r"catchCudaError|Cuda Runtime \(In|CUDA driver version|cudaError (35|100)\b"
-)
-_WORKSPACE = re.compile(
-    r"in?suff?icient workspace|sufficient workspace|increas\w+ the workspace", re.I
-)
-_REQUESTED = re.compile(r"(?:Requested size was|requested size of|Scratch requested:) (\d+)")
-_SOURCE_PLACE = re.compile(r"\s*In [\w()]+ at /\S+:\d+")
-_PREAMBLE = re.compile(r"^.*?Error Code:? \d+: (?:[\w ]+ \((?P<inner>.*)\)$)?")
-_ASSERTION = re.compile(r'^(?:Assertion failed: )?[^"]*&& "([^"]+)"\)?$')
-_PARSER_FILLER = re.compile(r"Invalid Node - .*|false")
+from onnxdoc.diagnosis.finding import Severity
+from onnxdoc.diagnosis.log import Facts, Log
+from onnxdoc.logs.interpretation import interpret
+from onnxdoc.logs.wording import gist
+from onnxdoc.target.target import Target
 
 
 @dataclass(frozen=True)
@@ -30,13 +21,15 @@ class Failure:
     is_sure: bool = True
     """False if the fault may lie in sizes that were only guessed."""
     is_from_parser: bool = False
+    signature: str = ""
+    """The id that `explain` gives to the message."""
 
     @property
     def summary(self) -> str:
         return self.message.partition(": ")[0]
 
 
-def failure_of(transcript: Transcript, workspace_mib: int | None) -> Failure:
+def failure_of(transcript: Transcript, workspace_mib: int | None, builder: Target) -> Failure:
     if transcript.abrupt_end:
         hung = transcript.abrupt_end.startswith("did not finish")
         return Failure(
@@ -44,41 +37,52 @@ def failure_of(transcript: Transcript, workspace_mib: int | None) -> Failure:
             transcript.abrupt_end,
             "Allow more time with --timeout." if hung else "Check the plugins and the free memory.",
         )
-    if errors := transcript.of("parse_error"):
-        described = [line for error in errors for line in error["message"].splitlines()]
+    lines, errors = _as_log(transcript), transcript.of("parse_error")
+    log = Log("<build>", builder, True, Facts(tool="onnxdoc", workspace_mib=workspace_mib))
+    findings = interpret(log, ["\n".join(lines)]).findings
+    cause = next((each for each in findings if each.severity is Severity.ERROR), None)
+    if cause and cause.rule == "workspace-too-small":
         return Failure(
-            "build-failed",
-            f"cannot parse the model: {_cause(described)}",
-            "Rewrite the node, or leave it out of the engine.",
-            errors[0]["node"],
-            is_from_parser=True,
+            cause.rule,
+            f"ran out of workspace: {cause.message.rstrip('.')}",
+            cause.help,
+            signature=cause.rule,
         )
-    lines = transcript.messages("log")
-    requested = [int(size) for line in lines for size in _REQUESTED.findall(line)]
-    over_limit = workspace_mib is not None and any(s > workspace_mib << 20 for s in requested)
-    if over_limit or (workspace_mib is not None and any(map(_WORKSPACE.search, lines))):
-        needed = f"; a layer asked for {-(-max(requested) >> 20)} MiB" if requested else ""
-        return Failure(
-            "workspace-too-small",
-            f"ran out of workspace at {workspace_mib} MiB{needed}",
-            "Raise --workspace, or leave it out to allow all of the device's memory.",
-        )
-    logged = [event["message"] for event in transcript.of("log") if event["is_error"]]
-    if logged and all(map(_DRIVER_NOISE.search, logged)):
+    if not errors and log.seen("no-driver") and (cause is None or cause.rule == "no-driver"):
         advice = "TensorRT-RTX 1.4 does this for INT8; use a GPU or a later version."
         return Failure("build-failed", "wants a GPU to build this model", advice, is_sure=False)
+    words = gist(lines[cause.lines[0] - 1]) if cause else ""
+    words = "it gives no reason" if words in ("", "false") else words
+    is_known = cause is not None and cause.rule != "unknown-error"
     return Failure(
         "build-failed",
-        f"cannot build the model: {_cause(logged + transcript.messages('exception'))}",
-        "Check the findings above and the profile; the cause is in TensorRT's own words.",
-        depends_on_sizes=True,
+        f"cannot {'parse' if errors else 'build'} the model: {words}",
+        f"{cause.message} {cause.help}" if cause and is_known else _advice(bool(errors)),
+        errors[0]["node"] if errors else "",
+        depends_on_sizes=not errors,
+        is_from_parser=bool(errors),
+        signature=cause.rule if cause else "",
     )
 
 
-def _cause(lines: list[str]) -> str:
-    for line in (text.strip().partition("\n")[0] for text in lines):
-        if line.strip() and not _DRIVER_NOISE.search(line) and not _PARSER_FILLER.fullmatch(line):
-            short = _SOURCE_PLACE.sub("", " ".join(line[:2000].split()))
-            short = _ASSERTION.sub(r"\1", short)
-            return _PREAMBLE.sub(lambda match: match["inner"] or "", short).strip().rstrip(".?!")
-    return "it gives no reason"
+def _advice(is_from_parser: bool) -> str:
+    if is_from_parser:
+        return "Rewrite the node, or leave it out of the engine."
+    return "Check the findings above and the profile; the cause is in TensorRT's own words."
+
+
+def _as_log(transcript: Transcript) -> list[str]:
+    """The parser's own errors hold all that its logger said, with the node."""
+    if errors := transcript.of("parse_error"):
+        text = "In node 0 with name: {node} and operator: {op} ({function}): {code}: {message}"
+        return [f"[E] {line}" for line in text.format(**errors[0]).splitlines()]
+    marked = [
+        ("[E]" if each["is_error"] else "[W]", each["message"]) for each in transcript.of("log")
+    ]
+    marked += [("[E]", message) for message in transcript.messages("exception")]
+    return [
+        f"{level} {line}"
+        for level, message in marked
+        for line in message.splitlines()
+        if line.strip()
+    ]

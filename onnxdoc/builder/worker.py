@@ -91,8 +91,15 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
     emit("progress", message="parsing")
     if not parser.parse_from_file(request["model"]) or parser.num_errors:
         for error in map(parser.get_error, range(parser.num_errors)):
-            name = error.node_name() if hasattr(error, "node_name") else ""
-            emit("parse_error", message=error.desc(), node=name)
+            name, op = (getattr(error, each, str)() for each in ("node_name", "node_operator"))
+            emit(
+                "parse_error",
+                message=error.desc(),
+                node=name,
+                op=op,
+                function=error.func(),
+                code=error.code().name,
+            )
         return
     for tensor in map(network.get_output, range(network.num_outputs)):
         emit("output", name=tensor.name, shape=list(tensor.shape), dtype=tensor.dtype.name)

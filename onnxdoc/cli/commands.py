@@ -87,6 +87,17 @@ def build(model: str, **given: Any) -> int:
 
 
 @cli.command()
+@click.argument("log")
+@click.option("--model", metavar="MODEL", help="Tie the messages to this model's nodes.")
+@click.option("--target", metavar="T", help="The TensorRT that wrote it, if the log does not say.")
+@options.fail_on
+@options.output_format
+def explain(log: str, **given: Any) -> int:
+    """Find the cause in a build log ('-' for standard input)."""
+    return _call(onnxdoc.explain, log, **given)
+
+
+@cli.command()
 @click.argument("model")
 @click.option("-o", "--output", metavar="OUT", required=True, help="Write the reduced model here.")
 @click.option(

@@ -55,17 +55,19 @@ common = group(
     ),
     output_format,
 )
+fail_on = click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning", "note"]),
+    help="The least severity that fails the run.",
+)
+
 diagnosis = group(
     click.option("--select", metavar="RULES", multiple=True, help="Run only these rules."),
     click.option("--ignore", metavar="RULES", multiple=True, help="Do not run these rules."),
     click.option(
         "--assume-plugin", metavar="NAME", multiple=True, help="The target will have this plugin."
     ),
-    click.option(
-        "--fail-on",
-        type=click.Choice(["error", "warning", "note"]),
-        help="The least severity that fails the run.",
-    ),
+    fail_on,
 )
 timeout = click.option(
     "--timeout", type=float, metavar="SECONDS", help="The time limit for TensorRT (default 1800)."

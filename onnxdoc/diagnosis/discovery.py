@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from types import ModuleType
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from onnxdoc.diagnosis.rule import Rule
+from onnxdoc.diagnosis.signature import LogCheck, Signature
 from onnxdoc.errors import InputError
 from onnxdoc.text import first_line, suggestion
 
@@ -21,42 +22,62 @@ RuleIds: TypeAlias = str | Iterable[str] | None
 
 
 @cache
-def all_rules() -> dict[str, Rule]:
-    """An entry point names a Rule subclass, a module of them, or a package of such modules.
-
-    A module may also list ready-made rules in `RULES`.
-    """
-    rules: dict[str, Rule] = {}
+def _sources() -> list[ModuleType | type[Rule]]:
+    """An entry point names a Rule subclass, a module of them, or a package of such modules."""
+    sources: list[ModuleType | type[Rule]] = []
     entries = importlib.metadata.entry_points(group=ENTRY_POINT)
     for entry in {entry.value: entry for entry in entries}.values():
         try:
-            loaded = list(_rules_in(entry.load()))
+            sources += _within(entry.load())
         except Exception as error:
             raise InputError(
                 f"The rules in '{entry.value}' cannot be loaded: {first_line(error)}."
             ) from error
-        for found in loaded:
-            if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", found.id):
-                raise InputError(f"The rule id '{found.id}' is not in kebab case.")
-            if rules.setdefault(found.id, found) is not found:
-                raise InputError(f"Two rules have the id '{found.id}'.")
+    return sources
+
+
+def _within(root: ModuleType | type[Rule]) -> Iterator[ModuleType | type[Rule]]:
+    yield root
+    for module in pkgutil.iter_modules(getattr(root, "__path__", [])):
+        if not module.name.startswith("_"):
+            yield from _within(importlib.import_module(f"{root.__name__}.{module.name}"))
+
+
+@cache
+def all_rules() -> dict[str, Rule]:
+    """A module may also list ready-made rules in `RULES`."""
+    rules: dict[str, Rule] = {}
+    for found in (rule for source in _sources() for rule in _rules_in(source)):
+        if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", found.id):
+            raise InputError(f"The rule id '{found.id}' is not in kebab case.")
+        if rules.setdefault(found.id, found) is not found:
+            raise InputError(f"Two rules have the id '{found.id}'.")
     if not rules:
         raise InputError("No rules were found; install onnxdoc with pip to register them.")
     return dict(sorted(rules.items()))
 
 
-def _rules_in(root: ModuleType | type[Rule]) -> Iterator[Rule]:
-    if not isinstance(root, ModuleType):
-        yield root()
+def _rules_in(source: ModuleType | type[Rule]) -> Iterator[Rule]:
+    if not isinstance(source, ModuleType):
+        yield source()
         return
-    for member in vars(root).values():
+    for member in vars(source).values():
         is_rule = isinstance(member, type) and issubclass(member, Rule) and hasattr(member, "id")
-        if is_rule and member.__module__ == root.__name__:
+        if is_rule and member.__module__ == source.__name__:
             yield member()
-    yield from getattr(root, "RULES", ())
-    for module in pkgutil.iter_modules(getattr(root, "__path__", [])):
-        if not module.name.startswith("_"):
-            yield from _rules_in(importlib.import_module(f"{root.__name__}.{module.name}"))
+    yield from getattr(source, "RULES", ())
+
+
+class LogKnowledge(NamedTuple):
+    signatures: list[Signature]
+    checks: list[LogCheck]
+
+
+def log_knowledge() -> LogKnowledge:
+    return LogKnowledge(
+        [each for source in _sources() for each in getattr(source, "SIGNATURES", ())],
+        [each for source in _sources() for each in getattr(source, "LOG_CHECKS", ())],
+    )
 
 
 def family_of(rule: Rule) -> str:

@@ -88,6 +88,10 @@ class Finding:
     """Whether the fault makes the model invalid ONNX, whatever the target."""
     subjects: tuple[Any, ...] = field(default=(), repr=False, compare=False)
     """The index's nodes and values. Results do not carry them."""
+    lines: tuple[int, ...] = ()
+    """Where a log shows it."""
+    excerpt: tuple[tuple[int, str], ...] = ()
+    """The first of those lines, by number, and for an unknown error the lines around it."""
 
     def detached(self) -> Finding:
         """Plain data, which no longer keeps the model alive."""

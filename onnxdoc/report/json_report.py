@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxdoc import __version__
 from onnxdoc.diagnosis.finding import Finding
-from onnxdoc.results import BuildResult, FixResult, ReduceResult, Report
+from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
 
 SCHEMA_VERSION = 1
 
@@ -31,6 +31,10 @@ def report_json(report: Report) -> str:
         body["applied"] = [_finding(finding) for finding in report.applied]
         body["rolled_back"] = [_finding(finding) for finding in report.rolled_back]
         body["output"] = report.output and str(report.output)
+    if isinstance(report, ExplainResult):
+        facts = asdict(report.facts)
+        facts["profile"] = {name: sizes._asdict() for name, sizes in report.facts.profile.items()}
+        body |= {"kind": report.kind, "facts": facts, "fix_command": report.fix_command}
     if isinstance(report, ReduceResult):
         body["output"] = report.output and str(report.output)
         body["companions"] = report.companions
@@ -67,6 +71,8 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "fix": fix
         and {"kind": fix.kind, "description": fix.description, "cost": fix.cost, "flag": fix.flag},
         "no_fix": finding.no_fix,
+        "lines": finding.lines,
+        "excerpt": [{"line": number, "text": text} for number, text in finding.excerpt],
     }
 
 

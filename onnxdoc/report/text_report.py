@@ -1,19 +1,16 @@
 """The report for people."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
+from onnxdoc.diagnosis.finding import Finding, FixKind, Severity
 from onnxdoc.evidence import Status
 from onnxdoc.report.lines import Line
-from onnxdoc.results import BuildResult, FixResult, ReduceResult, Report
+from onnxdoc.report.text_explanation import explanation_lines
+from onnxdoc.report.text_findings import described, finding_lines, grouped, places
+from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
 from onnxdoc.text import count, listing
 
-_SEVERITY_STYLES = {
-    Severity.ERROR: "bold red",
-    Severity.WARNING: "bold yellow",
-    Severity.NOTE: "bold cyan",
-}
 _STATUS_STYLES = {
     Status.PASSED: "green",
     Status.FAILED: "bold red",
@@ -23,6 +20,9 @@ _STATUS_STYLES = {
 
 
 def report_lines(report: Report) -> Iterator[Line]:
+    if isinstance(report, ExplainResult):
+        yield from explanation_lines(report)
+        return
     target = report.target
     yield [("Target: ", "bold"), f"{target.name}, {target.title} ({target.origin})"]
     if isinstance(report, FixResult):
@@ -34,8 +34,8 @@ def report_lines(report: Report) -> Iterator[Line]:
     for file, findings in by_file.items():
         yield []
         yield [(f"Left in {file}" if isinstance(report, FixResult) else file, "bold")]
-        for group in _grouped(findings):
-            yield from _finding(group)
+        for group in grouped(findings):
+            yield from finding_lines(group)
     if report.command != "check":
         yield from [[], [("Evidence", "bold")]]
         for name, rung in report.evidence.attempted().items():
@@ -53,64 +53,25 @@ def report_lines(report: Report) -> Iterator[Line]:
         yield from _products(report)
 
 
-def _grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
-    groups = defaultdict(list)
-    for finding in findings:
-        groups[finding.rule, finding.severity, finding.message, finding.no_fix].append(finding)
-    return list(groups.values())
-
-
-def _places(group: list[Finding]) -> str:
-    return listing(
-        dict.fromkeys(
-            f"{name} (in {finding.subgraph})" if finding.subgraph else name
-            for finding in group
-            for name in finding.nodes or finding.tensors
-        )
-    )
-
-
-def _finding(group: list[Finding]) -> Iterator[Line]:
-    first = group[0]
-    repeats = f" ({len(group)} times)" if len(group) > 1 else ""
-    label = (f"{first.severity}[{first.rule}]", _SEVERITY_STYLES[first.severity])
-    yield ["  ", label, f" {first.message}{repeats}"]
-    if places := _places(group):
-        yield [("    at:   ", "dim"), places]
-    yield [("    help: ", "dim"), first.help]
-    if first.fix:
-        flag = first.fix.flag or (
-            f"--select all,{first.rule}" if first.severity is Severity.NOTE else ""
-        )
-        how = f"{first.fix.kind}, with {flag}" if flag else str(first.fix.kind)
-        yield [("    fix:  ", "dim"), f"{_described(first.fix)} ({how})"]
-    elif first.severity is not Severity.NOTE:
-        yield [("    fix:  ", "dim"), f"none; {first.no_fix}"]
-
-
-def _described(fix: Fix) -> str:
-    return f"{fix.description}; {fix.cost}" if fix.cost else fix.description
-
-
 def _applied(applied: list[Finding]) -> Iterator[Line]:
     groups = defaultdict(list)
     for finding in applied:
         assert finding.fix
-        groups[finding.rule, finding.fix.kind, _described(finding.fix)].append(finding)
+        groups[finding.rule, finding.fix.kind, described(finding.fix)].append(finding)
     if groups:
         yield from [[], [("Fixed", "bold")]]
     for (rule, kind, description), group in groups.items():
         repeats = f", {len(group)} times" if len(group) > 1 else ""
         yield ["  ", (rule, "green"), f" {description} ({kind}{repeats})"]
-        if places := _places(group):
-            yield [("    at:   ", "dim"), places]
+        if where := places(group):
+            yield [("    at:   ", "dim"), where]
 
 
 def _rolled_back(findings: list[Finding]) -> Iterator[Line]:
     if findings:
         yield from [[], [("Rolled back", "bold")]]
-    for group in _grouped(findings):
-        yield ["  ", (group[0].rule, "yellow"), f" at {_places(group)}: {group[0].no_fix}"]
+    for group in grouped(findings):
+        yield ["  ", (group[0].rule, "yellow"), f" at {places(group)}: {group[0].no_fix}"]
 
 
 def _verdict(report: Report) -> Iterator[Line]:

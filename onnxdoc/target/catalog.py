@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnxdoc.errors import InputError
 from onnxdoc.target.installed import Installed, installed_builders
-from onnxdoc.target.target import Target, parse_version
+from onnxdoc.target.target import Target, Version, parse_version
 from onnxdoc.text import suggestion
 
 _CLASSIC = [
@@ -66,6 +66,9 @@ def resolve_target(name: str | None) -> Target:
 
 
 def nearest_target(builder: Installed) -> Target:
-    family = [target for target in TARGETS.values() if target.is_rtx == builder.is_rtx]
-    version = parse_version(builder.version)
+    return nearest_version(parse_version(builder.version), builder.is_rtx)
+
+
+def nearest_version(version: Version, is_rtx: bool) -> Target:
+    family = [target for target in TARGETS.values() if target.is_rtx == is_rtx]
     return next((target for target in reversed(family) if target.version <= version), family[0])

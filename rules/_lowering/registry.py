@@ -104,3 +104,8 @@ def lowering_fix(node: Node, target: Target) -> Fix | str:
     found = _lowering_of(node)
     cost = found.cost(node) if callable(found.cost) else found.cost
     return rewriting(f"express {node.op} in other operators", found.lower, cost)(node, target)
+
+
+def foreign_names() -> set[str]:
+    """The operators of other domains that have a lowering, as a log names them."""
+    return {op.rpartition(".")[2] for op in _LOWERINGS if "." in op}

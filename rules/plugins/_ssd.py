@@ -34,11 +34,11 @@ def ssd_faults(node: Node, known: Propagation) -> Iterator[Fault]:
         "inputOrder": order,
         "shareLocation": int(bool(settings["shareLocation"])),
     }
-    solutions = list(_solutions(shapes, given["shareLocation"]))
-    changes = [{k: v for k, v in each.attributes.items() if v != given[k]} for each in solutions]
+    fitting = list(solutions(shapes, given["shareLocation"]))
+    changes = [{k: v for k, v in each.attributes.items() if v != given[k]} for each in fitting]
     if {} in changes:
         return
-    if not solutions:
+    if not fitting:
         yield Fault(
             f"No numClasses, inputOrder and shareLocation fit the inputs of {name} "
             f"({listing(map(dims_text, shapes))}).",
@@ -47,7 +47,7 @@ def ssd_faults(node: Node, known: Propagation) -> Iterator[Fault]:
         )
         return
     fewest = min(map(len, changes))
-    best = [pair for pair in zip(solutions, changes, strict=True) if len(pair[1]) == fewest]
+    best = [pair for pair in zip(fitting, changes, strict=True) if len(pair[1]) == fewest]
     solution, change = best[0]
     repairs = [listing(f"{key} to {value}" for key, value in each.items()) for _, each in best]
     yield Fault(
@@ -66,7 +66,7 @@ def ssd_faults(node: Node, known: Propagation) -> Iterator[Fault]:
     )
 
 
-def _solutions(shapes: list[_Shape], shares: object) -> Iterator[_Solution]:
+def solutions(shapes: list[_Shape], shares: object) -> Iterator[_Solution]:
     for order in permutations(range(3)):
         locations, confidences, priors = (shapes[position] for position in order)
         count, left_over = divmod(priors[2], 4)

@@ -1,0 +1,1 @@
+"""Reads build logs. What their messages mean is data in the rules."""

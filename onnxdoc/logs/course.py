@@ -1,0 +1,132 @@
+"""Follows a run: where it starts and ends, and which node or layer it is working on."""
+
+import re
+
+from onnxdoc.diagnosis.log import MAX_NAMES, Layer, Mark, Scratch
+from onnxdoc.logs.state import Ending, Line, State, numbers, reads
+
+_OPERAND = re.compile(r"\[([^\[\]]{1,300}) -> \(([-\d, ]{0,200})\)")
+_MAX_ENDINGS = 1000
+
+
+@reads("&&&& RUNNING")
+def _start(state: State, line: Line) -> None:
+    state.start_run(line.number)
+
+
+def _end(state: State, ending: Ending) -> None:
+    if len(state.endings) >= _MAX_ENDINGS:
+        del state.endings[0]
+    state.endings.append(ending)
+
+
+@reads("&&&& PASSED", "&&&& FAILED")
+def _declared_end(state: State, line: Line) -> None:
+    model = re.search(r"-(?:onnx|loadEngine)[= ](\S+)", line.text)
+    _end(state, Ending(line.number, "&& passed" in line.lower, model and model[1], True))
+
+
+@reads(
+    "Engine built in",
+    "Engine generation completed in",
+    "Total Host Persistent Memory",
+    "Finished engine building",
+    "==== TensorRT Engine ====",
+    "serialize cuda engine to file: <> successfully",
+    "deserialized trt engine from",
+    "TensorRT: export success",
+    "PASSED | Runtime:",
+)
+def _built(state: State, line: Line) -> None:
+    _end(state, Ending(line.number, True, None, False))
+
+
+@reads(
+    "While parsing node number <> [<op> -> <output>]",
+    "While parsing node number <> [<op>]",
+    "In node <> with name: <node> and operator: <op> (",
+    "Parsing node: <node> [<op>]",
+)
+def _parsing(state: State, line: Line) -> None:
+    state.node = Mark(line.number, line.fields, line.fields.get("node", ""))
+
+
+@reads("In function <function>:")
+def _importer(state: State, line: Line) -> None:
+    named = re.fullmatch(r"check([A-Z]\w+)", line.fields["function"])
+    if named and (state.node is None or line.number - state.node.line > 1):
+        state.node = Mark(line.number, {"op": named[1]}, "")
+
+
+@reads("--- Begin node ---")
+def _node_dump(state: State, start: Line) -> None:
+    def take(line: Line) -> bool:
+        named = re.search(r'(?<!\S)(?:name: "(.*)"|Node name: (.*))$', line.text)
+        if named and state.node and not state.node.node:
+            state.node = state.node._replace(node=named[1] or named[2] or "")
+        if state.node:
+            state.node = state.node._replace(line=line.number)
+        return "end node" not in line.lower and line.number < start.number + 500
+
+    state.follower = take
+
+
+@reads("Invalid Node - <node...>")
+def _invalid_node(state: State, line: Line) -> None:
+    fields = state.node.fields if state.node else {}
+    state.node = Mark(line.number, fields, line.fields["node"].partition(" ")[0])
+
+
+@reads("Timing Runner: <layer...>")
+def _timing(state: State, line: Line) -> None:
+    layer = line.fields["layer"]
+    state.timed_layer = layer.rpartition(" (")[0] or layer
+    if len(state.log.timed) < MAX_NAMES:
+        state.log.timed.add(state.timed_layer)
+
+
+@reads("Scratch requested: <wanted>, available: <limit>")
+def _skipped(state: State, line: Line) -> None:
+    table, sizes = state.log.scratch, numbers(f"{line.fields['wanted']} {line.fields['limit']}")
+    if len(sizes) == 2 and len(table) < MAX_NAMES:
+        known = table.get(state.timed_layer)
+        new = Scratch(known.tactics + 1 if known else 1, *sizes, line.number)
+        table[state.timed_layer] = (
+            known._replace(tactics=new.tactics) if known and known.least <= new.least else new
+        )
+
+
+@reads("Pre-padding: (<before>)")
+def _padding(state: State, start: Line) -> None:
+    def take(line: Line) -> bool:
+        after = re.search(r"post-padding: \(([-\d, ]+)\)", line.lower)
+        if after and state.node and len(state.log.paddings) < MAX_NAMES:
+            sizes = numbers(start.fields["before"]), numbers(after[1])
+            state.log.paddings[state.node.node] = (start.number, *sizes)
+        return not line.text and line.number < start.number + 3
+
+    state.follower = take
+
+
+@reads(
+    "<name> [Transpose] inputs: <rest...>",
+    "<name> [NMS_TRT] inputs: <rest...>",
+    "<name> [NMSDynamic_TRT] inputs: <rest...>",
+)
+def _node_inputs(state: State, line: Line) -> None:
+    operands = [(name, numbers(sizes)) for name, sizes in _OPERAND.findall(line.fields["rest"])]
+    if len(state.log.layers) < MAX_NAMES:
+        op = "Transpose" if "[transpose]" in line.lower else "NMS_TRT"
+        state.log.layers.append(Layer(line.fields["name"], op, line.number, operands))
+
+
+@reads("input tensor name:<name>,type:<sizes...>")
+def _printed_tensor(state: State, line: Line) -> None:
+    """A network as its program printed it. The type is one digit, and the batch is left out."""
+    layers, named = state.log.layers, re.search(r"layer name: ?([^,]+),", line.text)
+    if named and layers and not layers[-1].op and len(layers[-1].inputs) != 3:
+        layers.pop()
+    if named and len(layers) < MAX_NAMES:
+        layers.append(Layer(named[1], "", line.number, []))
+    if layers and not layers[-1].op and len(layers[-1].inputs) < 4:
+        layers[-1].inputs.append((line.fields["name"], (1, *numbers(line.fields["sizes"][1:]))))

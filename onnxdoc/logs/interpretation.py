@@ -1,0 +1,231 @@
+"""Decides how a run ended, and which of its messages is the cause."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from onnxdoc.diagnosis.discovery import all_rules, log_knowledge
+from onnxdoc.diagnosis.finding import Finding, Severity
+from onnxdoc.diagnosis.log import Log, Sighting
+from onnxdoc.diagnosis.signature import Reading, Role
+from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
+from onnxdoc.logs.state import State
+from onnxdoc.logs.wording import gist
+from onnxdoc.target.target import Target, parse_version
+from onnxdoc.text import count
+
+_SEVERITIES = {Role.CAUSE: Severity.ERROR, Role.RISK: Severity.WARNING}
+_OPTIONAL = re.compile(r"\[\[(.*?)\]\]")
+_FIELD = re.compile(r"\{(\w+)\}")
+_TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
+_MAX_NODES = 50
+_SAME_BURST = 3
+
+
+@dataclass(frozen=True)
+class Interpretation:
+    log: Log
+    findings: list[Finding]
+    """The first cause comes first."""
+    is_recognised: bool
+
+
+def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
+    """`log` may hold facts that are known already. Its version overrules the text's."""
+    knowledge = log_knowledge()
+    state = Scanner(log, knowledge.signatures).scan(blocks)
+    _adopt_version(log)
+    fatal_from = _decide(state)
+    read = [(each, _reading(each, log)) for each in log.sightings]
+    findings = [*_weighed(read, log, fatal_from)]
+    findings += [_finding(each, log) for check in knowledge.checks for each in check(log)]
+    findings.sort(
+        key=lambda f: (
+            list(Severity).index(f.severity),
+            f.values["role"] != Role.REMARK,
+            f.lines[:1],
+        )
+    )
+    return Interpretation(log, findings, _is_recognised(state, read))
+
+
+def _adopt_version(log: Log) -> None:
+    facts = log.facts
+    if log.has_version or not (facts.version or facts.is_rtx):
+        return
+    version = parse_version(facts.version) if facts.version else None
+    # TensorRT-RTX counts from 1, and no classic log is that old.
+    facts.is_rtx = version[0] < 3 if version else True
+    name = f"{'rtx' if facts.is_rtx else 'trt'}-{'.'.join(map(str, version))}" if version else "rtx"
+    origin = f"going by line {log.fact_lines['version']}" if version else "from the log"
+    newest = parse_version("1.7")
+    log.target, log.has_version = Target(name, version or newest, facts.is_rtx, origin), True
+
+
+def _decide(state: State) -> int:
+    """Set the verdict. The result is the line after which an error stands."""
+    log, endings = state.log, state.endings
+    last_runs = {each.model: each for each in endings if each.is_declared}
+    failure = next((each for each in last_runs.values() if not each.passed), None)
+    success = max((each.line for each in endings if each.passed), default=0)
+    if failure:
+        log.passed, log.verdict_line = False, failure.line
+        return max((line for line in state.starts if line < failure.line), default=0)
+    stopping = (Role.CAUSE, Role.CONSEQUENCE)
+    errors = [
+        each
+        for each in log.sightings
+        if each.signature.role in stopping and each.last_line > success
+    ]
+    # After a run that passed, only a message that is known to stop one overturns it.
+    errors = [
+        each
+        for each in errors
+        if not success or each.signature is not UNKNOWN_ERROR or state.is_about_tensorrt
+    ]
+    if errors:
+        log.passed, log.verdict_line = False, max(each.last_line for each in errors)
+    elif success:
+        log.passed, log.verdict_line = True, success
+    return success
+
+
+def _reading(sighting: Sighting, log: Log) -> Reading:
+    signature = sighting.signature
+    if signature is UNKNOWN_ERROR:
+        place = _filled("[[ at a {op} node]]", sighting.fields)
+        advice = "'onnxdoc check' may know the cause from the model, and 'onnxdoc reduce' can find its nodes."
+        reading = Reading(
+            f"An error that onnxdoc does not know{place}: {gist(sighting.text)}.", advice
+        )
+    elif signature is UNKNOWN_WARNING:
+        message = f"{count(sighting.count, 'warning')} that onnxdoc does not know, such as: {gist(sighting.text)}."
+        reading = Reading(message, "A warning does not stop a build.")
+    elif signature.read:
+        reading = signature.read(sighting, log)
+    else:
+        fields = sighting.fields | {"gist": gist(sighting.text)}
+        reading = Reading(_filled(signature.message, fields), _filled(signature.help, fields))
+    follows = any(each in sighting.before for each in signature.follows)
+    name = reading.id or signature.id
+    return replace(
+        reading,
+        id=name,
+        role=Role.CONSEQUENCE if follows else reading.role or signature.role,
+        rules=[name] * (name in all_rules()) + list(signature.rules)
+        if reading.rules is None
+        else reading.rules,
+        is_general=reading.is_general or signature.is_general,
+        flags=reading.flags or signature.flags,
+        lines=[*sighting.lines, *reading.lines],
+        nodes=reading.nodes
+        or list(sighting.names if "node" in sighting.fields else ())[:_MAX_NODES],
+        values={"count": sighting.count, **sighting.fields, **reading.values},
+    )
+
+
+def _filled(template: str, fields: dict[str, str]) -> str:
+    def optional(part: re.Match[str]) -> str:
+        return part[1] if all(fields.get(name) for name in _FIELD.findall(part[1])) else ""
+
+    return _FIELD.sub(
+        lambda name: fields.get(name[1], "?")[:200], _OPTIONAL.sub(optional, template)
+    )
+
+
+def _weighed(read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int) -> Iterator[Finding]:
+    standing = [
+        (s, r)
+        for s, r in read
+        if r.role is Role.CAUSE and s.last_line > fatal_from and log.passed is not True
+    ]
+    known = [s.lines[0] for s, _ in standing if s.signature is not UNKNOWN_ERROR]
+    has_cause, consequences = bool(known), []
+    for sighting, reading in read:
+        stands = any(sighting is each for each, _ in standing)
+        if reading.role is Role.CONTEXT:
+            continue
+        if stands and sighting.signature is UNKNOWN_ERROR:
+            # It may be the true cause only if it comes first, and is not the start of a known one.
+            is_first = not has_cause or (known and sighting.lines[0] < min(known) - _SAME_BURST)
+            has_cause, known = True, [] if is_first else known
+            reading = reading if is_first else replace(reading, role=Role.CONSEQUENCE)
+        if reading.role is Role.CONSEQUENCE:
+            consequences.append(sighting)
+        elif reading.role is Role.CAUSE and not stands:
+            ending = (
+                "It did not stop the build that passed."
+                if log.passed
+                else "It is from an earlier run."
+            )
+            yield _finding(
+                replace(reading, role=Role.RISK, message=f"{reading.message} {ending}"),
+                log,
+                sighting,
+            )
+        else:
+            yield _finding(reading, log, sighting)
+    late = [each for each in consequences if each.last_line > fatal_from]
+    if log.passed is False and not has_cause:
+        yield _finding(_without_cause(late, log), log, late[0] if late else None)
+    elif log.passed is False and late:
+        total = sum(each.count for each in late)
+        reading = Reading(
+            f"{count(total, 'other error line')} only {'follows' if total == 1 else 'follow'} from "
+            "the first cause.",
+            "Do not search for these.",
+            Role.CONSEQUENCE,
+            "consequences",
+            lines=sorted(line for each in late for line in each.lines),
+        )
+        yield _finding(reading, log)
+
+
+def _without_cause(consequences: list[Sighting], log: Log) -> Reading:
+    specific = next((each.signature for each in consequences if each.signature.help), None)
+    return Reading(
+        specific.message if specific else "The run failed, and the log does not show why.",
+        specific.help
+        if specific
+        else "Give the whole log, with standard error; --verbose shows more.",
+        Role.CAUSE,
+        specific.id if specific else "unknown-error",
+        lines=consequences[0].lines if consequences else [log.verdict_line],
+    )
+
+
+def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Finding:
+    assert reading.id and reading.role
+    shown = sighting.context if sighting else []
+    if sighting and sighting.signature is not UNKNOWN_ERROR:
+        shown = [each for each in shown if each[0] == sighting.lines[0]]
+    rules = [reading.id] * (reading.id in all_rules()) if reading.rules is None else reading.rules
+    return Finding(
+        reading.id,
+        _SEVERITIES.get(reading.role, Severity.NOTE),
+        reading.message,
+        reading.help,
+        file=log.name,
+        nodes=tuple(reading.nodes),
+        values={
+            **reading.values,
+            "role": reading.role,
+            "rules": list(rules),
+            "flags": list(reading.flags),
+        },
+        lines=tuple(dict.fromkeys(reading.lines)),
+        excerpt=tuple(shown),
+    )
+
+
+def _is_recognised(state: State, read: list[tuple[Sighting, Reading]]) -> bool:
+    log = state.log
+    is_a_run = (
+        log.facts.tool not in (None, "Python") or log.facts.gpu or log.facts.inputs or log.timed
+    )
+    if state.endings or is_a_run or log.kernels or log.timings or log.engine_layers:
+        return True
+    return any(
+        state.is_about_tensorrt or not reading.is_general or _TENSORRT_MARKS.search(sighting.text)
+        for sighting, reading in read
+    )

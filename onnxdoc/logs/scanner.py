@@ -1,0 +1,195 @@
+"""One pass over a log, in bounded memory.
+
+Most lines of a log differ only in their numbers. So the phrases that could fit a line are found
+once, by its words, and remembered for every line that is the same without its digits.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting
+from onnxdoc.diagnosis.phrase import Phrase, lowered, words_of
+from onnxdoc.diagnosis.signature import Role, Signature
+from onnxdoc.logs import course, facts, tables  # noqa: F401 (each registers its readers)
+from onnxdoc.logs.state import READERS, Line, Reader, State
+from onnxdoc.logs.wording import LEVEL_WORDS, gist, level_of, shortened, unprefixed
+
+UNKNOWN_ERROR = Signature("unknown-error", (), by="gist", is_general=True)
+UNKNOWN_WARNING = Signature("unknown-warning", (), role=Role.REMARK, is_general=True)
+
+_DIGITS = b"0123456789"
+_ZEROS = bytes.maketrans(_DIGITS, b"0" * 10)
+_WINDOW, _OVERLAP = 4000, 500
+_LEVEL_REACH = 600
+_REMEMBERED = 50_000
+_REMEMBERED_LENGTH = 600
+_MAX_GROUPS = 40
+_CONTEXT_LINES = 2
+_NODE_REACH = 12  # lines after which the parser is no longer taken to speak of the same node
+
+
+class _Plan(NamedTuple):
+    """What to try on a kind of line."""
+
+    readers: Sequence[tuple[Phrase, Reader]]
+    signatures: Sequence[tuple[Phrase, Signature]]
+    level: str
+
+
+class Scanner:
+    def __init__(self, log: Log, signatures: Iterable[Signature]) -> None:
+        self.state = State(log)
+        # A run must start before its first line gives the command.
+        entries: list[tuple[Phrase, Reader | Signature]] = [*READERS]
+        known = [(Phrase(text), each) for each in signatures for text in each.phrases]
+        entries += sorted(known, key=lambda e: (e[1].role is Role.CONSEQUENCE, -e[0].weight))
+        self._entries = entries
+        self._by_word: dict[bytes, list[int]] = defaultdict(list)
+        for position, (phrase, _) in enumerate(entries):
+            self._by_word[max(sorted(phrase.words), key=len)].append(position)
+        self._keys = frozenset(self._by_word)
+        self._plans: dict[bytes, _Plan | None] = {}
+        self._groups: dict[tuple[str, str], Sighting] = {}
+        self._group_counts: dict[str, int] = defaultdict(int)
+        self._awaiting_context: list[Sighting] = []
+
+    def scan(self, blocks: Iterable[str]) -> State:
+        number, state, plans = 1, self.state, self._plans
+        for block in blocks:
+            lines = block.split("\n")
+            kinds = block.encode(errors="replace").translate(None, _DIGITS).split(b"\n")
+            if not lines[-1]:
+                lines.pop()
+            for at, (text, kind) in enumerate(zip(lines, kinds, strict=False)):
+                if len(text) > _WINDOW:
+                    self._long_line(number + at, text)
+                    continue
+                if kind in plans:
+                    plan = plans[kind]
+                else:
+                    plan = self._plan(text)
+                    if len(plans) >= _REMEMBERED:
+                        plans.clear()
+                    if len(kind) <= _REMEMBERED_LENGTH:
+                        plans[kind] = plan
+                if plan or state.follower or self._awaiting_context:
+                    self._visit(number + at, text, plan, lines, at)
+            number += len(kinds) - 1
+        return state
+
+    def _long_line(self, number: int, text: str) -> None:
+        for start in range(0, len(text), _WINDOW - _OVERLAP):
+            window = text[start : start + _WINDOW]
+            self._visit(number, window, self._plan(window, is_start=not start), (), 0)
+
+    def _plan(self, text: str, is_start: bool = True) -> _Plan | None:
+        words = set(words_of(text.lower()))
+        has_level = (
+            "Error" in text
+            or "Exception" in text
+            or "[!]" in text
+            or not words.isdisjoint(LEVEL_WORDS)
+        )
+        level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
+        keys = words & self._keys
+        positions = [
+            at for key in keys for at in self._by_word[key] if self._entries[at][0].words <= words
+        ]
+        if not (positions or level):
+            return None
+        found = [self._entries[at] for at in sorted(positions)]
+        return _Plan(
+            [(phrase, each) for phrase, each in found if not isinstance(each, Signature)],
+            [(phrase, each) for phrase, each in found if isinstance(each, Signature)],
+            level,
+        )
+
+    def _visit(
+        self, number: int, raw: str, plan: _Plan | None, block: Sequence[str], at: int
+    ) -> None:
+        state, text = self.state, " ".join(raw.split())
+        lower, level = lowered(text), plan.level if plan else ""
+        if self._awaiting_context and text:
+            self._add_context(number, text)
+        is_taken = bool(state.follower and state.follower(Line(number, text, lower, level, {})))
+        if not is_taken:
+            state.follower = None
+        if plan is None:
+            return
+        done = None
+        for phrase, reader in plan.readers:
+            if reader is not done and (fields := phrase.fields(text, lower)) is not None:
+                done = reader
+                reader(state, Line(number, text, lower, level, fields))
+        for phrase, signature in plan.signatures:
+            if (fields := phrase.fields(text, lower)) is not None:
+                self._record(signature, Line(number, text, lower, level, fields), block, at)
+                return
+        if level and not is_taken:
+            unknown = UNKNOWN_ERROR if level == "error" else UNKNOWN_WARNING
+            self._record(unknown, Line(number, text, lower, level, {}), block, at)
+
+    def _record(self, signature: Signature, line: Line, block: Sequence[str], at: int) -> None:
+        state, fields, number = self.state, line.fields, line.number
+        if (
+            signature.role is Role.CAUSE
+            and (near := state.node)
+            and number - near.line <= _NODE_REACH
+        ):
+            known = {"node": near.node, **near.fields}
+            fields = {key: value for key, value in known.items() if value} | fields
+        key = (signature.id, self._group_of(signature, line, fields))
+        group = self._groups.get(key)
+        if group is None:
+            before = [(number - at + n, block[n]) for n in range(max(at - _CONTEXT_LINES, 0), at)]
+            context = [
+                (n, shortened(unprefixed(t)))
+                for n, t in (*before, (number, line.text))
+                if t.strip()
+            ]
+            group = self._groups[key] = Sighting(
+                signature, line.text, fields, dict(state.latest), context
+            )
+            self._group_counts[signature.id] += 1
+            self._awaiting_context.append(group)
+            state.log.sightings.append(group)
+        elif signature.role is Role.CAUSE and len(group.fields) < 20:
+            group.fields = fields | group.fields
+        if group.last_line != number:
+            group.last_line, group.count = number, group.count + 1
+            group.errors += line.level == "error"
+            if group.count <= MAX_LINES:
+                group.lines.append(number)
+        if (name := fields.get("tensor") or fields.get("node")) and len(group.names) < MAX_NAMES:
+            group.names[shortened(name)] = None
+        state.latest[signature.id] = Mark(number, fields, state.timed_layer)
+
+    def _group_of(self, signature: Signature, line: Line, fields: dict[str, str]) -> str:
+        if signature.by is None:
+            return ""
+        is_full = self._group_counts[signature.id] >= _MAX_GROUPS
+        if signature is UNKNOWN_ERROR:
+            return (
+                ""
+                if is_full
+                else _without_numbers(
+                    line.text[:_LEVEL_REACH].encode(errors="replace").translate(_ZEROS)
+                )
+            )
+        value = fields.get(signature.by, "")
+        return "" if is_full and (signature.id, value) not in self._groups else value
+
+    def _add_context(self, number: int, text: str) -> None:
+        for group in self._awaiting_context:
+            if number > group.lines[0]:
+                group.context.append((number, shortened(unprefixed(text))))
+        self._awaiting_context = [
+            g for g in self._awaiting_context if number < g.lines[0] + _CONTEXT_LINES
+        ]
+
+
+@lru_cache(maxsize=1024)
+def _without_numbers(line: bytes) -> str:
+    return gist(line.decode(errors="replace")).replace("0", "")

@@ -1,0 +1,174 @@
+"""Turns a log, however it was saved, into a stream of plain lines."""
+
+import codecs
+import gzip
+import html
+import io
+import json
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeAlias, cast
+
+from onnxdoc.errors import InputError
+
+LogSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | IO[str]
+
+HEAD_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 20
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_CONTROL_BYTES = bytes([*range(7), *range(14, 27), *range(28, 32)])
+# The escape character is often lost, or spelt out, on the way to a forum.
+_COLOUR = re.compile(
+    r"\x1b\[[0-9;?]{0,20}[A-Za-z]|(?:\^|\\u001b|\\033|\\e|[\ufffd\u241b]|\^\[)?\[[0-9;]{1,12}m(?![a-z]?\])"
+)
+_HAS_COLOUR = re.compile(r"\[[0-9;]{1,12}m")
+_TYPOGRAPHY = {
+    **dict.fromkeys("\u2018\u2019`", "'"),
+    **dict.fromkeys("\u201c\u201d", '"'),
+    **dict.fromkeys("\u00a0\t", " "),
+    **dict.fromkeys("\ufeff\u200b\0", ""),
+    "\u2192": "->",
+    "\u2013": "--",
+    "\u2014": "---",
+    "\u2026": "...",
+    "\u00d7": "x",
+}
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#x?[0-9a-fA-F]{2,4});")
+_MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]])")
+_TAG = re.compile(
+    r"</?(?:br|p|pre|code|span|div|b|i|em|strong)\b[^<>\n]{0,200}>|\[/?(?:code|quote)\]"
+)
+_JSON_RECORD = re.compile(r'^\{"log": ?(".*)$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    head: bytes
+    stream: IO[bytes]
+
+    @property
+    def encoding(self) -> str | None:
+        """None for a file that is not text."""
+        if named := next(
+            (name for mark, name in _BOMS.items() if self.head.startswith(mark)), None
+        ):
+            return named
+        sample = self.head[:4096]
+        for name, high in (("utf-16-le", sample[1::2]), ("utf-16-be", sample[::2])):
+            low = sample[::2] if name == "utf-16-le" else sample[1::2]
+            if high.count(0) > 0.8 * len(high) and low.count(0) < 0.1 * len(low):
+                return name
+        if len(sample) - len(sample.translate(None, _CONTROL_BYTES)) > 0.05 * len(sample) + 2:
+            return None
+        text = self.head.decode(errors="replace")
+        is_windows = text.count("\ufffd") == len(text) - len(text.encode("ascii", "ignore")) > 0
+        return "cp1252" if is_windows else "utf-8"
+
+    def blocks(self) -> Iterator[str]:
+        """Clean text. A block ends with a line, unless that line is longer than a block."""
+        decoder = codecs.getincrementaldecoder(self.encoding or "utf-8")("replace")
+        data, rest = self.head, ""
+        while data:
+            text, data = rest + decoder.decode(data), _read(self.stream, _BLOCK_BYTES, self.name)
+            end = (
+                (text.rfind("\n") + 1 or text.rfind("\r", 0, -1) + 1 or len(text))
+                if data
+                else len(text)
+            )
+            rest = text[end:]
+            yield _cleaned(text[:end])
+
+
+@contextmanager
+def opened(log: LogSource) -> Iterator[Source]:
+    with ExitStack() as stack:
+        name, stream = _stream(log, stack)
+        head = _read(stream, HEAD_BYTES, name)
+        if head.startswith(b"\x1f\x8b"):
+            packed = io.BufferedReader(_Rejoined(head, stream))
+            stream = stack.enter_context(cast(IO[bytes], gzip.GzipFile(fileobj=packed)))
+            head = _read(stream, HEAD_BYTES, name)
+        yield Source(name, head, stream)
+
+
+def _stream(log: Any, stack: ExitStack) -> tuple[str, IO[bytes]]:
+    if isinstance(log, bytes):
+        return "<log>", io.BytesIO(log)
+    if hasattr(log, "read"):
+        return "<log>", log
+    if log == "-":
+        return "<stdin>", cast(IO[bytes], getattr(sys.stdin, "buffer", sys.stdin))
+    if not isinstance(log, str | os.PathLike) or "\n" in os.fspath(log):
+        raise InputError(
+            "Give a log as a path, as bytes or as an open file; for text, use io.StringIO."
+        )
+    try:
+        return os.fspath(log), stack.enter_context(Path(log).open("rb"))
+    except FileNotFoundError as error:
+        raise InputError(f"{log} does not exist.") from error
+    except IsADirectoryError as error:
+        raise InputError(f"{log} is a folder, not a file.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"{log} cannot be read: {error}.") from error
+
+
+def _read(stream: Any, size: int, name: str) -> bytes:
+    try:
+        data = stream.read(size)
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise InputError(f"{name} cannot be read: {error}.") from error
+    return data.encode(errors="replace") if isinstance(data, str) else bytes(data)
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with the bytes put back that were read from it."""
+
+    def __init__(self, head: bytes, stream: IO[bytes]) -> None:
+        self._parts = (io.BytesIO(head), stream)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._parts[0].read(len(buffer)) or self._parts[1].read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _cleaned(text: str) -> str:
+    """Lines keep their numbers. Each step is guarded by a search that costs far less."""
+    if "\r" in text:
+        # Within a line, a carriage return only redraws a progress bar.
+        text = text.replace("\r\n", "\n").replace("\r", " " if "\n" in text else "\n")
+    if '{"log":' in text:
+        text = _JSON_RECORD.sub(_unwrapped, text)
+    if "\x1b" in text or _HAS_COLOUR.search(text):
+        text = _COLOUR.sub("", text)
+    if "</" in text or "<br" in text or "code]" in text:
+        text = _TAG.sub("", text)
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
+    if "\\_" in text or "\\[" in text:
+        text = _MARKDOWN_ESCAPE.sub(r"\1", text)
+    for typeset, plain in _TYPOGRAPHY.items():
+        text = text.replace(typeset, plain)
+    return text
+
+
+def _unwrapped(record: re.Match[str]) -> str:
+    """Docker keeps each line as a JSON object."""
+    with suppress(ValueError):
+        return str(json.JSONDecoder().raw_decode(record[1])[0]).rstrip("\r\n").replace("\n", " ")
+    return record[0]

@@ -1,0 +1,82 @@
+"""What the scanner remembers from line to line, and the readers that fill it in."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from onnxdoc.diagnosis.log import Log, Mark
+from onnxdoc.diagnosis.phrase import Phrase
+
+_NUMBER = re.compile(r"-?\d{1,18}")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    lower: str
+    level: str
+    fields: dict[str, str]
+
+
+class Ending(NamedTuple):
+    line: int
+    passed: bool
+    model: str | None
+    is_declared: bool
+    """The tool said so itself, as opposed to a step that succeeded."""
+
+
+@dataclass
+class State:
+    log: Log
+    is_about_tensorrt: bool = False
+    follower: Callable[[Line], bool] | None = None
+    """It is given each line for as long as it answers True."""
+    heading: str = ""
+    timed_layer: str = ""
+    node: Mark | None = None
+    """The node that the parser last spoke of."""
+    latest: dict[str, Mark] = field(default_factory=dict)
+    endings: list[Ending] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
+    """The lines at which runs begin."""
+    _ranks: dict[str, int] = field(default_factory=dict)
+
+    def note(self, fact: str, value: object, line: Line, rank: int, replaces: bool = True) -> bool:
+        """Record a fact, unless a better source has given it. A later run replaces an earlier one."""
+        if rank < self._ranks.get(fact, -1) + (not replaces):
+            return False
+        self._ranks[fact] = rank
+        if getattr(self.log.facts, fact) != value:
+            self.log.fact_lines[fact] = line.number
+        setattr(self.log.facts, fact, value)
+        return True
+
+    def start_run(self, line: int) -> None:
+        """What an earlier run said of its settings no longer holds."""
+        facts = self.log.facts
+        facts.profile, facts.inputs = {}, {}
+        for fact in ("workspace_mib", "precision", "model", "latency_ms", "gpu_latency_ms"):
+            setattr(facts, fact, None)
+            self._ranks.pop(fact, None)
+        self.latest, self.node, self.timed_layer = {}, None, ""
+        self.starts[-1000:] = [*self.starts[-999:], line]
+
+
+Reader = Callable[[State, Line], None]
+READERS: list[tuple[Phrase, Reader]] = []
+
+
+def reads(*phrases: str) -> Callable[[Reader], Reader]:
+    """The reader is called once for each line that holds one of the phrases."""
+
+    def register(reader: Reader) -> Reader:
+        READERS.extend((Phrase(each), reader) for each in phrases)
+        return reader
+
+    return register
+
+
+def numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, _NUMBER.findall(text)))

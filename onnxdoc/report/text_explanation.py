@@ -1,0 +1,72 @@
+"""What `explain` found, for people."""
+
+from collections.abc import Iterator
+
+from onnxdoc.diagnosis.finding import Finding, Severity
+from onnxdoc.evidence import Status
+from onnxdoc.report.lines import Line
+from onnxdoc.report.text_findings import finding_lines, grouped
+from onnxdoc.results import ExplainResult
+from onnxdoc.text import dims_text
+
+_VERDICTS = {
+    Status.PASSED: ("PASSED", "bold green"),
+    Status.FAILED: ("FAILED", "bold red"),
+    Status.INCONCLUSIVE: ("UNDECIDED", "bold yellow"),
+    Status.NOT_RUN: ("NO BUILD", "bold"),
+}
+_HEADINGS = ("Cause", "Also in the model", "Worth attention", "Worth knowing", "Harmless")
+
+
+def explanation_lines(result: ExplainResult) -> Iterator[Line]:
+    build = result.evidence.build
+    yield [_VERDICTS[build.status], f": {build.detail}."]
+    for label, text in _facts(result):
+        yield [(f"  {label + ':':<12}", "dim"), text]
+    for heading in _HEADINGS:
+        if members := [each for each in result.findings if _heading(each, result) == heading]:
+            yield from [[], [(heading, "bold")]]
+            for group in grouped(members):
+                yield from finding_lines(group)
+    if result.fix_command:
+        yield from [[], ["To repair the model:"]]
+        yield [(f"  {result.fix_command}", "bold")]
+    elif any(
+        each.values.get("rules") for each in result.findings if each.severity is not Severity.NOTE
+    ):
+        yield from [
+            [],
+            ["Add --model MODEL to tie this to nodes, and to get the 'onnxdoc fix' command."],
+        ]
+
+
+def _heading(finding: Finding, result: ExplainResult) -> str:
+    if finding.severity is Severity.ERROR:
+        return _HEADINGS[finding.file != result.files[0]]
+    if finding.severity is Severity.WARNING:
+        return _HEADINGS[2]
+    return _HEADINGS[4 if finding.values.get("role") in ("harmless", "consequence") else 3]
+
+
+def _facts(result: ExplainResult) -> Iterator[tuple[str, str]]:
+    facts, target = result.facts, result.target
+    if facts.version:
+        yield "Version", f"TensorRT{'-RTX' * facts.is_rtx} {facts.version}"
+    if result.kind == "build log":
+        yield "Advice for", f"{target.title} ({target.origin})"
+    named = {
+        "Tool": facts.tool,
+        "GPU": facts.gpu,
+        "Command": facts.command,
+        "Precision": facts.precision,
+    }
+    yield from ((label, text) for label, text in named.items() if text)
+    if facts.workspace_mib is not None:
+        yield "Workspace", f"{facts.workspace_mib:g} MiB"
+    for name, given in facts.inputs.items():
+        yield (
+            "Input",
+            f"{name} {dims_text(given.dims)} {given.dtype or ''}",
+        )
+    for name, sizes in facts.profile.items():
+        yield "Profile", f"{name} {' to '.join(dict.fromkeys(map(dims_text, sizes)))}"

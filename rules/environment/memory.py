@@ -1,0 +1,212 @@
+"""Too little workspace, and too little memory: the same errors, with opposite cures."""
+
+import math
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, count
+
+_MIB = 2**20
+# Without --verbose, a clue this few lines before the error is taken to belong to it.
+_NEAR = 60
+_LESS_MEMORY = (
+    "Use smaller maximum shapes, FP16, or a smaller workspace, and free the GPU of other work."
+)
+
+
+def workspace_setting(log: Log, mib: int) -> str:
+    """How to set it, in the tool and the version that wrote the log."""
+    pools = log.target.since("8.4")
+    command = f"--memPoolSize=workspace:{mib}" if pools else f"--workspace={mib}"
+    if not log.has_version:
+        command += f" (before 8.4, --workspace={mib})"
+    python = f"config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, {mib} << 20)"
+    return {
+        "DeepStream": f"workspace-size={mib} in nvinfer's config",
+        "Polygraphy": f"--pool-limit workspace:{mib}M",
+        "Python": python if pools else f"config.max_workspace_size = {mib} << 20",
+        "onnxdoc": f"--workspace {mib}",
+        "onnxruntime": f"the provider option trt_max_workspace_size={mib * _MIB}",
+        "tao-converter": f"-w {mib * _MIB}",
+    }.get(log.facts.tool or "", command)
+
+
+def _enough(needed: int | None, log: Log) -> int:
+    """A round number of MiB."""
+    least = needed / _MIB if needed else max(1024, 2 * (log.facts.workspace_mib or 0))
+    return int(2 ** math.ceil(math.log2(max(least, 1))))
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else None
+
+
+def _too_small(
+    log: Log, start: str, needed: int | None, limit: float | None, lines: list[int]
+) -> Reading:
+    sizes = (
+        f" needed {math.ceil(needed / _MIB)} MiB" if needed else " needed more than the workspace"
+    )
+    sizes += f", and the workspace was {limit:g} MiB" if limit is not None else ""
+    return Reading(
+        f"{start}{sizes}.",
+        f"Raise the workspace: {workspace_setting(log, _enough(needed, log))}.",
+        id="workspace-too-small",
+        lines=lines,
+        values={"needed_mib": needed and math.ceil(needed / _MIB), "workspace_mib": limit},
+    )
+
+
+def _no_implementation(seen: Sighting, log: Log) -> Reading:
+    node, line = seen.fields.get("node", "a node"), seen.lines[0]
+    start = f"{node} has no implementation"
+
+    def clue(*ids: str) -> list[tuple[int, dict[str, str]]]:
+        marks = [seen.before[each] for each in ids if each in seen.before]
+        # A verbose log says which layer each clue is about.
+        own = [
+            m
+            for m in marks
+            if (m.node == node if m.node and node in log.timed else line - m.line <= _NEAR)
+        ]
+        return [(mark.line, mark.fields) for mark in own]
+
+    if clues := clue("out-of-memory", "tactic-out-of-memory"):
+        is_reported = "out-of-memory" in seen.before
+        return Reading(
+            f"{start}, because the GPU ran out of memory. More workspace would make it worse.",
+            _LESS_MEMORY,
+            Role.CONSEQUENCE if is_reported else None,
+            "out-of-memory",
+            lines=[] if is_reported else [clues[0][0]],
+        )
+    if "QuantizeLinear" in node and ("ConvTranspose" in node or "Deconv" in node):
+        return Reading(
+            f"{start}: a quantized ConvTranspose with per-channel scales, groups or unequal channels has none.",
+            "Leave that layer unquantized, or use 8.5 or later. More workspace does not help.",
+            id="quantized-convtranspose",
+        )
+    if skipped := log.scratch.get(node) or (None if log.timed else log.scratch.get("")):
+        which = (
+            "only candidate"
+            if skipped.tactics == 1
+            else f"smallest of {skipped.tactics} candidates"
+        )
+        return _too_small(
+            log, f"{start}. Its {which}", skipped.least, skipped.available / _MIB, [skipped.line]
+        )
+    if clues := clue("workspace-limits-tactics"):
+        needed = _number(clues[0][1].get("requested"))
+        return _too_small(
+            log, f"{start}. A candidate", needed, log.facts.workspace_mib, [clues[0][0]]
+        )
+    is_deconvolution = "ConvTranspose" in node or "Deconvolution" in node
+    limit = log.facts.workspace_mib or (
+        log.has_version and log.facts.tool == "trtexec" and log.target.default_workspace_mib
+    )
+    if node not in log.timed and (
+        is_deconvolution or (limit and limit < 1024) or "try increasing" in seen.text
+    ):
+        return Reading(
+            f"{start}. The log does not show why, but too little workspace is the usual cause.",
+            f"Try {workspace_setting(log, _enough(None, log))}; --verbose shows what was skipped.",
+        )
+    fused = " The brackets name the two ends of a fused region." * ("ForeignNode" in node)
+    return Reading(
+        f"{start}, and the log shows no lack of memory, so it may be a defect in TensorRT.{fused}",
+        "'onnxdoc reduce' finds the nodes at fault; a later TensorRT may have the fix.",
+    )
+
+
+def _out_of_memory(seen: Sighting, log: Log) -> Reading:
+    requested, limit = _number(seen.fields.get("requested")), log.facts.workspace_mib
+    # TensorRT-RTX says this of its workspace, as it builds with no GPU.
+    from_rtx = "localCheckMacros" in seen.text
+    if (
+        requested
+        and "size was" in seen.text
+        and (requested > limit * _MIB if limit and log.target.is_rtx else from_rtx)
+    ):
+        return _too_small(log, "A layer", requested, limit, [])
+    amount = f" when {math.ceil(requested / _MIB)} MiB was asked for" if requested else ""
+    if log.passed:
+        message = f"Memory ran out{amount} while tactics were tried. They were skipped, and the build passed."
+        return Reading(message, "Nothing need be done.", Role.HARMLESS)
+    return Reading(f"The GPU ran out of memory{amount}.", _LESS_MEMORY)
+
+
+def _skipped_for_memory(seen: Sighting, log: Log) -> Reading:
+    lines = count(seen.errors, "ERROR line") if seen.errors else count(seen.count, "line")
+    return Reading(
+        f"{lines} about device memory: these are tactics that were skipped, not a failure.",
+        "Nothing need be done. With more free memory, a faster tactic might be chosen.",
+        Role.CONTEXT if log.passed is False else None,
+        values={"error_lines": seen.errors},
+    )
+
+
+def _limited(seen: Sighting, log: Log) -> Reading:
+    scratch = list(log.scratch.values())
+    limit = scratch[0].available / _MIB if scratch else log.facts.workspace_mib
+    tactics = count(sum(each.tactics for each in scratch), "tactic") if scratch else "some tactics"
+    is_short_of_memory = bool(log.seen("tactic-out-of-memory", "out-of-memory"))
+    return Reading(
+        f"The {'' if limit is None else f'{limit:g} MiB '}workspace excluded {tactics}, which may "
+        "have been faster.",
+        "Memory was short too, so a larger one may not help."
+        if is_short_of_memory
+        else f"Try {workspace_setting(log, _enough(None, log))}.",
+        Role.CONTEXT if log.passed is False else Role.REMARK if is_short_of_memory else None,
+    )
+
+
+SIGNATURES = [
+    Signature(
+        "no-implementation",
+        (
+            "any implementation for node <node>, try increasing",
+            "any implementation for node <node>.)",
+            "any implementation for node <node>. In",
+            "any implementation for node <node...>",
+        ),
+        by="node",
+        read=_no_implementation,
+    ),
+    Signature(
+        "out-of-memory",
+        (
+            "OutOfMemory (Requested size was <requested> bytes",
+            "Requested amount of GPU memory (<requested> bytes) could not be allocated",
+            "Cuda Runtime (out of memory)",
+            "Cuda Error in <>: 2 (out of memory)",
+            "Error Code 2: OutOfMemory",
+            "OutOfMemory Error in",
+            "CUDA out of memory",
+            "Cuda failure: out of memory",
+        ),
+        read=_out_of_memory,
+    ),
+    Signature(
+        "tactic-out-of-memory",
+        (
+            "Device memory is insufficient to use tactic",
+            "due to oom error on requested size",
+            "cannot reformat, disabling format",
+            "Memory requirements of format conversion cannot be satisfied",
+            "Try decreasing the workspace size",
+        ),
+        role=Role.HARMLESS,
+        read=_skipped_for_memory,
+    ),
+    Signature(
+        "workspace-limits-tactics",
+        (
+            "Scratch requested: <requested>, available",
+            "due to insufficient memory on requested size of <requested>",
+            "due to insuficient memory on requested size of <requested>",
+            "Some tactics do not have sufficient workspace memory",
+            "Need <requested> bytes<> insufficient workspace",
+            "Exceeded mem budget of <>. Need <requested>",
+        ),
+        role=Role.RISK,
+        read=_limited,
+    ),
+]

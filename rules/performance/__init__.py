@@ -1,0 +1,1 @@
+"""What a log shows of an engine's speed."""

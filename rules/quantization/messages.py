@@ -1,0 +1,89 @@
+from collections.abc import Iterator
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, count
+
+_HARMLESS_KINDS = ("[Constant]", "[Shape]")
+
+
+def _without_scale(seen: Sighting, log: Log) -> Reading:
+    constants = sum(any(kind in name for kind in _HARMLESS_KINDS) for name in seen.names)
+    total = len(seen.names)
+    share = "All are constants" if constants == total else f"{constants} are constants"
+    return Reading(
+        f"{count(total, 'tensor')} {'lacks' if total == 1 else 'lack'} an INT8 scale, so the layers "
+        f"that use them may fall back to float.{f' {share}, for which that is normal.' * bool(constants)}",
+        "This does not stop the build. 'onnxdoc check --precision int8 --calibration-cache FILE' "
+        "lists the layers.",
+        Role.REMARK if constants == total else None,
+        values={"tensors": total, "constants": constants},
+    )
+
+
+def _float_bindings(log: Log) -> Iterator[Reading]:
+    floats = [given for given in log.facts.inputs.values() if given.dtype == "float32"]
+    if floats and log.facts.precision == "int8" and log.passed:
+        yield Reading(
+            "FP32 bindings on an INT8 engine are normal: it converts them inside.",
+            "The precision of the inputs and outputs is set apart from that of the layers.",
+            Role.HARMLESS,
+            "float-bindings",
+            lines=[given.line for given in floats],
+        )
+
+
+LOG_CHECKS = [_float_bindings]
+SIGNATURES = [
+    Signature(
+        "missing-int8-scale",
+        (
+            "Missing scale and zero-point for tensor <tensor>, expect",
+            "Missing scale and zero-point for tensor <tensor...>",
+            "Missing dynamic range for tensor <tensor>, expect",
+        ),
+        role=Role.RISK,
+        read=_without_scale,
+    ),
+    Signature(
+        "no-calibration",
+        (
+            "Calibration failure occurred with no scaling factors detected",
+            "Assertion min_ <= max_ failed",
+        ),
+        "INT8 was asked for, and neither Q/DQ nodes nor a working calibrator gave the scales.",
+        "Supply calibration data or a cache, or quantize the graph beforehand.",
+    ),
+    Signature(
+        "no-calibrator",
+        ("Calibrator is not being used", "Calibrator won't be used in explicit"),
+        "No calibrator is in use. That is right for a model with Q/DQ nodes; otherwise the INT8 "
+        "scales mean nothing.",
+        "Without Q/DQ nodes, supply calibration data or a cache.",
+        Role.RISK,
+    ),
+    Signature(
+        "asymmetric-quantization",
+        (
+            "only supports symmetric quantization",
+            "Non-zero zero point is not supported",
+            "has 'zero_point' which is not an initializer",
+        ),
+        "A Q/DQ node[[ ({node})]] has a zero point other than 0, and TensorRT quantizes only symmetrically.",
+        "Quantize again with symmetric INT8; 'onnxdoc fix' keeps the results, at the cost of INT8 speed.",
+    ),
+    Signature(
+        "quantized-type",
+        (
+            "only activation types allowed as input to this layer",
+            "input has type Int32 but must have type FP8",
+        ),
+        "DequantizeLinear[[ ({node})]] is given INT32, as onnxruntime's quantizer does with a bias.",
+        "'onnxdoc fix' folds the bias, and INT8 stays.",
+    ),
+    Signature(
+        "quantized-table",
+        ("Quantized constant (<tensor>) is only allowed before DQ",),
+        "The INT8 constant {tensor} feeds something other than DequantizeLinear.",
+        "'onnxdoc fix' dequantizes it first.",
+        rules=("narrow-integer-arithmetic",),
+    ),
+]

@@ -1,0 +1,193 @@
+from collections.abc import Iterator
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, dims_text, listing
+
+_GIVE_SHAPES = (
+    "Give --minShapes, --optShapes and --maxShapes for each dynamic input, under its real name."
+)
+
+
+def _profile_without_effect(log: Log) -> Iterator[Reading]:
+    for name, sizes in log.facts.profile.items():
+        given = log.facts.inputs.get(name)
+        if (
+            not given
+            or log.seen("profile-mismatch")
+            or any(len(s) != len(given.shape) for s in sizes)
+        ):
+            continue
+        axes = [
+            at
+            for at, size in enumerate(given.shape)
+            if size >= 0 and any(s[at] != size for s in sizes)
+        ]
+        channels = [
+            at for at in axes if at and given.shape[at] == 3 and {s[at] for s in sizes} == {1}
+        ]
+        asked = ["1 channel"] * bool(channels) + [f"batches up to {sizes.max[0]}"] * (0 in axes)
+        asked += [f"{sizes.max[at]} on axis {at}" for at in axes if at and at not in channels]
+        flags = ["--input-channels 1"] * bool(channels) + ["--dynamic-batch"] * (0 in axes)
+        if asked:
+            yield Reading(
+                f"The profile asks for {listing(asked)}, but '{name}' is fixed at "
+                f"{dims_text(given.dims)}, so the "
+                "profile had no effect.",
+                f"A profile cannot change the model; use 'onnxdoc fix {' '.join(flags)}' on its ONNX file."
+                if flags
+                else "A profile cannot change the model; export it with that axis dynamic.",
+                Role.RISK,
+                "profile-mismatch",
+                flags=flags,
+                lines=[line for line in (log.fact_lines.get("command"), given.line) if line],
+            )
+
+
+def _no_profile(log: Log) -> Iterator[Reading]:
+    # Only a log that shows its command would show a profile.
+    if not log.facts.command or log.seen("profile-missing", "profile-assumed"):
+        return
+    for name, given in log.facts.inputs.items():
+        if -1 in given.shape and name not in log.facts.profile:
+            what = "The batch" if -1 not in given.shape[1:] else "A size"
+            yield Reading(
+                f"{what} of '{name}' is dynamic and no profile was given, so the engine takes only "
+                "a size of 1 there.",
+                _GIVE_SHAPES,
+                Role.RISK,
+                "profile-missing",
+                lines=[given.line],
+            )
+
+
+def _changed_volume(seen: Sighting, log: Log) -> Reading:
+    before, after = (seen.fields.get(key, "") for key in ("before", "after"))
+    sizes = f" ({before} to {after})" if before and after else ""
+    if sizes and all(
+        text.isascii() and text.isdecimal() and len(text) < 19 and int(text)
+        for text in (before, after)
+    ):
+        low, high = sorted((int(before), int(after)))
+        sizes = f" ({before} elements to {after}, a factor of {high / low:g})"
+    return Reading(
+        f"A Reshape{' (' + seen.fields['node'] + ')' if seen.fields.get('node') else ''} cannot take the "
+        f"profile's sizes{sizes}. It probably holds a size that was frozen at export.",
+        "Build for the size that was traced, or try 'onnxdoc fix --dynamic-batch'.",
+    )
+
+
+LOG_CHECKS = [_profile_without_effect, _no_profile]
+SIGNATURES = [
+    Signature(
+        "profile-missing",
+        (
+            "no optimization profile has been defined",
+            "<tensor>: dynamic input is missing dimensions in profile",
+            "dynamic input is missing dimensions in profile",
+            "Please provide an optimization profile",
+        ),
+        "A dynamic input[[ ({tensor})]] has no range of sizes.",
+        _GIVE_SHAPES,
+    ),
+    Signature(
+        "profile-assumed",
+        (
+            "Dynamic dimensions required for input: <tensor>, but no shapes were provided. "
+            "Automatically overriding shape to: <shape>",
+        ),
+        "'{tensor}' is dynamic and no profile was given, so the engine takes only {shape}.",
+        _GIVE_SHAPES,
+        Role.RISK,
+        rules=("profile-missing", "profile-unknown-input"),
+        by="tensor",
+    ),
+    Signature(
+        "profile-unknown-input",
+        ('Cannot find input tensor with name "<tensor>"',),
+        "The profile names '{tensor}', which is not an input of the model.",
+        "Use the input's real name.",
+    ),
+    Signature(
+        "profile-mismatch",
+        (
+            "for dimension number <axis> in profile <> does not match network definition (got "
+            "min=<asked>, <>expected min=opt=max=<fixed>)",
+            "Dimension mismatch for tensor <tensor> and profile <>. At dimension axis <axis>, "
+            "profile has min=<asked>, <> but tensor has <fixed>",
+            "does not match network definition",
+            "Dimension mismatch for tensor <tensor> and profile",
+            "Static model does not take explicit shapes",
+        ),
+        "The profile tries to change a size that the model fixes[[: axis {axis} is {fixed}, and "
+        "the profile has {asked}]].",
+        "Match the model or drop the shapes; 'onnxdoc fix --dynamic-batch' frees a batch size.",
+    ),
+    Signature(
+        "outside-profile",
+        (
+            "profileMinDims.d[i] <= dimensions.d[i]",
+            "profileMaxDims.d[i] >= dimensions.d[i]",
+            "does not satisfy any optimization profiles",
+        ),
+        "The engine was given a size outside its profile.",
+        "Rebuild it with a wider range, or resize the input.",
+    ),
+    Signature(
+        "frozen-size",
+        (
+            "IShuffleLayer <node>: reshaping failed for tensor: <> reshape would change volume "
+            "<before> to <after>",
+            "IShuffleLayer <node>: reshape <>Reshaping <before> to <after>",
+            "reshape would change volume <before> to <after>",
+            "reshape would change volume",
+            "reshape changes volume",
+            "reshape wildcard -1 has no integer solution",
+        ),
+        rules=("frozen-batch", "invalid-branch"),
+        read=_changed_volume,
+    ),
+    Signature(
+        "shape-mismatch",
+        (
+            "broadcast dimensions must be conformable",
+            "dimensions not compatible for elementwise",
+            "violate shape constraints",
+            "are not self-consistent",
+        ),
+        "The shapes that reach a node[[ ({node})]] do not fit it, at some sizes of the profile or at all.",
+        "'onnxdoc check' with the same shapes names the node.",
+        rules=("frozen-size", "invalid-branch"),
+        follows=("frozen-size", "shared-dimension-name"),
+    ),
+    Signature(
+        "shared-dimension-name",
+        (
+            "all named dimensions that share the same name must be equal",
+            "Dimensions with name <name> must be equal",
+        ),
+        "Input axes share a name[[ ({name})]], so TensorRT holds them equal, and the profile makes them differ.",
+        "Give every input a consistent range; if the axes are unrelated, 'onnxdoc fix' renames them.",
+    ),
+    Signature(
+        "channel-mismatch",
+        (
+            "kernel weights has count <has> but <wanted> was expected",
+            "weights in kernel, but kernel dimensions",
+            "number of kernel weights does not match tensor dimensions",
+            "Kernel weight dimension failed to broadcast to input",
+            "not equal to max model size",
+        ),
+        "The channels that reach a convolution[[ ({node})]] do not fit its weights"
+        "[[: it has {has} of them, and the input needs {wanted}]].",
+        "Check the input's channels and layout, the class count and the model's size.",
+    ),
+    Signature(
+        "dynamic-channels",
+        (
+            "number of channels in <> must not be dynamic",
+            "must be built-time constant",
+            "channel dimension must be build-time constant",
+        ),
+        "The channel axis is dynamic at a convolution[[ ({node})]].",
+        "'onnxdoc fix' fixes it at the only size that the weights allow.",
+    ),
+]
