@@ -104,6 +104,8 @@ def test_a_finding_in_json(cli):
             "flag": None,
         },
         "no_fix": None,
+        "lines": [],
+        "excerpt": [],
     }
 
 

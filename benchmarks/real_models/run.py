@@ -6,6 +6,7 @@ Downloads stay in FOLDER. It needs the extras `rtx` and `benchmarks`. A peer tha
 PATH is reported as not run.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -117,6 +118,9 @@ def measure(case: Case, folder: Path) -> tuple[list[str], bool]:
 
 def main(folder: Path, pattern: str = "") -> int:
     folder.mkdir(exist_ok=True)
+    folder = folder.resolve()
+    # onnxruntime's quantizers and optimizers leave copies of the weights in the working directory.
+    os.chdir(folder)
     columns = ["Model", "`check`", "Before", "After", "Difference", *PEERS]
     print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     wrong = []
