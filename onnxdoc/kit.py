@@ -2,12 +2,12 @@
 
 from onnxdoc.diagnosis.context import Context, NmsRequest
 from onnxdoc.diagnosis.example import Example
-from onnxdoc.diagnosis.finding import Finding, Fix, Severity
+from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
 from onnxdoc.diagnosis.log import Log, Sighting
 from onnxdoc.diagnosis.rule import Findings, Rule
 from onnxdoc.diagnosis.signature import Reading, Role, Signature
 from onnxdoc.errors import CannotFixError
-from onnxdoc.model import folding, inputs, operators, protos, signatures, symbols
+from onnxdoc.model import folding, halves, inputs, operators, protos, signatures, symbols
 from onnxdoc.model.adapter import Adapter, Run, Tensors
 from onnxdoc.model.emulation import Detections, emulates
 from onnxdoc.model.evaluation import constant_sources, evaluate
@@ -17,7 +17,7 @@ from onnxdoc.model.index import Graph, Index, Node, Value
 from onnxdoc.model.inference import is_placeholder
 from onnxdoc.model.profile import Range, corners, shapes_text
 from onnxdoc.model.propagation import Propagation, first_conflict, never_stops
-from onnxdoc.model.protos import Array, Dim, Shape, fits, is_float, numpy_type, static
+from onnxdoc.model.protos import Array, Dim, DType, Shape, fits, is_float, numpy_type, static
 from onnxdoc.model.signatures import Operands, infers
 from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.patch import Patch, rehearsed
@@ -38,6 +38,7 @@ __all__ = [
     "Array",
     "CannotFixError",
     "Context",
+    "DType",
     "Detections",
     "Dim",
     "Example",
@@ -47,6 +48,7 @@ __all__ = [
     "Finding",
     "Findings",
     "Fix",
+    "FixKind",
     "Graph",
     "Index",
     "Log",
@@ -82,6 +84,7 @@ __all__ = [
     "first_versions",
     "fits",
     "folding",
+    "halves",
     "infers",
     "inputs",
     "ints",

@@ -99,6 +99,8 @@ class FixResult(BuildResult):
     applied: list[Finding]
     rolled_back: list[Finding]
     """Findings whose fix failed verification; `no_fix` says how."""
+    fp32_layers: list[str] = field(default_factory=list)
+    """After a conversion to FP16: TensorRT's names for the layers that stay in FP32."""
     is_invalid: bool = False
     """The graph is invalid and no rule repairs it, so there is no fixed model."""
     load_model: Callable[[], ModelProto] = field(repr=False, compare=False)

@@ -37,7 +37,8 @@ def own_findings(rule, example):
 
 
 def rtx_build(model, example):
-    return onnxdoc.build(model, target="rtx", **check_options(example)).evidence.build
+    options = {k: v for k, v in check_options(example).items() if k != "calibration_cache"}
+    return onnxdoc.build(model, target="rtx", **options).evidence.build
 
 
 @pytest.mark.parametrize("rule", all_rules().values(), ids=all_rules())

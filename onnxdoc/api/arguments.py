@@ -1,7 +1,7 @@
 """Validation of the arguments that several commands share."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,9 +10,11 @@ from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import RUNGS
 from onnxdoc.model.atomic import require_writable, same_file
+from onnxdoc.model.calibration import read_cache
 from onnxdoc.results import Gates
 
 PathArg: TypeAlias = str | os.PathLike[str]
+CacheArg: TypeAlias = PathArg | Mapping[str, float] | None
 RungsArg: TypeAlias = str | Iterable[str] | None
 
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -65,3 +67,15 @@ def nms_request(attach: bool, **settings: Any) -> NmsRequest | None:
     if positive("iou_threshold", request.iou_threshold) > 1:
         raise InputError("iou_threshold must lie above 0, and be at most 1.")
     return request if attach else None
+
+
+def calibration(cache: CacheArg, precision: str) -> dict[str, float] | None:
+    if cache is None:
+        return None
+    if precision != "int8":
+        raise InputError("--calibration-cache needs --precision int8.")
+    if not isinstance(cache, Mapping):
+        return read_cache(Path(cache))
+    if not cache:
+        raise InputError("calibration_cache holds no scale.")
+    return {name: positive(f"The scale of '{name}'", float(cache[name])) for name in cache}

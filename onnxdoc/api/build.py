@@ -41,6 +41,7 @@ def build(
     max_shapes: ShapesArg = None,
     inputs: InputsArg = None,
     precision: str = "fp32",
+    tolerance: float | None = None,
     workspace: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     fail_on: str = "error",
@@ -72,9 +73,8 @@ def build(
     findings = [each.detached() for each in diagnose(index, selection.rules, context)]
     static = static_rung(findings, resolved, selection.left_out)
     unexplained = static.status is not Status.FAILED
-    outcome = job.run(
-        Reference(index, samples), Candidate(index, context.profile), None, unexplained
-    )
+    reference = Reference(index, samples, tolerance=positive("tolerance", tolerance))
+    outcome = job.run(reference, Candidate(index, context.profile), None, unexplained)
     return BuildResult(
         command="build",
         target=resolved,

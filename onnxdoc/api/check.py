@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnxdoc.api.arguments import PRECISIONS, RungsArg, make_gates, one_of
+from onnxdoc.api.arguments import PRECISIONS, CacheArg, RungsArg, calibration, make_gates, one_of
 from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import diagnose, static_rung
@@ -33,6 +33,7 @@ def check(
     max_shapes: ShapesArg = None,
     inputs: InputsArg = None,
     precision: str = "fp32",
+    calibration_cache: CacheArg = None,
     fail_on: str = "error",
     require: RungsArg = None,
     progress: Progress = silent,
@@ -47,6 +48,7 @@ def check(
     gates = make_gates(fail_on, require)
     profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
     one_of("precision", precision, PRECISIONS)
+    scales = calibration(calibration_cache, precision)
     sources: Sequence[ModelSource] = model if isinstance(model, list | tuple) else [model]  # type: ignore[list-item]
     if not sources:
         raise InputError("No model was given.")
@@ -58,7 +60,7 @@ def check(
         try:
             index, own_target = open_model(source, resolved)
             sampled = profile_of(read_samples(inputs, index), index)
-            context = Context(own_target, sampled | profile, precision)
+            context = Context(own_target, sampled | profile, precision, scales=scales)
             findings += [each.detached() for each in diagnose(index, selection.rules, context)]
         except InputError as error:
             if len(sources) == 1:

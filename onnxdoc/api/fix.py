@@ -1,20 +1,25 @@
 """`onnxdoc fix`."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 from onnx import ModelProto
 
 from onnxdoc.api.arguments import (
     PRECISIONS,
+    CacheArg,
     PathArg,
     RungsArg,
+    calibration,
     destination,
     make_gates,
     nms_request,
     one_of,
     positive,
 )
+from onnxdoc.api.halving import halved
 from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
 from onnxdoc.api.upper_rungs import EngineJob, require_builder, skipped
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT
@@ -36,7 +41,7 @@ from onnxdoc.surgery.loop import FixLoop
 from onnxdoc.surgery.policy import Policy
 from onnxdoc.surgery.stage import Stage
 from onnxdoc.target.catalog import resolve_target
-from onnxdoc.verification.parity import compare, engine_sides
+from onnxdoc.verification.parity import compare, engine_sides, rebased
 from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.user_inputs import InputsArg, PinsArg, profile_of, read_pins, read_samples
 
@@ -74,6 +79,10 @@ def fix(
     allow_lossy: bool = False,
     allow_interface_change: bool = False,
     precision: str = "fp32",
+    calibration_cache: CacheArg = None,
+    fp16_io: bool = False,
+    align_channels: bool = False,
+    tolerance: float | None = None,
     build: bool = True,
     engine: PathArg | None = None,
     workspace: int | None = None,
@@ -98,10 +107,14 @@ def fix(
     if engine is not None and not build:
         raise InputError("--engine and --no-build contradict each other.")
 
+    if fp16_io and precision != "fp16":
+        raise InputError("--fp16-io needs --precision fp16.")
+    scales = calibration(calibration_cache, precision)
     progress("Checking the model")
     index, resolved = open_model(model, resolved)
-    path = _output_path(index.model, output, in_place)
-    engine_file = destination(engine, [path, *index.model.weights.paths])
+    cache = Path(calibration_cache) if isinstance(calibration_cache, str | PathLike) else None
+    path = destination(_output_path(index.model, output, in_place), [cache])
+    engine_file = destination(engine, [path, cache, *index.model.weights.paths])
     if engine_file:
         require_builder(resolved)
     samples = read_samples(inputs, index, any_batch=dynamic_batch)
@@ -125,6 +138,9 @@ def fix(
             box_format=box_format,
             objectness=objectness,
         ),
+        fp16_io,
+        align_channels,
+        scales,
     )
     job = EngineJob(
         context,
@@ -134,7 +150,7 @@ def fix(
         progress,
     )
 
-    reference = Reference(index, samples, context.pins, progress)
+    reference = Reference(index, samples, context.pins, progress, positive("tolerance", tolerance))
     policy = Policy(allow_lossy, allow_interface_change, selection.named)
     repair = FixLoop(
         Stage(index, context),
@@ -143,6 +159,9 @@ def fix(
         lambda stage: compare(reference, _candidate(stage)),
         progress,
     ).run()
+    repair, fp32_layers = halved(
+        repair, selection.rules, rebased(reference, _candidate(repair.stage))
+    )
     candidate, fixed = _candidate(repair.stage), repair.stage.index.model
     parity = repair.parity
     if parity.status is Status.NOT_RUN and "parity" in gates.require:
@@ -155,7 +174,7 @@ def fix(
     _write(fixed, written_early, progress)
     static = static_rung(repair.remaining, resolved, selection.left_out)
     if build and not invalid:
-        outcome = job.run(
+        outcome = replace(job, fp32_layers=fp32_layers).run(
             *engine_sides(reference, candidate), written_early, static.status is not Status.FAILED
         )
     else:
@@ -163,7 +182,9 @@ def fix(
     load_model = _model_loader(fixed, written)
     _write(fixed, written if in_place else None, progress)
 
-    command = build_command(path, resolved, outcome.profile, precision, workspace, engine_file)
+    command = build_command(
+        path, resolved, outcome.profile, precision, workspace, engine_file, fp32_layers
+    )
     return FixResult(
         command="fix",
         target=resolved,
@@ -177,6 +198,7 @@ def fix(
         output=written,
         applied=list(repair.stage.applied),
         rolled_back=repair.rolled_back,
+        fp32_layers=fp32_layers,
         is_invalid=invalid,
         load_model=load_model,
     )

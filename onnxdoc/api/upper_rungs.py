@@ -1,5 +1,6 @@
 """The two rungs that need TensorRT: `build` and `engine`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -60,6 +61,7 @@ class EngineJob:
     workspace: int | None
     timeout: float
     progress: Progress
+    fp32_layers: Sequence[str] = ()
 
     def run(
         self,
@@ -119,7 +121,9 @@ class EngineJob:
     ) -> tuple[Built, Profile]:
         def attempt(profile: Profile) -> tuple[Built, Profile]:
             precision = self.context.precision
-            built = builder.build(path, candidate.index, profile, self.workspace, precision)
+            built = builder.build(
+                path, candidate.index, profile, self.workspace, precision, self.fp32_layers
+            )
             return built, profile | built.assumed
 
         # Sizes for static inputs go in too, so that the builder judges a contradiction.

@@ -38,6 +38,7 @@ def verify(
     max_shapes: ShapesArg = None,
     inputs: InputsArg = None,
     precision: str = "fp32",
+    tolerance: float | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     require: RungsArg = None,
     progress: Progress = silent,
@@ -52,7 +53,9 @@ def verify(
     samples = read_samples(inputs, index)
     profile = profile_of(samples, index) | make_profile(shapes, min_shapes, opt_shapes, max_shapes)
     _require_fit(profile, index)
-    reference = Reference(index, samples, progress=progress)
+    reference = Reference(
+        index, samples, progress=progress, tolerance=positive("tolerance", tolerance)
+    )
 
     if engine := _engine_path(other):
         rung: Rung = not_run(NO_TENSORRT)

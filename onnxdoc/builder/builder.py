@@ -67,6 +67,7 @@ class Builder:
         profile: Profile,
         workspace_mib: int | None = None,
         precision: str = "fp32",
+        fp32_layers: Sequence[str] = (),
         parse_only: bool = False,
     ) -> Built:
         flagged = precision != "fp32" and self.takes_precision_flags
@@ -77,6 +78,7 @@ class Builder:
             parse_only=parse_only,
             profile=profile,
             workspace=workspace_mib and workspace_mib << 20,
+            fp32_layers=fp32_layers if flagged else (),
             flags={precision: True} if flagged else {},
         )
         assumed = {e["name"]: Range(*map(tuple, e["sizes"])) for e in transcript.of("assumed")}

@@ -1,5 +1,6 @@
 """The command that builds the model with the target's own tool."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from onnxdoc.model.profile import Profile, corners, shapes_text
@@ -17,6 +18,7 @@ def build_command(
     precision: str = "fp32",
     workspace_mib: int | None = None,
     engine: Path | None = None,
+    fp32_layers: Sequence[str] = (),
 ) -> str:
     model = model or Path("model.onnx")
     words = [
@@ -28,6 +30,10 @@ def build_command(
         words += [f"--{corner}Shapes={shapes_text(s)}" for corner, s in corners(profile).items()]
     if precision != "fp32" and not target.strongly_typed:
         words.append(f"--{precision}")
+        if fp32_layers and target.since("8.4"):
+            pairs = ",".join(f"{name}:fp32" for name in fp32_layers)
+            words += ["--precisionConstraints=obey", f"--layerPrecisions={pairs}"]
+            words.append(f"--layerOutputTypes={pairs}")
     if workspace_mib is None and target.default_workspace_mib:
         workspace_mib = RAISED_WORKSPACE_MIB
     if workspace_mib:

@@ -107,6 +107,10 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
     if request["parse_only"]:
         return
     limits = {trt.MemoryPoolType.WORKSPACE: request["workspace"]} if request["workspace"] else None
+    if kept := set(request["fp32_layers"]):
+        request["flags"]["precision_constraints"] = "obey"
+        for layer in (layer for layer in network if layer.name in kept):
+            layer.precision = trt.float32
     config = backend.create_config(
         builder,
         network,

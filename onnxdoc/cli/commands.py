@@ -43,6 +43,7 @@ def cli() -> None:
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @options.common
 @options.diagnosis
+@options.calibration_cache
 def check(models: tuple[str, ...], **given: Any) -> int:
     """Name every blocker. Needs no TensorRT."""
     return _call(onnxdoc.check, models, **given)
@@ -57,6 +58,8 @@ def check(models: tuple[str, ...], **given: Any) -> int:
 @options.building
 @options.common
 @options.diagnosis
+@options.tolerance
+@options.conversion
 @options.interface
 @options.nms
 def fix(model: str, no_build: bool, **given: Any) -> int:
@@ -70,6 +73,7 @@ def fix(model: str, no_build: bool, **given: Any) -> int:
 @click.argument("original", metavar="A")
 @click.argument("other", metavar="B")
 @options.common
+@options.tolerance
 @options.timeout
 def verify(original: str, other: str, **given: Any) -> int:
     """Compare two models, or a model and an engine."""
@@ -81,6 +85,7 @@ def verify(original: str, other: str, **given: Any) -> int:
 @options.building
 @options.common
 @options.diagnosis
+@options.tolerance
 def build(model: str, **given: Any) -> int:
     """Build an engine and, on a GPU, verify it."""
     return _call(onnxdoc.build, model, **given)

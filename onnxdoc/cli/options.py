@@ -107,3 +107,14 @@ nms = group(
         "--objectness/--no-objectness", default=None, help="Whether its fifth column is objectness."
     ),
 )
+calibration_cache = click.option(
+    "--calibration-cache", metavar="FILE", help="TensorRT's INT8 scales, with --precision int8."
+)
+tolerance = click.option(
+    "--tolerance", type=float, metavar="X", help="The relative error to accept in a comparison."
+)
+conversion = group(
+    calibration_cache,
+    click.option("--fp16-io", is_flag=True, help="Make the inputs and outputs FP16 as well."),
+    click.option("--align-channels", is_flag=True, help="Pad inner channels for Tensor Cores."),
+)

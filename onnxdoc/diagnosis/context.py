@@ -36,3 +36,7 @@ class Context:
     allow_lossy: bool = False
     """For a rule that has both an exact fix and a faster, lossy one."""
     attach_nms: NmsRequest | None = None
+    fp16_io: bool = False
+    align_channels: bool = False
+    scales: Mapping[str, float] | None = None
+    """The calibration cache: the INT8 scale of each tensor that it names."""

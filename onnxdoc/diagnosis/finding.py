@@ -38,6 +38,14 @@ class Fix:
     redefines: bool = False
     """It gives a broken node its meaning, so it goes first and later fixes are held to its result."""
 
+    precision: str | None = None
+    """In place of a rewrite: the precision that the conversion to FP16 is to give the subjects."""
+
+    @staticmethod
+    def in_precision(precision: str, description: str) -> Fix:
+        """'fp32' keeps the finding's nodes out of the conversion, and 'fp16' asks for it."""
+        return Fix(FixKind.LOSSY, description, flag="--precision fp16", precision=precision)
+
     @staticmethod
     def exact(description: str, rewrite: Rewrite, *, cost: str | None = None) -> Fix:
         """Same interface and same results, up to float rounding, for every input shape."""

@@ -148,3 +148,13 @@ def is_batch_axis(value: Value, axis: int) -> bool:
     if any(word in symbol for word in ("seq", "len", "time")):
         return False
     return "batch" in symbol or axis == 0
+
+
+def independent_of_data(index: Index) -> set[Node]:
+    """The nodes that work on sizes and constants alone."""
+    fixed: set[Node] = set()
+    for node in index.nodes:
+        is_fixed = all(v.is_literal or v.producer in fixed for v in node.inputs if v)
+        if node.op in ("Shape", "Size") or (is_fixed and not node.subgraphs):
+            fixed.add(node)
+    return fixed

@@ -1,5 +1,6 @@
 """Facts about ONNX's operators."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import onnx
@@ -36,6 +37,10 @@ CHANNELS_FIRST = names("""
     AveragePool BatchNormalization Conv ConvTranspose DepthToSpace GlobalAveragePool GlobalLpPool
     GlobalMaxPool GroupNormalization InstanceNormalization LRN LpPool MaxPool SpaceToDepth
 """)
+# Their cost is in multiplying by a weight or a matrix.
+WEIGHTED = names("Attention Conv ConvTranspose Einsum Gemm GRU LSTM MatMul RNN")
+# To these, a huge operand is only a bound.
+BOUNDING = COMPARISONS | names("Clip Max Min")
 RANDOM = names("""
     Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
 """)
@@ -99,7 +104,7 @@ def is_onnxruntime_own(node: NodeProto) -> bool:
     return node.domain.startswith("com.microsoft") or node.op_type in _ONNXRUNTIME_OWN
 
 
-def type_variable(formals: list[onnx.defs.OpSchema.FormalParameter], slot: int) -> str | None:
+def type_variable(formals: Sequence[onnx.defs.OpSchema.FormalParameter], slot: int) -> str | None:
     """What binds the type of an input or output slot: a variable such as 'T', or a fixed type."""
     if not formals:
         return None

@@ -113,7 +113,7 @@ def _find_external_data(proto: ModelProto, weights: Weights, path: Path | None) 
         location = str(entries.get("location", ""))
         if location == EMBEDDED and weights.was_detached(entries.get("offset", "")):
             continue
-        if location == EMBEDDED or not location or "\0" in location:
+        if location.startswith(EMBEDDED) or not location or "\0" in location:
             raise InputError(f"the external tensor '{tensor.name}' names no valid data file")
         if location not in weights.sources:
             weights.sources[location] = _data_file(location, path)

@@ -2,7 +2,9 @@
 
 import io
 import os
+import weakref
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -11,14 +13,18 @@ from onnx import ModelProto, TensorProto, numpy_helper
 
 from onnxdoc.errors import InputError
 from onnxdoc.model import wire
-from onnxdoc.model.protos import Array, all_tensors, copy_of
+from onnxdoc.model.atomic import scratch_folder
+from onnxdoc.model.protos import Array, all_tensors, copy_of, onnx_type
 from onnxdoc.model.wire import Chunk, Span
 
 # The location given to data that lies inside the model's own file.
 EMBEDDED = "#embedded-in-the-model"
+# The location of large tensors that a fix has made. They are written as embedded ones are.
+SPILLED = f"{EMBEDDED}-later"
 # Tensors up to this size are always read: shape inference needs their values.
 SMALL_BYTES = 4096
 
+ALIGNMENT = 4096  # lets runtimes map the data instead of copying it
 _FLOAT_DATA, _RAW_DATA = 4, 9
 _BLOCK_BYTES = 8 << 20
 
@@ -40,6 +46,31 @@ class WeightFile:
             return self.path.open("rb")
         except OSError as error:
             raise InputError(f"{self.path} cannot be read: {error.strerror}.") from error
+
+
+class Spill(WeightFile):
+    """A temporary file that grows, and that lasts as long as a model refers to it."""
+
+    def __init__(self) -> None:
+        with ExitStack() as stack:
+            path = stack.enter_context(scratch_folder()) / "weights"
+            path.touch()
+            weakref.finalize(self, stack.pop_all().close)
+        super().__init__(path.resolve())
+
+    def open(self) -> BinaryIO:
+        return self.path.open("rb")
+
+    def append(self, array: Array) -> Span:
+        span = Span(SPILLED, self.size + -self.size % ALIGNMENT, array.nbytes)
+        try:
+            with self.path.open("r+b") as stream:
+                stream.seek(span.offset)
+                stream.write(array.tobytes())
+        except OSError as error:
+            raise InputError(f"A temporary file cannot be written: {error.strerror}.") from error
+        self.size = span.offset + span.length
+        return span
 
 
 def is_external(tensor: TensorProto) -> bool:
@@ -65,6 +96,21 @@ class Weights:
     @property
     def paths(self) -> list[Path]:
         return [source.path for source in self.sources.values() if isinstance(source, WeightFile)]
+
+    @property
+    def has_data_files(self) -> bool:
+        return any(not location.startswith(EMBEDDED) for location in self.sources)
+
+    def store(self, array: Array) -> TensorProto:
+        """A nameless tensor of one of NumPy's own types. A large one is kept out of memory."""
+        if array.nbytes <= SMALL_BYTES:
+            return numpy_helper.from_array(array)
+        spill = self.sources.get(SPILLED)
+        if not isinstance(spill, Spill):
+            spill = self.sources[SPILLED] = Spill()
+        tensor = TensorProto(data_type=onnx_type(array.dtype), dims=array.shape)
+        point_at(tensor, spill.append(array))
+        return tensor
 
     def open(self, location: str) -> BinaryIO:
         source = self.sources[location]
@@ -109,7 +155,7 @@ class Weights:
             raise InputError(f"The data of tensor '{tensor.name}' is damaged: {error}") from error
 
     def load_small(self, model: ModelProto) -> None:
-        if self.sources.keys() - {EMBEDDED}:
+        if self.has_data_files:
             for tensor in all_tensors(model):
                 if is_external(tensor) and len(self.span(tensor)) <= SMALL_BYTES:
                     self.load(tensor)
@@ -188,9 +234,10 @@ class Weights:
 
     def _reattach_tensor(self, data: bytes) -> list[Chunk]:
         tensor = TensorProto.FromString(data)
-        if not is_external(tensor) or (span := self.span(tensor)).location != EMBEDDED:
+        if not is_external(tensor) or not (span := self.span(tensor)).location.startswith(EMBEDDED):
             return [data]
-        number, wrote_location = self._forms[span.offset]
+        is_new = span.location == SPILLED
+        number, wrote_location = (_RAW_DATA, False) if is_new else self._forms[span.offset]
         del tensor.external_data[:]
         tensor.ClearField("data_location")
         if wrote_location:

@@ -11,11 +11,10 @@ from onnx import TensorProto
 from onnxdoc.model.atomic import same_file, write_atomically
 from onnxdoc.model.model import Model
 from onnxdoc.model.protos import all_tensors, copy_of
-from onnxdoc.model.weights import EMBEDDED, SMALL_BYTES, Weights, is_external, point_at
+from onnxdoc.model.weights import ALIGNMENT, EMBEDDED, SMALL_BYTES, Weights, is_external, point_at
 from onnxdoc.model.wire import Chunk, Span
 
 PROTOBUF_LIMIT = 2**31 - 1
-_ALIGNMENT = 4096  # lets runtimes map the data instead of copying it
 
 
 def write_model(model: Model, path: Path) -> None:
@@ -28,7 +27,7 @@ def write_model(model: Model, path: Path) -> None:
     if in_place and not model.edited:
         return
     # In place, the existing data files still serve, unless the model was a link to elsewhere.
-    moves_data = len(weights.sources) > 1 and (not in_place or path.is_symlink())
+    moves_data = weights.has_data_files and (not in_place or path.is_symlink())
     if not model.edited and not moves_data:
         write_atomically(path, weights.blocks(Span(EMBEDDED, 0, weights.size(EMBEDDED))))
         return
@@ -52,7 +51,7 @@ def write_model(model: Model, path: Path) -> None:
 
 def _embedded(tensor: TensorProto, weights: Weights) -> bool:
     if is_external(tensor):
-        return weights.span(tensor).location == EMBEDDED
+        return weights.span(tensor).location.startswith(EMBEDDED)
     return len(tensor.raw_data) > SMALL_BYTES
 
 
@@ -65,7 +64,7 @@ def _write_data(tensors: list[TensorProto], weights: Weights, model_path: Path) 
     ranges, end = [], 0
     for tensor in tensors:
         data = weights.span(tensor) if is_external(tensor) else tensor.raw_data
-        padding = -end % _ALIGNMENT if len(data) > SMALL_BYTES else 0
+        padding = -end % ALIGNMENT if len(data) > SMALL_BYTES else 0
         chunks += [bytes(padding), data]
         ranges.append((end + padding, len(data)))
         end += padding + len(data)

@@ -29,6 +29,7 @@ def report_json(report: Report) -> str:
     }
     if isinstance(report, FixResult):
         body["applied"] = [_finding(finding) for finding in report.applied]
+        body["fp32_layers"] = report.fp32_layers
         body["rolled_back"] = [_finding(finding) for finding in report.rolled_back]
         body["output"] = report.output and str(report.output)
     if isinstance(report, ExplainResult):

@@ -13,7 +13,7 @@ class Policy:
 
     def permits(self, finding: Finding) -> bool:
         fix = finding.fix
-        if fix is None:
+        if fix is None or fix.precision:
             return False
         if fix.requested:
             return True

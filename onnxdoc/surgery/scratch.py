@@ -31,6 +31,8 @@ class Scratch:
         self.opset = opset
         self.names = names
         self.stem = stem
+        self.originals: dict[str, str] = {}
+        """For each result of a copied node, the name of the value that it was copied from."""
         self._graph = gs.Graph(opset=opset)
         self._subgraphs: dict[str, list[onnx.AttributeProto]] = {}
         self._shapes: dict[str, Tensor] = {}
@@ -72,6 +74,7 @@ class Scratch:
         kept = node.outputs[:outputs]
         results = [self.variable(v.name) if v else gs.Variable.empty() for v in kept]
         self._add(node.proto.op_type, name, operands, results, attributes)
+        self.originals |= {new.name: v.name for v, new in zip(kept, results, strict=True) if v}
         self._templates[name] = (node.proto, set(attributes))
         return results
 

@@ -1,6 +1,6 @@
 """One state of the model during the fix loop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from onnxdoc.diagnosis.context import Context
@@ -32,7 +32,9 @@ class Stage:
     @property
     def is_lossy(self) -> bool:
         return any(
-            each.fix and each.fix.kind is FixKind.LOSSY and not each.fix.redefines
+            each.fix
+            and each.fix.kind is FixKind.LOSSY
+            and not (each.fix.redefines or each.fix.precision)
             for each in self.applied
         )
 
@@ -48,11 +50,22 @@ class Stage:
         profile = _carried_over(self.context.profile, adapters, self.index, index)
         return Stage(
             index,
-            replace(self.context, profile=profile),
+            replace(self.context, profile=profile, scales=_inherited(self.context.scales, steps)),
             (*self.applied, *(step.finding.detached() for step in steps)),
             (*self.adapters, *adapters),
             self,
         )
+
+
+def _inherited(
+    scales: Mapping[str, float] | None, steps: Sequence[Step]
+) -> Mapping[str, float] | None:
+    """A copy of a node, as in another layout, has the range that the cache gives its original."""
+    if scales is None:
+        return None
+    patches = (patch for step in steps for patch in step.edits.scopes.values())
+    copies = {new: old for patch in patches for new, old in patch.originals.items()}
+    return {new: scales[old] for new, old in copies.items() if old in scales} | dict(scales)
 
 
 def _carried_over(profile: Profile, adapters: list[Adapter], old: Index, new: Index) -> Profile:

@@ -90,3 +90,18 @@ def is_informative(array: Array) -> bool:
         wide = _wide(array)
         return bool(np.any(np.isfinite(wide) & (wide != 0)))
     return bool(array.size) and (array.dtype.kind not in "biu" or bool(array.any()))
+
+
+def ordinary(expected: Array, actual: Array) -> tuple[Array, Array]:
+    """Both in float64. A sentinel, or what is not finite, counts only by its share of error."""
+    wanted, got = np.asarray(expected, np.float64), np.asarray(actual, np.float64)
+    is_finite = np.isfinite(wanted)
+    scale = np.where(is_finite & (np.abs(wanted) >= _SENTINEL), np.abs(wanted), 1)
+    return np.where(is_finite, wanted / scale, 0), np.where(is_finite, got / scale, 0)
+
+
+def similarity(expected: Array, actual: Array) -> float:
+    """The cosine of the angle between two tensors of one shape."""
+    one, other = ordinary(expected, actual)
+    lengths = float(np.linalg.norm(one) * np.linalg.norm(other))
+    return min(float((one * other).sum()) / lengths, 1) if lengths else float((one == other).all())

@@ -39,7 +39,7 @@ class Comparison:
             self._changes, self._seams = [], []
         if not self._old.blocked.isdisjoint(self._seams):
             self._old, self._new = Runnable(old, stand_ins=True), Runnable(new, stand_ins=True)
-        self._tolerance = tolerance_for(old, new)
+        self._tolerance = reference.tolerance or tolerance_for(old, new)
         self.is_blurred_by_rounding = False
         shared = {v.name for v in new.graph.values.values() if v not in self._new.blocked}
         # An adapter works new outputs out from old ones that the candidate may no longer have.
@@ -83,7 +83,10 @@ class Comparison:
                     doubts.append(f"the change in {change.old.path} could not be shown to match")
 
         self.is_blurred_by_rounding = (
-            (rounds(self._old.index.model.proto) or self._tolerance > FLOAT32_TOLERANCE)
+            (
+                rounds(self._old.index.model.proto)
+                or tolerance_for(self._old.index, self._new.index) > FLOAT32_TOLERANCE
+            )
             and any(record.mismatch or record.chaotic for record in records.values())
             and not any(record.structural for record in records.values())
             and not (self._old.plugins or any(change.old.owner for change in self._changes))
@@ -94,7 +97,12 @@ class Comparison:
             if record.mismatch and counts and (record.structural or not self._candidate.is_lossy):
                 return Rung(Status.FAILED, f"'{name}' {record.mismatch}", errors)
         if self._candidate.is_lossy and any(record.mismatch for record in records.values()):
-            doubts = [f"a lossy fix moved the outputs by up to {largest:.2g}"]
+            cosine = min((records[name].cosine for name in errors), default=1)
+            samples_used = "the given" if self._reference.samples else "made-up"
+            doubts = [
+                f"a lossy fix moved the outputs by up to {largest:.2g} "
+                f"(cosine similarity {cosine:.4f}) on {samples_used} samples"
+            ]
         if doubts:
             return Rung(Status.INCONCLUSIVE, doubts[0], errors)
 

@@ -7,12 +7,13 @@ from onnxdoc.model.adapter import Tensors
 from onnxdoc.model.operators import RANDOM
 from onnxdoc.text import count
 from onnxdoc.verification.compare import (
-    FLOAT16_TOLERANCE,
+    FLOAT32_TOLERANCE,
     difference,
     is_informative,
     tolerance_for,
 )
 from onnxdoc.verification.detections import aligned, heads_of
+from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
 from onnxdoc.verification.extraction import Runnable
 from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.runner import RunError
@@ -35,9 +36,11 @@ def compare_engine(
         return Rung(Status.INCONCLUSIVE, f"the original does not run ({error})")
     results = run_engine([sample for sample, _ in cases])
 
-    floor = ENGINE_TOLERANCE if precision == "fp32" else FLOAT16_TOLERANCE
-    tolerance = max(floor, tolerance_for(candidate.index))
-    errors: dict[str, float] = {}
+    own = tolerance_for(candidate.index)
+    is_reduced = precision != "fp32" or own > FLOAT32_TOLERANCE
+    tolerance = reference.tolerance or max(own, DRIFT_TOLERANCE if is_reduced else ENGINE_TOLERANCE)
+    drift = Drift()
+    errors = drift.absolute
     mismatch, informative = None, False
     heads = heads_of(reference.index, *(each.index for each in candidate.history))
     for (_, wanted), got in zip(cases, results, strict=True):
@@ -45,11 +48,13 @@ def compare_engine(
         for name in (value.name for value in candidate.index.outputs if value.name in expected):
             if name not in actual:
                 return Rung(Status.FAILED, f"the engine has no output '{name}'")
-            gap = difference(expected[name], actual[name], check_type=False)
-            errors[name] = max(errors.get(name, 0), gap.absolute)
+            drift.add(name, expected[name], actual[name])
             informative |= is_informative(expected[name])
-            if not gap.within(tolerance):
+            gap = difference(expected[name], actual[name], check_type=False)
+            if not is_reduced and not gap.within(tolerance):
                 mismatch = mismatch or f"'{name}' {gap.description}"
+    if is_reduced and drift.error > tolerance:
+        mismatch = drift.description
 
     quantized = precision == "int8" or candidate.index.nodes_of("QuantizeLinear")
     if mismatch and (quantized or candidate.is_lossy):

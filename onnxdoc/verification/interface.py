@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from onnxdoc.model.halves import is_retypable
 from onnxdoc.model.index import Index, Node
 from onnxdoc.model.protos import fits
 from onnxdoc.text import dims_text, listing
 from onnxdoc.verification.changes import same_literal
 
 
-def interface_mismatch(old: Index, new: Index) -> str | None:
+def interface_mismatch(old: Index, new: Index, any_float: bool = False) -> str | None:
     for kind, before, after in (
         ("inputs", old.inputs, new.inputs),
         ("outputs", old.outputs, new.outputs),
@@ -19,7 +20,8 @@ def interface_mismatch(old: Index, new: Index) -> str | None:
             return f"the {kind} differ: {first} against {second}"
     for value in old.inputs:
         other = new.graph.values[value.name]
-        if str(value.dtype) != str(other.dtype) or not fits(
+        is_halved = any_float and is_retypable(value) and is_retypable(other)
+        if (str(value.dtype) != str(other.dtype) and not is_halved) or not fits(
             value.shape, other.shape or value.shape or ()
         ):
             return (

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.model.adapter import Tensors
+from onnxdoc.model.index import Index
 from onnxdoc.text import count
 from onnxdoc.verification.compare import tolerance_for
 from onnxdoc.verification.comparison import Comparison
@@ -17,6 +18,7 @@ from onnxdoc.verification.piecewise import pieces
 from onnxdoc.verification.reference import Candidate, Reference
 from onnxdoc.verification.runner import RunError
 from onnxdoc.verification.trial import CandidateError
+from onnxdoc.verification.true_half import HalfTrial, rounded_names
 from onnxdoc.verification.validity import checker_complaint
 
 _PIECEWISE_SAMPLES = 2
@@ -25,6 +27,8 @@ _GROSS_ERROR = 0.1
 
 def compare(reference: Reference, candidate: Candidate) -> Rung:
     reference.progress("Comparing the models in onnxruntime")
+    if not candidate.is_patched and _rounds_elsewhere(reference.index, candidate.index):
+        return _compare_in_true_half(reference, candidate)
     verdicts = [_compare_span(*span) for span in spans(reference, candidate)]
     for status in (Status.FAILED, Status.INCONCLUSIVE):
         if found := next((each for each in verdicts if each.status is status), None):
@@ -33,6 +37,21 @@ def compare(reference: Reference, candidate: Candidate) -> Rung:
         repaired = "; a plugin could not run as it was, so its repaired form is the reference"
         return replace(verdicts[-1], detail=verdicts[-1].detail + repaired)
     return verdicts[-1]
+
+
+def _rounds_elsewhere(original: Index, other: Index) -> bool:
+    """Whether the other model is a conversion to FP16, whose overflow onnxruntime would hide."""
+    return len(rounded_names(other)) > len(rounded_names(original))
+
+
+def _compare_in_true_half(reference: Reference, candidate: Candidate) -> Rung:
+    if fault := interface_mismatch(reference.index, candidate.index, any_float=True):
+        return Rung(Status.FAILED, fault)
+    try:
+        trial = HalfTrial(reference, candidate.profile, candidate.index)
+    except RunError as error:
+        return Rung(Status.INCONCLUSIVE, f"the original does not run ({error})")
+    return trial.rung(trial.drift(candidate.index))
 
 
 def spans(reference: Reference, candidate: Candidate) -> list[tuple[Reference, Candidate]]:
@@ -124,7 +143,7 @@ def _crowded(reference: Reference, candidate: Candidate) -> list[Crowding] | Non
     is_traceable = candidate.is_patched or names <= candidate.index.graph.values.keys()
     if candidate.is_redefined or not replaced or not is_traceable:
         return []
-    tolerance = tolerance_for(reference.index)
+    tolerance = reference.tolerance or tolerance_for(reference.index)
     with suppress(RunError):
         return [
             each
@@ -159,7 +178,8 @@ def _piece_by_piece(reference: Reference, candidate: Candidate, whole: Rung) -> 
             if compare(Reference(old.index, samples), step).status is not Status.PASSED:
                 return whole
             continue
-        for piece in pieces(old.index, new.index, samples, tolerance_for(reference.index)):
+        tolerance = reference.tolerance or tolerance_for(reference.index)
+        for piece in pieces(old.index, new.index, samples, tolerance):
             if piece.gap.is_float and piece.gap.typical > _GROSS_ERROR:
                 return Rung(Status.FAILED, f"'{piece.name}' {piece.gap.description}", whole.errors)
             if not piece.matches:

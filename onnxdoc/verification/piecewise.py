@@ -12,12 +12,13 @@ from onnx import ModelProto, ValueInfoProto, helper
 
 from onnxdoc.model import protos
 from onnxdoc.model.adapter import Tensors
+from onnxdoc.model.halves import HALF, SINGLE
 from onnxdoc.model.index import Index, Value
-from onnxdoc.model.protos import Array, DType
+from onnxdoc.model.protos import Array
 from onnxdoc.verification.changes import changed_nodes, estimated_elements
 from onnxdoc.verification.compare import FLOAT32_TOLERANCE, Difference, difference
 from onnxdoc.verification.extraction import Runnable
-from onnxdoc.verification.precise import with_halves_in_float32
+from onnxdoc.verification.precise import widened_feeds, with_halves_in_float32
 from onnxdoc.verification.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.runner import Runner
 
@@ -56,20 +57,14 @@ def pieces(old: Index, new: Index, samples: Sequence[Tensors], tolerance: float)
             for share in (FLOAT32_TOLERANCE, -FLOAT32_TOLERANCE)
             if any(str(value.dtype) in _LEVEL_TYPES for value in group) and rounds(model)
         ]
-        for sample in map(_widened, samples):
+        for sample in map(widened_feeds, samples):
             expected = before(sample)
-            feeds = sample | {v.name: expected[v.name].astype(_wide_type(v.dtype)) for v in fed}
+            feeds = sample | {
+                v.name: expected[v.name].astype(SINGLE if v.dtype == HALF else v.dtype) for v in fed
+            }
             results = [run(feeds).values() for run in (after, *tipped)]
             for value, *found in zip(group, *results, strict=True):
                 yield _piece(value.name, expected[value.name], found, tolerance)
-
-
-def _wide_type(dtype: DType | None) -> DType | None:
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
-
-
-def _widened(sample: Tensors) -> Tensors:
-    return {name: array.astype(_wide_type(array.dtype)) for name, array in sample.items()}
 
 
 def _is_portable(value: Value) -> bool:

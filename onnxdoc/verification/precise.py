@@ -5,9 +5,11 @@ which is more than a correct rewrite is. In FP16 it rounds between operators but
 so a fused operator is more precise than its own definition.
 """
 
+import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from onnxdoc.model import protos
+from onnxdoc.model.adapter import Tensors
 
 # The inputs that hold samples.
 SIGNAL_SLOTS = {"DFT": (0,), "STFT": (0, 2)}
@@ -69,3 +71,11 @@ def with_halves_in_float32(model: ModelProto) -> ModelProto:
                     node.output[0] = nodes[-1].input[0]
         protos.replace_items(graph.node, nodes)
     return wide
+
+
+def widened_feeds(sample: Tensors) -> Tensors:
+    """Inputs for a model that `with_halves_in_float32` made."""
+    return {
+        name: array.astype(np.float32) if array.dtype == np.float16 else array
+        for name, array in sample.items()
+    }

@@ -47,6 +47,8 @@ class Reference:
     samples: Sequence[Tensors] = ()
     pins: Mapping[str, Array] = field(default_factory=dict)
     progress: Progress = silent
+    tolerance: float | None = None
+    """The user's own, in place of the one that suits the model's types."""
 
     def cases(self, candidate: Candidate) -> list[tuple[Tensors, Tensors]]:
         """Inputs for the candidate, inside its profile, with what the original makes of them."""

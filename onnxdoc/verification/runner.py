@@ -19,14 +19,17 @@ from onnxdoc.model.operators import RANDOM, schema_of
 from onnxdoc.model.weights import Weights
 from onnxdoc.text import first_line
 from onnxdoc.verification.emulated import EmulatedSession, holds_references
+from onnxdoc.verification.precise import widened_feeds, with_halves_in_float32
 from onnxdoc.verification.quantized import drop_shortcuts, needs_one_thread
 from onnxdoc.verification.saturation import with_unsigned_products
 from onnxdoc.verification.widening import widen_integers
 
 ONNXRUNTIME = "onnxruntime"
 WIDENED = "onnxruntime, with INT32 read as INT64"
+UNHALVED = "onnxruntime, with FP16 read as FP32"
 REFERENCE = "ONNX's reference evaluator"
 
+_READ_WIDER = {WIDENED: onnx.TensorProto.INT32, UNHALVED: onnx.TensorProto.FLOAT16}
 _DEFAULT_SEVERITY, _FATAL_ONLY = 2, 4
 _SAFE_IR_VERSION = 10
 _NO_CODE = re.compile(r"support|implement|numpy.type", re.IGNORECASE)
@@ -73,6 +76,10 @@ class Runner:
         ]
         if lenient:
             fallbacks.append((WIDENED, lambda: self._open_session(self._widened())))
+        if lenient and "tensor(float16)" in str(refusal):
+            fallbacks.append(
+                (UNHALVED, lambda: self._open_session(with_halves_in_float32(self._model)))
+            )
         if lenient or "NOT_IMPLEMENTED" in str(refusal):
             fallbacks.append((REFERENCE, self._open_reference))
         for self.name, self._open in fallbacks:
@@ -91,6 +98,7 @@ class Runner:
         options.enable_cpu_mem_arena = False
         # Its reuse of buffers trusts dimension names, which are sometimes what is wrong.
         options.enable_mem_reuse = False
+        options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # the file's own order
         if needs_one_thread(model):
             options.intra_op_num_threads = 1
         if not self._optimize:
@@ -137,15 +145,15 @@ class Runner:
             extra[0].log_severity_level = _FATAL_ONLY
         if self.name == WIDENED:
             taken = {k: a.astype(np.int64) if a.dtype == np.int32 else a for k, a in taken.items()}
+        if self.name == UNHALVED:
+            taken = widened_feeds(taken)
         results = _guarded(lambda: self._session.run(list(self._outputs), taken, *extra))
         tensors: Tensors = {}
         for (name, declared), result in zip(self._outputs.items(), results, strict=True):
             tensors |= _as_tensors(name, result)
-            if (
-                self.name == WIDENED
-                and declared.type.tensor_type.elem_type == onnx.TensorProto.INT32
-            ):
-                tensors[name] = tensors[name].astype(np.int32)
+            kind = declared.type.tensor_type.elem_type
+            if kind == _READ_WIDER.get(self.name):
+                tensors[name] = tensors[name].astype(protos.numpy_type(kind))
         return tensors
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxdoc.model.adapter import Run, Tensors
 from onnxdoc.model.protos import Array, is_float
-from onnxdoc.verification.compare import Difference, difference, is_informative
+from onnxdoc.verification.compare import Difference, difference, is_informative, similarity
 from onnxdoc.verification.runner import RunError, Runner
 
 _NOISE_RUNS = 4
@@ -22,6 +22,7 @@ _SENSITIVITY = 10  # in tolerances
 @dataclass
 class Record:
     absolute: float = 0.0
+    cosine: float = 1.0
     mismatch: str | None = None
     structural: bool = False
     """The mismatch is of shape, type or NaN positions."""
@@ -81,6 +82,8 @@ class Trial:
             for name, gap in gaps.items():
                 record = records.setdefault(name, Record())
                 self._judge(record, gap, noise.get(name))
+                if name in noise and name in self.outputs and gap.is_float:
+                    record.cosine = min(record.cosine, similarity(expected[name], actual[name]))
                 self._observe(record, expected[name], previous.get(name))
             previous = expected if sample else {}
         return records, accepted

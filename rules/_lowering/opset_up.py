@@ -1,6 +1,7 @@
 """Raises an old model to the opset that lowerings are written for."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,11 +11,12 @@ from onnxdoc.kit import CannotFixError, Fix, Node, Patch, ints
 LOWERING_OPSET = 11
 
 
-def raise_opset(patch: Patch) -> None:
+def raise_opset(patch: Patch, opset: int = LOWERING_OPSET) -> None:
+    """To 11, or at most to 13."""
     if patch.opset < 7 and any(map(_predates_opset_7, patch.graph.index.nodes)):
         raise CannotFixError(f"opset {patch.opset} is too old to convert; export at 11 or later")
     patch.alone(
-        Fix.exact(f"raise the opset to {LOWERING_OPSET}, which the rewrite needs", _convert)
+        Fix.exact(f"raise the opset to {opset}, which the rewrite needs", partial(_convert, opset))
     )
 
 
@@ -24,13 +26,15 @@ def _predates_opset_7(node: Node) -> bool:
     return node.op == node.proto.op_type and not unchanged
 
 
-def _convert(root: Patch) -> None:
+def _convert(opset: int, root: Patch) -> None:
     model = root.graph.index
-    root.set_opset(LOWERING_OPSET)
+    root.set_opset(opset)
     for node in model.nodes:
         changed_in, upgrade = _UPGRADES.get(node.op, (0, None))
-        if upgrade and model.opset < changed_in:
+        if upgrade and model.opset < changed_in <= opset:
             upgrade(node, root.inside(node.graph))
+        elif opset == 13 and node.op in _UPGRADES_TO_13:
+            _UPGRADES_TO_13[node.op](node, root.inside(node.graph))
 
 
 def _slice(node: Node, patch: Patch) -> None:
@@ -88,12 +92,34 @@ def _batch_norm(node: Node, patch: Patch) -> None:
 def _dropout(node: Node, patch: Patch) -> None:
     if any(value and (value.uses or value.is_output) for value in node.outputs[1:]):
         _refuse(node, patch)  # its mask changed type
-    if len(node.outputs) > 1:
-        patch.replace(node.output, patch.redo(node, outputs=1)[0])
+    if len(node.outputs) > 1 or patch.opset > 11:
+        # The ratio, which plays no part in inference, becomes an input in opset 12.
+        patch.replace(node.output, patch.redo(node, outputs=1, ratio=None)[0])
+
+
+def _list_as_input(name: str, node: Node, patch: Patch) -> None:
+    if node.attr(name) is not None:
+        patch.update(node, {1: ints(node.attr(name))}, **{name: None})
+
+
+def _over_one_axis(node: Node, patch: Patch) -> None:
+    """Before opset 13 these work on all the axes from `axis` on."""
+    source, axis = patch.expr(node.input()), node.attr("axis", 1)
+    if axis == -1 or (source.shape and axis == source.rank - 1):
+        if node.attr("axis") is None:
+            patch.update(node, axis=axis)
+    else:
+        rows = source.op("Flatten", axis=axis).op(node.op, axis=1)
+        patch.replace(node.output, rows.op("Reshape", source.op("Shape", dtype=np.int64)))
+
+
+def _resize_modes(node: Node, patch: Patch) -> None:
+    if node.attr("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
+        _refuse(node, patch)
 
 
 def _refuse(node: Node, patch: Patch) -> None:
-    raise CannotFixError(f"'{node.label}' has no equivalent in opset {LOWERING_OPSET}")
+    raise CannotFixError(f"'{node.label}' has no equivalent in opset {patch.opset}")
 
 
 # For each operator: the opset in which its form last changed, and the change.
@@ -108,4 +134,13 @@ _UPGRADES: dict[str, tuple[int, Callable[[Node, Patch], None]]] = {
     "Slice": (10, _slice),
     "TopK": (10, lambda node, patch: patch.update(node, {1: ints([node.attr("k")])}, k=None)),
     "Upsample": (11, _resize),
+}
+_UPGRADES_TO_13: dict[str, Callable[[Node, Patch], None]] = {
+    **dict.fromkeys(["ReduceSum", "Squeeze", "Unsqueeze"], partial(_list_as_input, "axes")),
+    **dict.fromkeys(["Hardmax", "LogSoftmax", "Softmax"], _over_one_axis),
+    "Dropout": lambda node, patch: (
+        _dropout(node, patch) if node.attr("ratio") is not None else None
+    ),
+    "Resize": _resize_modes,
+    "Split": partial(_list_as_input, "split"),
 }

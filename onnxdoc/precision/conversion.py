@@ -1,0 +1,220 @@
+"""The conversion to FP16, from the findings that ask for it to a verified model."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onnxdoc.diagnosis.diagnose import diagnose
+from onnxdoc.diagnosis.finding import Finding, Fix, Severity
+from onnxdoc.diagnosis.rule import Rule
+from onnxdoc.errors import CannotFixError
+from onnxdoc.evidence import Rung, Status
+from onnxdoc.model import halves
+from onnxdoc.model.adapter import Adapter
+from onnxdoc.model.index import Index, Node, Value
+from onnxdoc.precision import ranges
+from onnxdoc.precision.assignment import Assigner, connected
+from onnxdoc.precision.retyping import Retyper, layer_name
+from onnxdoc.precision.search import culprits
+from onnxdoc.surgery.stage import Stage
+from onnxdoc.text import count
+from onnxdoc.verification.reference import Reference
+from onnxdoc.verification.runner import RunError
+from onnxdoc.verification.true_half import HalfTrial
+from onnxdoc.verification.validity import checker_complaint
+
+_FEWER_CASTS = "that saves casts"
+
+
+@dataclass(frozen=True)
+class Converted:
+    stage: Stage
+    findings: list[Finding]
+    parity: Rung
+    fp32_layers: list[str]
+
+
+class Conversion:
+    """`findings` are those of the stage; some have a fix that asks for a precision."""
+
+    def __init__(
+        self, stage: Stage, findings: Sequence[Finding], rules: Sequence[Rule], reference: Reference
+    ) -> None:
+        self._stage, self._findings, self._rules = stage, findings, rules
+        self._reference, self._progress = reference, reference.progress
+        self._requests = [each for each in findings if each.fix and each.fix.precision]
+        self._whole = next((each for each in self._requests if _asks_for(each, "fp16")), None)
+        self._assigner = Assigner(stage.index, narrows=self._whole is not None)
+        self._retyper = Retyper(stage.index)
+        self._candidates = set(self._assigner.candidates)
+        self._named = {
+            node for each in self._requests if _asks_for(each, "fp32") for node in _nodes(each)
+        }
+        self._reasons: dict[Node, str] = {}
+        self._boundary: list[Value] = []
+
+    def run(self) -> Converted:
+        """Raises CannotFixError if no verified FP16 model can be made."""
+        self._progress("Measuring the ranges of the tensors")
+        try:
+            trial = HalfTrial(self._reference, self._stage.context.profile)
+            self._keep_out_of_range(ranges.measure(trial.part, trial.samples))
+        except RunError as error:
+            raise CannotFixError(
+                f"the model does not run, so it cannot be measured ({error})"
+            ) from error
+        self._keep(
+            (node for node in self._candidates if _lies_after_plugin(node, trial)),
+            "it follows a plugin that cannot be run here",
+        )
+        self._keep(self._assigner.bridges(self._kept), _FEWER_CASTS)
+        index, findings = self._accepted_by_target()
+        self._progress("Comparing the models in true FP16")
+        drift = trial.drift(index)
+        if drift.error > trial.tolerance:
+            self._search(trial, drift.description)
+            index, findings = self._accepted_by_target()
+            drift = trial.drift(index)
+        parity = trial.rung(drift)
+        if parity.status is Status.FAILED:
+            raise CannotFixError(parity.detail)
+        if (complaint := checker_complaint(index.model)) and not checker_complaint(
+            self._stage.index.model
+        ):
+            raise CannotFixError(f"the result is not valid ONNX ({complaint})")
+        return self._result(index, findings, parity)
+
+    @property
+    def _kept(self) -> set[Node]:
+        return self._named | self._reasons.keys()
+
+    def _keep(self, nodes: Iterable[Node], reason: str) -> None:
+        for node in nodes:
+            if node not in self._named:
+                self._reasons.setdefault(node, reason)
+
+    def _keep_out_of_range(self, peaks: dict[Value, float]) -> None:
+        unfit = dict(ranges.out_of_range(peaks))
+        for value in sorted(unfit, key=peaks.__getitem__, reverse=True):
+            peak = peaks[value]
+            problem = (
+                f"stays below {peak:.2g}, where FP16 loses digits"
+                if peak < 1
+                else f"reaches {peak:.3g}, and FP16 ends at {halves.LARGEST:.0f}"
+            )
+            self._keep(unfit[value], f"'{value.name}' {problem}")
+        index = self._stage.index
+        if self._stage.context.fp16_io:
+            self._boundary = [
+                value
+                for value in dict.fromkeys([*index.inputs, *index.outputs])
+                if value.dtype == halves.SINGLE and value not in unfit
+            ]
+
+    def _variant(self, kept: set[Node]) -> Index:
+        return Index(self._retyper.retyped(self._assigner.types(kept), self._boundary))
+
+    def _accepted_by_target(self) -> tuple[Index, list[Finding]]:
+        """A node that the target refuses in FP16, or misreads, goes back to FP32."""
+        known = Counter(each.rule for each in self._findings if each.severity is Severity.ERROR)
+        by_label: dict[str, list[Node]] = {}
+        for node in self._candidates:
+            for label in {node.label, layer_name(node)}:
+                by_label.setdefault(label, []).append(node)
+        while True:
+            index = self._variant(self._kept)
+            findings = diagnose(index, self._rules, self._stage.context)
+            errors = [each for each in findings if each.severity is Severity.ERROR]
+            grown = Counter(each.rule for each in errors) - known
+            before = len(self._kept)
+            for each in errors:
+                if each.rule in grown:
+                    nodes = [node for label in each.nodes for node in by_label.get(label, ())]
+                    self._keep(nodes, f"FP16 would bring the error {each.rule}")
+            if not grown:
+                return index, findings
+            if len(self._kept) == before:
+                raise CannotFixError(f"FP16 would bring the error {next(iter(grown))}")
+
+    def _search(self, trial: HalfTrial, symptom: str) -> None:
+        kept, trials = self._kept, 0
+        suspects = [node for node in self._assigner.candidates if node not in kept]
+
+        def passes(more: set[Node]) -> bool:
+            nonlocal trials
+            trials += 1
+            self._progress(f"Looking for the nodes that need FP32 (trial {trials})")
+            return trial.drift(self._variant(kept | more), stop_early=True).error <= trial.tolerance
+
+        if not passes(set(suspects)):
+            raise CannotFixError(f"in true FP16, {symptom}, whichever nodes are kept in FP32")
+        found, is_complete = culprits(suspects, passes)
+        cut_short = "" if is_complete else " (the search was cut short, so some may not need it)"
+        self._keep(found, f"in FP16 the error exceeds the tolerance{cut_short}")
+        if (bridges := self._assigner.bridges(self._kept)) and passes(found.union(bridges)):
+            self._keep(bridges, _FEWER_CASTS)
+
+    def _result(self, index: Index, findings: list[Finding], parity: Rung) -> Converted:
+        kept = self._kept
+        nodes = [node for node in self._assigner.candidates if node in kept]
+        if self._whole and len(nodes) == len(self._candidates):
+            reason = next(iter(self._reasons.values()), "each is at risk")
+            raise CannotFixError(f"every node needs FP32: {reason}")
+        applied = [each for each in self._requests if each is not self._whole]
+        template = self._whole or applied[0]
+        applied += self._measured_regions(template)
+        if self._whole:
+            done = f"convert {count(len(self._candidates) - len(nodes), 'node')} to FP16"
+            done += (
+                f", and {count(len(self._boundary), 'input or output', 'inputs and outputs')}"
+                * bool(self._boundary)
+            )
+            applied.insert(0, replace(template, fix=Fix.in_precision("fp16", done)))
+        stage = replace(
+            self._stage,
+            index=index,
+            applied=(*self._stage.applied, *(each.detached() for each in applied)),
+            adapters=(*self._stage.adapters, *_adapters(self._boundary)),
+            previous=self._stage,
+        )
+        return Converted(stage, findings, parity, list(map(layer_name, nodes)))
+
+    def _measured_regions(self, template: Finding) -> Iterator[Finding]:
+        rank = {node: place for place, node in enumerate(self._reasons)}
+        for group in connected(node for node in self._assigner.candidates if node in rank):
+            reason = self._reasons[min(group, key=rank.__getitem__)]
+            yield replace(
+                template,
+                message=f"FP32 suits {count(len(group), 'node')}, as {reason}.",
+                help="Keep them in FP32.",
+                nodes=tuple(node.label for node in group),
+                subgraph=group[0].graph.path,
+                tensors=(),
+                values={},
+                fix=Fix.in_precision("fp32", f"keep in FP32, as {reason}"),
+            )
+
+
+def _asks_for(finding: Finding, precision: str) -> bool:
+    return finding.fix is not None and finding.fix.precision == precision
+
+
+def _nodes(finding: Finding) -> list[Node]:
+    return [each for each in finding.subjects if isinstance(each, Node)]
+
+
+def _lies_after_plugin(node: Node, trial: HalfTrial) -> bool:
+    outermost = [graph.owner for graph in node.graph.lineage() if graph.owner][-1:] or [node]
+    return any(value in trial.part.blocked for value in outermost[0].outputs)
+
+
+def _adapters(boundary: list[Value]) -> Iterator[Adapter]:
+    for value in boundary:
+        if value.is_input:
+            yield Adapter.for_input(
+                value.name, lambda x: x.astype(np.float16), lambda x: x.astype(np.float32)
+            )
+        if value.is_output:
+            yield Adapter.for_output(value.name, lambda y: y.astype(np.float16))
