@@ -344,3 +344,14 @@ def test_what_a_converter_left_in_fp32_is_repaired(body):
     assert result.ok
     assert result.evidence.parity.status == "passed"
     onnx.checker.check_model(result.model, full_check=True)
+
+
+def test_a_graph_whose_weighted_layers_all_stay_in_fp32_counts_as_converted():
+    result = halve(
+        parse("""
+        g (float[4,8] x) => (y) <float[8,8] w, float huge = {1e9}> {
+            a = Mul(x, huge)  b = MatMul(a, w)  c = Tanh(b)
+            d = Sin(c)  e = Cos(d)  f = Sin(e)  h = Cos(f)  y = Sin(h)
+        }""")
+    )
+    assert not result.remaining

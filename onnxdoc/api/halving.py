@@ -37,6 +37,7 @@ def halved(repair: Repair, rules: Sequence[Rule], reference: Reference) -> tuple
         if _is_request(each)
         else settled.get((each.rule, each.nodes, each.tensors), each.detached())
         for each in converted.findings
+        if not (each.fix and each.fix.precision == "fp16")  # however much had to stay in FP32
     ]
     parity = _joined(repair.parity, converted.parity)
     repair = Repair(converted.stage, by_severity(remaining), repair.rolled_back, parity)

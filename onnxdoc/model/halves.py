@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from onnxdoc.model.index import Index, Node, Value
-from onnxdoc.model.operators import RANDOM, WEIGHTED, schema_of, type_variable
+from onnxdoc.model.operators import MOVEMENT, RANDOM, WEIGHTED, schema_of, type_variable
 from onnxdoc.model.protos import Array
 
 HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
@@ -78,7 +78,8 @@ def is_half(node: Node) -> bool:
 
 def is_half_model(index: Index) -> bool:
     """Whether the graph has been converted already, so that what is in FP32 is so on purpose."""
-    nodes = list(filter(has_both_forms, index.nodes_of(*WEIGHTED)))
-    if nodes:
-        return 2 * sum(map(is_half, nodes)) >= len(nodes)
-    return any(is_half(node) for node in index.nodes if node.op not in TYPED_BY_ATTRIBUTE)
+    computing = [node for node in index.nodes if node.op not in MOVEMENT | TYPED_BY_ATTRIBUTE]
+    halved = [node for node in computing if is_half(node)]
+    if not halved or any(node.op in WEIGHTED for node in halved):
+        return bool(halved)
+    return 2 * len(halved) >= sum(map(has_both_forms, computing))

@@ -160,7 +160,7 @@ class Conversion:
         kept = self._kept
         nodes = [node for node in self._assigner.candidates if node in kept]
         if self._whole and len(nodes) == len(self._candidates):
-            reason = next(iter(self._reasons.values()), "each is at risk")
+            reason = next(iter(self._reasons.values()), "the other findings say why")
             raise CannotFixError(f"every node needs FP32: {reason}")
         applied = [each for each in self._requests if each is not self._whole]
         template = self._whole or applied[0]
