@@ -10,6 +10,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[rtx,dev]"
+	$(BIN)/python -m compileall -q onnxdoc rules
 	touch $@
 
 demo: $(INSTALLED)
@@ -24,6 +25,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 models: $(INSTALLED)
 	$(BIN)/python models/make_models.py

@@ -18,7 +18,14 @@ if TYPE_CHECKING:
     from onnxdoc.api.verify import verify
     from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
     from onnxdoc.evidence import Evidence, Rung, Status
-    from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
+    from onnxdoc.results import (
+        BuildResult,
+        ExplainResult,
+        FixResult,
+        ReduceResult,
+        Report,
+        TargetVerdict,
+    )
 
 __version__ = "0.1.0"
 
@@ -40,6 +47,7 @@ __all__ = [
     "Severity",
     "Status",
     "TargetInfo",
+    "TargetVerdict",
     "build",
     "check",
     "explain",
@@ -60,7 +68,14 @@ _EXPORTS = {
     "api.verify": ("verify",),
     "diagnosis.finding": ("Finding", "Fix", "FixKind", "Severity"),
     "evidence": ("Evidence", "Rung", "Status"),
-    "results": ("BuildResult", "ExplainResult", "FixResult", "ReduceResult", "Report"),
+    "results": (
+        "BuildResult",
+        "ExplainResult",
+        "FixResult",
+        "ReduceResult",
+        "Report",
+        "TargetVerdict",
+    ),
 }
 
 if not TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.errors import BlockedError, InputError
@@ -28,6 +28,51 @@ class Gates:
     require: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class TargetVerdict:
+    """How one model fares on one target."""
+
+    file: str
+    target: str
+    aliases: list[str]
+    errors: int
+    fixable: int
+    """The errors that have an exact fix."""
+    warnings: int
+    rules: list[str]
+    """Those that found the errors."""
+
+
+class Box(NamedTuple):
+    op: str
+    name: str
+    particulars: list[str]
+    """Its attributes and constants, starting with those that the fix changed."""
+    role: str
+    """'same', 'changed', 'boundary' or 'boundary changed'."""
+
+
+class Link(NamedTuple):
+    source: int
+    sink: int
+    label: str
+
+
+class Sketch(NamedTuple):
+    """A part of a graph. Each box comes after those that feed it."""
+
+    boxes: list[Box]
+    links: list[Link]
+    is_cut: bool
+
+
+class Picture(NamedTuple):
+    applied: int
+    """The place of its fix in `FixResult.applied`."""
+    before: Sketch
+    after: Sketch
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     command: str
@@ -38,6 +83,14 @@ class Report:
     gates: Gates = Gates()
     unreadable: Mapping[str, str] = field(default_factory=dict)
     """When several files are checked: why each of those that could not be read was refused."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """The Git LFS pointers that were passed over, each with its notice."""
+    targets: Mapping[str, Target] = field(default_factory=dict)
+    """Each file's target, if they are not all the same."""
+    verdicts: Sequence[TargetVerdict] = ()
+    """For `target="all"`: each file on each target."""
+    options: Sequence[str] = field(default=(), repr=False)
+    """The words that a suggested `fix` command must repeat."""
 
     @property
     def errors(self) -> list[Finding]:
@@ -101,6 +154,7 @@ class FixResult(BuildResult):
     """Findings whose fix failed verification; `no_fix` says how."""
     fp32_layers: list[str] = field(default_factory=list)
     """After a conversion to FP16: TensorRT's names for the layers that stay in FP32."""
+    pictures: Sequence[Picture] = field(default=(), repr=False)
     is_invalid: bool = False
     """The graph is invalid and no rule repairs it, so there is no fixed model."""
     load_model: Callable[[], ModelProto] = field(repr=False, compare=False)

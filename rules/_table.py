@@ -19,6 +19,7 @@ from onnxdoc.kit import (
     Value,
     first_versions,
     parse_version,
+    protos,
 )
 
 from ._lowering import lowering_fix
@@ -178,7 +179,7 @@ def updating(description: str, **attributes: Any) -> Offer:
 
 
 def has_type(value: Value | None, *names: str) -> bool:
-    return value is not None and str(value.dtype) in names
+    return value is not None and protos.type_name(value.dtype) in names
 
 
 def is_integer(node: Node, slot: int = 0) -> bool:

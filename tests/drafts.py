@@ -63,6 +63,8 @@ class Draft:
             graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.pick(*opsets))]
         )
         model = onnx.shape_inference.infer_shapes(model)
+        if op == "GroupNormalization":  # which onnx 1.23 cannot infer
+            model.graph.output[0].type.CopyFrom(self.inputs[0].type)
         if attributes.get("ceil_mode"):  # before opset 22, inference may count one window too many
             for value in model.graph.output:
                 for dim in value.type.tensor_type.shape.dim:

@@ -18,6 +18,8 @@ MODELS = ROOT / "models"
 FIXTURES = ROOT / "tests" / "fixtures"
 
 HAS_RTX = importlib.util.find_spec("tensorrt_rtx") is not None
+# Python 3.10 gets no later one, and it computes a few operators wrongly.
+OLD_ONNXRUNTIME = ort.__version__.startswith("1.23.")
 needs_rtx = pytest.mark.skipif(not HAS_RTX, reason="TensorRT-RTX is not installed")
 
 
@@ -35,7 +37,7 @@ def run(model, feeds):
 
 
 def run_anyhow(model, feeds):
-    """For an original that onnxruntime has no code for."""
+    """For a model that onnxruntime has no code for."""
     try:
         return run(model, feeds)
     except Exception:

@@ -35,7 +35,8 @@ DEMO, RESNET = MODELS / "demo.onnx", MODELS / "nhwc_resnet.onnx"
 def test_exit_status(cli, arguments, status):
     actual, stdout, _ = cli(*arguments, "--target", "rtx")
     assert actual == status
-    assert stdout.startswith("Target: rtx, TensorRT-RTX 1.7 (--target)")
+    assert stdout.startswith("FAILED for rtx: " if status else "OK for rtx: ")
+    assert "Target: rtx, TensorRT-RTX 1.7 (--target)" in stdout
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,9 @@ def test_fix_ends_with_the_command_for_the_version(cli, tmp_path, monkeypatch, t
 @pytest.mark.parametrize("name", ["check", "fix", "verify", "build"])
 def test_each_option_is_an_argument_of_the_function_of_the_same_name(name):
     options = {each.name for each in command_group.commands[name].params} - {"output_format"}
-    renamed = {"models": "model", "no_build": "build"}
+    # The function fixes one model, so it has none to skip.
+    options -= {"skip_lfs_pointers"} if name == "fix" else set()
+    renamed = {"models": "model", "no_build": "build", "no_config": "config"}
     arguments = set(inspect.signature(getattr(onnxdoc, name)).parameters) - {"progress"}
     assert {renamed.get(option, option) for option in options} == arguments
 

@@ -3,14 +3,14 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import onnxdoc
 from onnxdoc_rules.plugins._examples import BATCHED, EFFICIENT
 from onnxdoc_rules.plugins._references.nms import batched_nms, efficient_nms, overlaps
 from onnxdoc_rules.plugins._replacements import nms as replacements
-from support import fix, needs_rtx, ops, parse, rule_ids, run
+from support import OLD_ONNXRUNTIME, fix, needs_rtx, ops, parse, rule_ids, run
 
 # The second covers half of the first's area and more; the third stands alone.
 BOXES = np.float32([[[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6]]])
@@ -180,6 +180,7 @@ NMS = """g (float[N,B,4] boxes, float[N,3,B] scores) => (%s) <
     st.sampled_from([1, 4, 2**62]), st.sampled_from([-9, 0.5, 9]), st.booleans(), st.integers(0, 99)
 )
 def test_padded_nms_has_onnx_rows_first(most, least, centred, seed):
+    assume(not (centred and OLD_ONNXRUNTIME))  # it differs on some of the made-up boxes
     original, random = (
         parse(NMS % ("int64[?,3] selected", most, least, centred, "")),
         np.random.default_rng(seed),

@@ -15,6 +15,7 @@ from support import (
     random_feeds,
     rule_ids,
     run,
+    run_anyhow,
 )
 
 UINT8_STEPS = [
@@ -57,7 +58,9 @@ def test_uint8_chains_keep_their_results_exactly(original, target):
     result = fix(original, target)
     assert result.ok
     feeds = random_feeds(original)
-    np.testing.assert_array_equal(run(original, feeds)[0], run(result.model, feeds)[0], strict=True)
+    np.testing.assert_array_equal(
+        run_anyhow(original, feeds)[0], run(result.model, feeds)[0], strict=True
+    )
 
 
 @needs_rtx
@@ -77,7 +80,7 @@ def test_before_8_5_uint8_changes_the_interface_only_when_allowed(original):
     assert result.ok
     feeds = random_feeds(original)
     [actual] = run(result.model, {"v0": feeds["v0"].astype("f")})
-    np.testing.assert_array_equal(run(original, feeds)[0], actual)
+    np.testing.assert_array_equal(run_anyhow(original, feeds)[0], actual)
 
 
 def test_a_wide_integer_wraps_when_cast_to_uint8():

@@ -7,8 +7,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
+from onnxdoc.model.protos import attribute_of
 from onnxdoc.target.catalog import TARGETS
-from support import HAS_RTX, fix, run, run_anyhow
+from support import HAS_RTX, OLD_ONNXRUNTIME, fix, run, run_anyhow
 
 OLD = ["trt-7.2", "trt-8.0", "trt-8.2"]
 
@@ -483,9 +484,13 @@ def check_lowering(make, seed, dynamic, build):
     draft = Draft(np.random.default_rng(seed), dynamic)
     original, target = make(draft)
     try:
-        expected = run(original, draft.feeds)
+        expected = (run_anyhow if make is deform_conv else run)(original, draft.feeds)
     except Exception:
         assume(False)
+    if make is pool and OLD_ONNXRUNTIME:
+        # It miscounts a dilated window that reaches past the end. There the fix is rolled back.
+        node = original.graph.node[0]
+        assume(node.op_type != "AveragePool" or not attribute_of(node, "ceil_mode"))
     if make in (col2im, dft):
         # onnxruntime departs from ONNX for volumes and for inverse one-sided transforms of a
         # given length. There the fix is rolled back.

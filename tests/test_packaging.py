@@ -1,26 +1,19 @@
 """The project as users get it: installed outside the checkout, with no TensorRT."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 
+import onnx
 import pytest
 
-from support import MODELS, ROOT
+from support import MODELS, ROOT, ops, parse
 
 pytestmark = pytest.mark.packaging
 
-USER_RULE = '''
-from onnxdoc.kit import Rule
-
-class NoRelu(Rule):
-    """A house rule."""
-    id, ops = "no-relu", ("Relu",)
-
-    def check(self, node, context):
-        yield self.note(node, "Relu.", "Avoid it.", "taste")
-'''
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
 
 def call(*command, cwd, status=0, **variables):
@@ -65,28 +58,41 @@ def test_a_wheel_and_a_git_url_give_the_command_and_the_api(tmp_path, source):
         assert "trt-11, TensorRT 11 (the default" in report
         assert "parity passed" in report
         assert "not run: no TensorRT is installed" in report
+        page = call(scripts / "onnxdoc", "check", "fixed.onnx", "--format", "html", cwd=tmp_path)
+        assert "<style>" in page
         code = "import onnxdoc; print(onnxdoc.check('fixed.onnx').ok)"
         assert call(scripts / "python", "-c", code, cwd=tmp_path).strip() == "True"
 
 
-def test_the_pre_commit_hook(tmp_path, source):
+def test_the_pre_commit_hooks(tmp_path, source):
     project = tmp_path / "project"
     project.mkdir()
     for name in ("demo.onnx", "encoder_decoder.onnx"):
         shutil.copy(MODELS / name, project)
     (project / "notes.txt").write_text("not a model")
+    (project / "large.onnx").write_text(LFS_POINTER)
+    revision = call("git", "rev-parse", "HEAD", cwd=source).strip()
+    hooks = [{"id": "onnxdoc"}, {"id": "onnxdoc-fix"}]
+    config = {"repos": [{"repo": str(source), "rev": revision, "hooks": hooks}]}
+    (project / ".pre-commit-config.yaml").write_text(json.dumps(config))
     commit_all(project)
-    hook = [sys.executable, "-m", "pre_commit", "try-repo", source, "onnxdoc", "--all-files"]
-    report = call(*hook, cwd=project, status=1, PRE_COMMIT_HOME=str(tmp_path / "cache"))
+
+    def hook(name, status):
+        command = [sys.executable, "-m", "pre_commit", "run", name, "--all-files"]
+        return call(*command, cwd=project, status=status, PRE_COMMIT_HOME=str(tmp_path / "cache"))
+
+    report = hook("onnxdoc", 1)
     assert "error[uint8-before-cast]" in report
     assert "in 2 models" in report
+    assert "files were modified" in hook("onnxdoc-fix", 1)
+    assert "Skipped large.onnx" in hook("onnxdoc", 0)
+    hook("onnxdoc-fix", 0)
 
 
-def test_a_user_s_rule_is_found_through_the_entry_point(tmp_path):
-    (tmp_path / "house_rules.py").write_text(USER_RULE)
-    metadata = tmp_path / "house_rules-1.0.dist-info"
-    metadata.mkdir()
-    (metadata / "METADATA").write_text("Name: house-rules\nVersion: 1.0\n")
-    (metadata / "entry_points.txt").write_text("[onnxdoc.rules]\nhouse = house_rules\n")
-    command = [sys.executable, "-m", "onnxdoc", "check", MODELS / "encoder_decoder.onnx"]
-    assert "note[no-relu]" in call(*command, cwd=tmp_path)
+def test_the_example_of_a_user_s_rule_is_found_through_the_entry_point(tmp_path):
+    package = shutil.copytree(ROOT / "docs/examples/house_rules", tmp_path / "package")
+    call(sys.executable, "-m", "pip", "install", "--target", "site", package, cwd=tmp_path)
+    onnx.save(parse("g (float[2] x) => (y) { d = Dropout(x)  y = Relu(d) }"), tmp_path / "m.onnx")
+    command = [sys.executable, "-m", "onnxdoc", "fix", "m.onnx", "--in-place", "--no-build"]
+    assert "leftover-dropout" in call(*command, cwd=tmp_path, PYTHONPATH=str(tmp_path / "site"))
+    assert ops(onnx.load(tmp_path / "m.onnx")) == ["Relu"]

@@ -8,7 +8,17 @@ import pytest
 import onnxdoc
 from onnxdoc.diagnosis.discovery import all_rules
 from onnxdoc.model.profile import parse_shapes
-from support import assert_close, fix, needs_rtx, ops, random_feeds, rule_ids, run, run_anyhow
+from support import (
+    OLD_ONNXRUNTIME,
+    assert_close,
+    fix,
+    needs_rtx,
+    ops,
+    random_feeds,
+    rule_ids,
+    run,
+    run_anyhow,
+)
 
 CHECK_OPTIONS = set(inspect.signature(onnxdoc.check).parameters)
 
@@ -63,6 +73,8 @@ def test_example_is_flagged_fixed_equal_and_built(rule, example):
         assert rtx_build(original, example).status == ("failed" if refused else "passed")
     if finding.fix is None:
         return
+    if OLD_ONNXRUNTIME and rule.id == "stft-form":
+        pytest.skip("onnxruntime 1.23 gives other results on each run for a complex STFT")
     options = {"allow_lossy": finding.fix.kind == "lossy", **example.options}
 
     result = fix(original, example.target, build=True, **options)
@@ -91,7 +103,10 @@ def test_example_is_flagged_fixed_equal_and_built(rule, example):
         and all(each.fix.kind == "exact" for each in result.applied)
     ):
         feeds = random_feeds(result.model, parse_shapes(example.options.get("shapes")))
-        assert_close(run_anyhow(original, feeds), run(result.model, feeds))
+        assert_close(
+            run_anyhow(original, feeds),
+            run_anyhow(result.model, feeds) if OLD_ONNXRUNTIME else run(result.model, feeds),
+        )
 
 
 @needs_rtx

@@ -5,6 +5,7 @@ python -m benchmarks.logs.run
 
 import random
 import string
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -64,7 +65,7 @@ def main(path: Path) -> None:
                 stream.write("".join(text(step + n) for n in range(100)))
                 step += 100
             stream.write(_END)
-        seconds, peak = measure(["-m", "onnxdoc", "explain", str(path)], 1)
+        seconds, peak = measure([sys.executable, "-m", "onnxdoc", "explain", str(path)], 1)
         print(f"| {name} | {seconds:.1f} | {peak} |", flush=True)
 
 

@@ -30,7 +30,9 @@ def one_of(option: str, value: _T, choices: Sequence[object]) -> _T:
 
 
 def positive(option: str, value: _T) -> _T:
-    if value is not None and not (isinstance(value, int | float) and 0 < value < 1e9):
+    if value is not None and (
+        isinstance(value, bool) or not (isinstance(value, int | float) and 0 < value < 1e9)
+    ):
         raise InputError(f"{option} must be a positive number below 1e9, not {value!r}.")
     return value
 

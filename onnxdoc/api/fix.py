@@ -8,31 +8,32 @@ from pathlib import Path
 from onnx import ModelProto
 
 from onnxdoc.api.arguments import (
-    PRECISIONS,
     CacheArg,
     PathArg,
     RungsArg,
     calibration,
     destination,
-    make_gates,
     nms_request,
     one_of,
     positive,
 )
+from onnxdoc.api.config import ConfigArg
 from onnxdoc.api.halving import halved
-from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
+from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model
+from onnxdoc.api.settings import Request
+from onnxdoc.api.sketches import pictures
 from onnxdoc.api.upper_rungs import EngineJob, require_builder, skipped
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT
 from onnxdoc.builder.command import build_command
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
-from onnxdoc.diagnosis.discovery import RuleIds, select_rules
+from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Status
 from onnxdoc.model.atomic import same_file
 from onnxdoc.model.model import Model
-from onnxdoc.model.profile import ShapesArg, make_profile
+from onnxdoc.model.profile import ShapesArg
 from onnxdoc.model.reader import ModelSource, read_model
 from onnxdoc.model.writer import write_model
 from onnxdoc.progress import Progress, silent
@@ -40,10 +41,9 @@ from onnxdoc.results import FixResult
 from onnxdoc.surgery.loop import FixLoop
 from onnxdoc.surgery.policy import Policy
 from onnxdoc.surgery.stage import Stage
-from onnxdoc.target.catalog import resolve_target
 from onnxdoc.verification.parity import compare, engine_sides, rebased
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.user_inputs import InputsArg, PinsArg, profile_of, read_pins, read_samples
+from onnxdoc.verification.user_inputs import InputsArg, PinsArg, read_pins, read_samples
 
 # Up to this size the result holds the model itself, and so outlives the files that it came from.
 _EAGER_BYTES = 128 << 20
@@ -78,7 +78,7 @@ def fix(
     objectness: bool | None = None,
     allow_lossy: bool = False,
     allow_interface_change: bool = False,
-    precision: str = "fp32",
+    precision: str | None = None,
     calibration_cache: CacheArg = None,
     fp16_io: bool = False,
     align_channels: bool = False,
@@ -89,8 +89,9 @@ def fix(
     timeout: float = DEFAULT_TIMEOUT,
     dry_run: bool = False,
     in_place: bool = False,
-    fail_on: str = "error",
+    fail_on: str | None = None,
     require: RungsArg = None,
+    config: ConfigArg = None,
     progress: Progress = silent,
 ) -> FixResult:
     """Repair a model, prove in onnxruntime that its results are unchanged, and build it.
@@ -98,10 +99,20 @@ def fix(
     `model` is never modified, unless it is a path and `in_place` is set. The shapes describe the
     fixed model, and `inputs` are samples for the original. `dry_run` writes no file.
     """
-    resolved = with_user_plugins(resolve_target(target), plugin_lib, assume_plugin)
-    selection = select_rules(select, ignore)
-    gates = make_gates(fail_on, require)
-    profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
+    settings = Request(
+        config=config,
+        target=target,
+        select=select,
+        ignore=ignore,
+        assume_plugin=assume_plugin,
+        fail_on=fail_on,
+        tolerance=tolerance,
+        plugin_lib=plugin_lib,
+        shapes=(shapes, min_shapes, opt_shapes, max_shapes),
+        precision=precision,
+        require=require,
+    ).settings(model)
+    selection, gates, precision = settings.selection, settings.gates, settings.precision
     if dynamic_batch and static_shapes:
         raise InputError("--dynamic-batch and --static-shapes contradict each other.")
     if engine is not None and not build:
@@ -111,7 +122,7 @@ def fix(
         raise InputError("--fp16-io needs --precision fp16.")
     scales = calibration(calibration_cache, precision)
     progress("Checking the model")
-    index, resolved = open_model(model, resolved)
+    index, resolved = open_model(model, settings.target)
     cache = Path(calibration_cache) if isinstance(calibration_cache, str | PathLike) else None
     path = destination(_output_path(index.model, output, in_place), [cache])
     engine_file = destination(engine, [path, cache, *index.model.weights.paths])
@@ -120,8 +131,8 @@ def fix(
     samples = read_samples(inputs, index, any_batch=dynamic_batch)
     context = Context(
         resolved,
-        profile_of(samples, index) | profile,
-        one_of("precision", precision, PRECISIONS),
+        settings.profile(index, samples),
+        precision,
         one_of("input_layout", input_layout, [None, "nchw"]),
         one_of("output_layout", output_layout, [None, "nchw"]),
         one_of("input_channels", input_channels, [None, 1]),
@@ -150,7 +161,7 @@ def fix(
         progress,
     )
 
-    reference = Reference(index, samples, context.pins, progress, positive("tolerance", tolerance))
+    reference = Reference(index, samples, context.pins, progress, settings.tolerance)
     policy = Policy(allow_lossy, allow_interface_change, selection.named)
     repair = FixLoop(
         Stage(index, context),
@@ -199,21 +210,25 @@ def fix(
         applied=list(repair.stage.applied),
         rolled_back=repair.rolled_back,
         fp32_layers=fp32_layers,
+        pictures=pictures(repair.stage),
         is_invalid=invalid,
         load_model=load_model,
     )
 
 
-def _candidate(stage: Stage) -> Candidate:
-    previous = _candidate(stage.previous) if stage.previous else None
-    return Candidate(
-        stage.index,
-        stage.context.profile,
-        stage.adapters,
-        stage.is_lossy,
-        previous=previous,
-        is_redefined=stage.is_redefined,
-    )
+def _candidate(last: Stage) -> Candidate:
+    candidate = None
+    for stage in last.history:
+        candidate = Candidate(
+            stage.index,
+            stage.context.profile,
+            stage.adapters,
+            stage.is_lossy,
+            previous=candidate,
+            is_redefined=stage.is_redefined,
+        )
+    assert candidate
+    return candidate
 
 
 def _output_path(model: Model, output: PathArg | None, in_place: bool) -> Path | None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypeAlias
 
 from onnxdoc.api.arguments import PathArg
-from onnxdoc.builder.registry import registry_of
 from onnxdoc.errors import InputError
 from onnxdoc.model.atomic import scratch_folder
 from onnxdoc.model.index import Index
@@ -34,17 +33,27 @@ def with_user_plugins(target: Target, plugin_lib: LibrariesArg, assume_plugin: N
 
 
 def open_model(source: ModelSource, target: Target) -> tuple[Index, Target]:
-    """Only a model with plugins pays for starting TensorRT."""
+    index = read_index(source, target)
+    return index, with_registry(target, index)
+
+
+def read_index(source: ModelSource, target: Target) -> Index:
     known = {*target.plugins, *target.assumed, *(key.name for key in target.loaded)}
-    index = Index(read_model(source, known))
+    return Index(read_model(source, known))
+
+
+def with_registry(target: Target, index: Index) -> Target:
+    """Only a model with plugins pays for starting TensorRT."""
     has_plugins = any(is_foreign(nodes[0].proto) for nodes in index.by_op.values() if nodes)
-    return index, _asked(target) if has_plugins and not target.libraries else target
+    return _asked(target) if has_plugins and not target.libraries else target
 
 
 def _asked(target: Target) -> Target:
     installed = builder_for(target)
     if installed is None or not (target.libraries or installed.matches(target)):
         return target
+    from onnxdoc.builder.registry import registry_of  # so that `check` starts sooner
+
     with scratch_folder() as folder:
         registry = registry_of(installed, target.libraries, folder)
     if registry is None:

@@ -9,27 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from onnxdoc.api.arguments import (
-    PRECISIONS,
     PathArg,
     RungsArg,
     destination,
-    make_gates,
-    one_of,
     positive,
 )
-from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model, with_user_plugins
+from onnxdoc.api.config import ConfigArg
+from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model
+from onnxdoc.api.settings import Request
 from onnxdoc.api.upper_rungs import EngineJob, require_builder
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT, Builder
 from onnxdoc.builder.command import build_command
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity, diagnose
-from onnxdoc.diagnosis.discovery import RuleIds, select_rules
+from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Status
+from onnxdoc.limits import SAMPLE_ELEMENTS
 from onnxdoc.model.adapter import Tensors
 from onnxdoc.model.atomic import scratch_folder, write_atomically
-from onnxdoc.model.profile import ShapesArg, make_profile
+from onnxdoc.model.profile import ShapesArg
 from onnxdoc.model.protos import static
 from onnxdoc.model.reader import ModelSource
 from onnxdoc.model.writer import write_model
@@ -38,10 +38,9 @@ from onnxdoc.reduction.disguise import disguised, noise_like
 from onnxdoc.reduction.search import Search
 from onnxdoc.reduction.specimen import Specimen
 from onnxdoc.results import ReduceResult
-from onnxdoc.target.catalog import nearest_target, resolve_target
+from onnxdoc.target.catalog import nearest_target
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.sampler import MAX_SAMPLE_ELEMENTS
-from onnxdoc.verification.user_inputs import InputsArg, profile_of, read_samples
+from onnxdoc.verification.user_inputs import InputsArg, read_samples
 
 DEFAULT_BUDGET = 600.0
 _SUFFIXES = (".inputs.npz", ".repro.txt")
@@ -61,13 +60,14 @@ def reduce(
     opt_shapes: ShapesArg = None,
     max_shapes: ShapesArg = None,
     inputs: InputsArg = None,
-    precision: str = "fp32",
+    precision: str | None = None,
     workspace: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     budget: float = DEFAULT_BUDGET,
     random_weights: bool = False,
-    fail_on: str = "error",
+    fail_on: str | None = None,
     require: RungsArg = None,
+    config: ConfigArg = None,
     progress: Progress = silent,
 ) -> ReduceResult:
     """Find the smallest part of a model that fails to build with the same error.
@@ -75,12 +75,21 @@ def reduce(
     Beside `output` go its inputs (`.inputs.npz`) and its error and build command (`.repro.txt`).
     `budget` is the time for the search, in seconds, after the first build.
     """
-    resolved = with_user_plugins(resolve_target(target), plugin_lib, assume_plugin)
-    selection = select_rules(select, ignore)
-    gates = make_gates(fail_on, require)
-    profile = make_profile(shapes, min_shapes, opt_shapes, max_shapes)
+    settings = Request(
+        config=config,
+        target=target,
+        select=select,
+        ignore=ignore,
+        assume_plugin=assume_plugin,
+        fail_on=fail_on,
+        plugin_lib=plugin_lib,
+        shapes=(shapes, min_shapes, opt_shapes, max_shapes),
+        precision=precision,
+        require=require,
+    ).settings(model)
+    selection, gates, precision = settings.selection, settings.gates, settings.precision
     positive("budget", budget)
-    index, resolved = open_model(model, resolved)
+    index, resolved = open_model(model, settings.target)
     installed, samples = require_builder(resolved), read_samples(inputs, index)
     protected = [
         *index.model.weights.paths,
@@ -88,9 +97,7 @@ def reduce(
     ]
     path = destination(output, protected)
     companions = [path and destination(path.with_suffix(s), [*protected, path]) for s in _SUFFIXES]
-    context = Context(
-        resolved, profile_of(samples, index) | profile, one_of("precision", precision, PRECISIONS)
-    )
+    context = Context(resolved, settings.profile(index, samples), precision)
     job = EngineJob(
         context, None, positive("workspace", workspace), positive("timeout", timeout), progress
     )
@@ -161,7 +168,7 @@ def _complete_sample(specimen: Specimen) -> Tensors:
             sample[value.name] = np.array(given.opt, value.dtype).reshape(sizes)
             continue
         sizes = given.opt if given else sizes
-        if sizes is not None and np.prod(sizes, dtype=float) <= MAX_SAMPLE_ELEMENTS:
+        if sizes is not None and np.prod(sizes, dtype=float) <= SAMPLE_ELEMENTS:
             zeros = np.zeros(sizes, value.dtype)
             sample[value.name] = zeros if value.dtype.kind in "iu" else noise_like(zeros, random)
     return sample

@@ -3,27 +3,27 @@
 import os
 from pathlib import Path
 
-from onnxdoc.api.arguments import PRECISIONS, RungsArg, make_gates, one_of, positive
-from onnxdoc.api.opening import LibrariesArg, with_user_plugins
+from onnxdoc.api.arguments import RungsArg, positive
+from onnxdoc.api.config import ConfigArg
+from onnxdoc.api.opening import LibrariesArg
+from onnxdoc.api.settings import Request
 from onnxdoc.api.upper_rungs import NO_TENSORRT, engine_rung
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT, Builder
-from onnxdoc.diagnosis.discovery import all_rules
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, not_run
 from onnxdoc.model import sniff
 from onnxdoc.model.atomic import scratch_folder
 from onnxdoc.model.index import Index
 from onnxdoc.model.inputs import completed_profile, is_shape_input
-from onnxdoc.model.profile import Profile, ShapesArg, make_profile
+from onnxdoc.model.profile import Profile, ShapesArg
 from onnxdoc.model.protos import fits
 from onnxdoc.model.reader import ModelSource, open_file, read_model, source_name
 from onnxdoc.progress import Progress, silent
 from onnxdoc.results import Report
-from onnxdoc.target.catalog import resolve_target
 from onnxdoc.target.installed import builder_for
 from onnxdoc.verification.parity import compare
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.user_inputs import InputsArg, profile_of, read_samples
+from onnxdoc.verification.user_inputs import InputsArg, read_samples
 
 
 def verify(
@@ -37,25 +37,30 @@ def verify(
     opt_shapes: ShapesArg = None,
     max_shapes: ShapesArg = None,
     inputs: InputsArg = None,
-    precision: str = "fp32",
+    precision: str | None = None,
     tolerance: float | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     require: RungsArg = None,
+    config: ConfigArg = None,
     progress: Progress = silent,
 ) -> Report:
     """Compare a model with another of the same interface, or with an engine file (on a GPU)."""
-    resolved = with_user_plugins(resolve_target(target), plugin_lib, None)
-    gates = make_gates("error", require)
-    all_rules()  # they bring the references of plugins
-    one_of("precision", precision, PRECISIONS)
+    settings = Request(
+        config=config,
+        target=target,
+        tolerance=tolerance,
+        plugin_lib=plugin_lib,
+        shapes=(shapes, min_shapes, opt_shapes, max_shapes),
+        precision=precision,
+        require=require,
+    ).settings(original)
+    resolved, gates, precision = settings.target, settings.gates, settings.precision
     positive("timeout", timeout)
     index = Index(read_model(original))
     samples = read_samples(inputs, index)
-    profile = profile_of(samples, index) | make_profile(shapes, min_shapes, opt_shapes, max_shapes)
+    profile = settings.profile(index, samples)
     _require_fit(profile, index)
-    reference = Reference(
-        index, samples, progress=progress, tolerance=positive("tolerance", tolerance)
-    )
+    reference = Reference(index, samples, progress=progress, tolerance=settings.tolerance)
 
     if engine := _engine_path(other):
         rung: Rung = not_run(NO_TENSORRT)

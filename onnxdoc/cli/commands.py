@@ -8,24 +8,28 @@ import click
 
 import onnxdoc
 from onnxdoc.cli import options
-from onnxdoc.cli.output import complain, progress_display
+from onnxdoc.cli.output import complain, notify, progress_display
+from onnxdoc.errors import InputError
 from onnxdoc.report import text_listings
-from onnxdoc.report.json_report import listing_json, report_json
+from onnxdoc.report.formats import write_report
+from onnxdoc.report.json_report import listing_json
 from onnxdoc.report.lines import print_lines
-from onnxdoc.report.text_report import report_lines
 from onnxdoc.results import Report
 
 
 def _call(function: Callable[..., Report], *models: Any, output_format: str, **given: Any) -> int:
+    if given.pop("no_config", False):
+        if given["config"]:
+            raise click.UsageError("--config and --no-config contradict each other.")
+        given["config"] = False
     arguments = {name: value for name, value in given.items() if value is not None}
     with progress_display() as progress:
         report = function(*models, progress=progress, **arguments)
     for sentence in report.unreadable.values():
         complain(sentence)
-    if output_format == "json":
-        print(report_json(report))
-    else:
-        print_lines(report_lines(report), sys.stdout)
+    for sentence in report.skipped.values():
+        notify(sentence)
+    write_report(report, output_format, sys.stdout)
     return report.exit_code
 
 
@@ -44,13 +48,17 @@ def cli() -> None:
 @options.common
 @options.diagnosis
 @options.calibration_cache
+@options.skip_lfs_pointers
 def check(models: tuple[str, ...], **given: Any) -> int:
-    """Name every blocker. Needs no TensorRT."""
+    """Name every blocker. Needs no TensorRT.
+
+    MODEL is a file or a folder. '--target all' gives a table of every target.
+    """
     return _call(onnxdoc.check, models, **given)
 
 
 @cli.command()
-@click.argument("model")
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @click.option("-o", "--output", metavar="OUT", help="Write the fixed model here.")
 @click.option("--in-place", is_flag=True, help="Overwrite the model.")
 @click.option("--dry-run", is_flag=True, help="Write no file.")
@@ -62,11 +70,30 @@ def check(models: tuple[str, ...], **given: Any) -> int:
 @options.conversion
 @options.interface
 @options.nms
-def fix(model: str, no_build: bool, **given: Any) -> int:
-    """Repair a model, verify the result and build it."""
+@options.skip_lfs_pointers
+def fix(models: tuple[str, ...], no_build: bool, skip_lfs_pointers: bool, **given: Any) -> int:
+    """Repair a model, verify the result and build it.
+
+    With --in-place or --dry-run it takes several models, one after the other.
+    """
     if not (given["output"] or given["in_place"] or given["dry_run"]):
         raise click.UsageError("Say where the fixed model goes: -o OUT, --in-place or --dry-run.")
-    return _call(onnxdoc.fix, model, build=not no_build, **given)
+    is_one_document = given["output_format"] not in ("text", "github")
+    if len(models) > 1 and (given["output"] or given["engine"] or is_one_document):
+        raise click.UsageError("Several models cannot share one output, engine or report file.")
+    from onnxdoc.api.folders import lfs_notice
+
+    statuses = [0]
+    for model in models:
+        try:
+            if skip_lfs_pointers and (notice := lfs_notice(model)):
+                notify(notice)
+            else:
+                statuses.append(_call(onnxdoc.fix, model, build=not no_build, **given))
+        except InputError as error:
+            complain(str(error))
+            statuses.append(2)
+    return max(statuses)
 
 
 @cli.command()
@@ -120,7 +147,7 @@ def reduce(model: str, **given: Any) -> int:
 
 @cli.command()
 @click.argument("rule_id", metavar="[ID]", required=False)
-@options.output_format
+@options.listing_format
 def rules(rule_id: str | None, output_format: str) -> None:
     """List the rules, or explain one."""
     found = onnxdoc.rules(rule_id)
@@ -133,7 +160,7 @@ def rules(rule_id: str | None, output_format: str) -> None:
 
 
 @cli.command()
-@options.output_format
+@options.listing_format
 def targets(output_format: str) -> None:
     """List the targets and their aliases."""
     if output_format == "json":

@@ -1,5 +1,6 @@
 """Turns every outcome into an exit status, and none into a traceback."""
 
+import gc
 import io
 import os
 import signal
@@ -23,7 +24,11 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     # As an exception, a kill still removes partial files and stops the builder.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    # A graph is millions of small objects that live to the end, so sweeping them often is waste.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,11 +1,12 @@
 """Groups of options. Each option has the name of the API argument that it fills."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
 from onnxdoc.evidence import RUNGS
+from onnxdoc.report.formats import FORMATS
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -30,12 +31,19 @@ def _shapes(*names: str, help: str) -> Callable[[Any], Any]:
     )
 
 
-output_format = click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="The form of the report.",
+def _format(choices: Sequence[str]) -> Callable[[Any], Any]:
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(choices),
+        default="text",
+        help="The form of the report.",
+    )
+
+
+output_format, listing_format = _format(FORMATS), _format(FORMATS[:2])
+skip_lfs_pointers = click.option(
+    "--skip-lfs-pointers", is_flag=True, help="Pass over a Git LFS pointer, with a notice."
 )
 common = group(
     click.option("--target", metavar="T", help="The TensorRT to aim at; see 'onnxdoc targets'."),
@@ -53,6 +61,8 @@ common = group(
     click.option(
         "--require", type=click.Choice(RUNGS), multiple=True, help="Fail unless this rung passes."
     ),
+    click.option("--config", metavar="FILE", help="Read settings from this TOML file."),
+    click.option("--no-config", is_flag=True, help="Read no settings from a file."),
     output_format,
 )
 fail_on = click.option(

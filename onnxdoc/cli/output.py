@@ -18,6 +18,10 @@ def complain(sentence: str) -> None:
     print_lines([[("error", "bold red"), f": {sentence}"]], sys.stderr)
 
 
+def notify(sentence: str) -> None:
+    print_lines([[("notice", "bold cyan"), f": {sentence}"]], sys.stderr)
+
+
 @contextmanager
 def progress_display() -> Iterator[Progress]:
     """A spinner on a terminal. In a log: the current step, once the work has proved long."""

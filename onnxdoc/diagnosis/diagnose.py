@@ -56,11 +56,14 @@ def _guarded(rule: Rule, at: Sequence[Node], check: Callable[[], Findings]) -> I
         yield replace(crash, rule=RULE_CRASHED)
 
 
-def static_rung(findings: Sequence[Finding], target: Target, rules_left_out: int = 0) -> Rung:
+def static_rung(
+    findings: Sequence[Finding], target: Target | None, rules_left_out: int = 0
+) -> Rung:
+    title = target.title if target else "the files' targets"
     errors = sum(finding.severity is Severity.ERROR for finding in findings)
     partly = f" ({count(rules_left_out, 'rule')} switched off)" if rules_left_out else ""
     if errors:
-        return Rung(Status.FAILED, f"{count(errors, 'error')} for {target.title}{partly}")
+        return Rung(Status.FAILED, f"{count(errors, 'error')} for {title}{partly}")
     if any(finding.rule == RULE_CRASHED for finding in findings):
         return Rung(Status.INCONCLUSIVE, "a rule could not finish")
-    return Rung(Status.PASSED, f"no error for {target.title}{partly}")
+    return Rung(Status.PASSED, f"no error for {title}{partly}")

@@ -4,7 +4,7 @@ import importlib
 import importlib.metadata
 import pkgutil
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -22,13 +22,15 @@ RuleIds: TypeAlias = str | Iterable[str] | None
 
 
 @cache
-def _sources() -> list[ModuleType | type[Rule]]:
+def _sources(for_logs: bool = False) -> list[ModuleType | type[Rule]]:
     """An entry point names a Rule subclass, a module of them, or a package of such modules."""
     sources: list[ModuleType | type[Rule]] = []
     entries = importlib.metadata.entry_points(group=ENTRY_POINT)
     for entry in {entry.value: entry for entry in entries}.values():
         try:
-            sources += _within(entry.load())
+            sources += _within(
+                root := entry.load(), () if for_logs else getattr(root, "LOG_ONLY", ())
+            )
         except Exception as error:
             raise InputError(
                 f"The rules in '{entry.value}' cannot be loaded: {first_line(error)}."
@@ -36,11 +38,13 @@ def _sources() -> list[ModuleType | type[Rule]]:
     return sources
 
 
-def _within(root: ModuleType | type[Rule]) -> Iterator[ModuleType | type[Rule]]:
+def _within(
+    root: ModuleType | type[Rule], skipped: Container[str]
+) -> Iterator[ModuleType | type[Rule]]:
     yield root
     for module in pkgutil.iter_modules(getattr(root, "__path__", [])):
-        if not module.name.startswith("_"):
-            yield from _within(importlib.import_module(f"{root.__name__}.{module.name}"))
+        if not module.name.startswith("_") and module.name not in skipped:
+            yield from _within(importlib.import_module(f"{root.__name__}.{module.name}"), skipped)
 
 
 @cache
@@ -75,8 +79,8 @@ class LogKnowledge(NamedTuple):
 
 def log_knowledge() -> LogKnowledge:
     return LogKnowledge(
-        [each for source in _sources() for each in getattr(source, "SIGNATURES", ())],
-        [each for source in _sources() for each in getattr(source, "LOG_CHECKS", ())],
+        [each for source in _sources(for_logs=True) for each in getattr(source, "SIGNATURES", ())],
+        [each for source in _sources(for_logs=True) for each in getattr(source, "LOG_CHECKS", ())],
     )
 
 

@@ -54,4 +54,9 @@ class Example:
             protos.replace_items(
                 graph.output, onnx.shape_inference.infer_shapes(model).graph.output
             )
+        for value in graph.output:
+            if not value.type.WhichOneof(
+                "value"
+            ):  # where this onnx has no inference for the operator
+                value.type.CopyFrom(graph.input[0].type)
         return model

@@ -11,12 +11,10 @@ from dataclasses import dataclass, field, replace
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
+from onnxdoc import limits
 from onnxdoc.errors import InputError
 from onnxdoc.model import protos
 from onnxdoc.model.order import sorted_nodes
-
-_MAX_DEPTH = 64
-_MAX_NODES = 5_000_000
 
 _Key = tuple[str, str, str]
 
@@ -136,14 +134,31 @@ class Expander:
         self.functions = functions
         self._names = names
         self._made = 0
+        self._sizes: dict[_Key, int] = {}
+
+    def _size(self, key: _Key, depth: int) -> int:
+        """The nodes that a call stands for, counted before any is made."""
+        function = self.functions.get(key)
+        if function is None:
+            return 1
+        if depth > limits.FUNCTION_DEPTH:
+            raise InputError(
+                f"the function '{function.name}' is recursive, or calls are nested more than "
+                f"{limits.FUNCTION_DEPTH} deep"
+            )
+        if key not in self._sizes:
+            nodes = protos.all_nodes(GraphProto(node=function.node))
+            self._sizes[key] = 1 + sum(self._size(_call_key(node), depth + 1) for node in nodes)
+        return self._sizes[key]
 
     def expand(self, call: NodeProto, depth: int = 0) -> list[NodeProto]:
         function = self.functions.get(_call_key(call))
         if function is None:
             return [call]
-        self._made += len(function.node)
-        if depth > _MAX_DEPTH or self._made > _MAX_NODES:
-            raise InputError(f"the function '{function.name}' is recursive or expands without end")
+        if depth == 0:
+            self._made += self._size(_call_key(call), 0)
+            if self._made > limits.NODES:
+                raise InputError(f"its functions expand to more than {limits.NODES:,} nodes")
         body = self.instantiate(call, function)
         for graph in reversed(list(protos.all_graphs(body))):
             nodes = [inner for node in graph.node for inner in self.expand(node, depth + 1)]

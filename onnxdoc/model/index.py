@@ -14,7 +14,7 @@ from onnxdoc.model import folding, protos
 from onnxdoc.model.functions import Call
 from onnxdoc.model.inference import infer
 from onnxdoc.model.model import Model
-from onnxdoc.model.operators import schema_of
+from onnxdoc.model.operators import is_inferred_by_onnx
 from onnxdoc.model.propagation import Propagation
 from onnxdoc.model.protos import Array, DType, Shape
 from onnxdoc.model.ranks import missing_ranks
@@ -320,7 +320,7 @@ class Index:
         ops = [
             op
             for op, nodes in self.by_op.items()
-            if signature_of(nodes[0]) and not schema_of(op, self.opset)
+            if signature_of(nodes[0]) and not is_inferred_by_onnx(op, self.opset)
         ]
         hints = {}
         for value in (value for node in self.nodes_of(*ops) for value in node.outputs if value):

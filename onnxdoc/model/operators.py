@@ -82,6 +82,12 @@ def schema_of(op: str, opset: int, domain: str = "") -> onnx.defs.OpSchema | Non
         return None
 
 
+def is_inferred_by_onnx(op: str, opset: int) -> bool:
+    """onnx 1.23, the last for Python 3.10, cannot infer GroupNormalization."""
+    schema = schema_of(op, opset)
+    return bool(schema and (schema.has_type_and_shape_inference_function or schema.has_function))
+
+
 @cache
 def required_inputs(op: str, opset: int) -> dict[int, str]:
     """The names, by slot, of the inputs that may not be omitted."""

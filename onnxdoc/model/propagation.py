@@ -73,7 +73,7 @@ class Propagation:
     def __getitem__(self, value: Value) -> Fact:
         if value not in self.facts and value.is_literal:
             fact = Fact(value.dtype, protos.static(value.inferred_shape))
-            readable = fact.is_small and str(fact.dtype) != "object"
+            readable = fact.is_small and protos.type_name(fact.dtype) != "object"
             self.facts[value] = fact._replace(contents=value.constant) if readable else fact
         return self.facts.get(value, _UNKNOWN)
 

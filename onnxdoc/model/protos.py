@@ -1,6 +1,7 @@
 """Walks and small edits on raw ONNX protos."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -153,6 +154,7 @@ def opsets_of(model: ModelProto) -> dict[str, int]:
     }
 
 
+@cache
 def numpy_type(elem_type: int) -> DType | None:
     try:
         return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(elem_type))
@@ -164,9 +166,15 @@ def onnx_type(dtype: npt.DTypeLike) -> int:
     return int(onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
+@cache
+def type_name(dtype: DType | None) -> str:
+    """NumPy is slow to work this out."""
+    return str(dtype)
+
+
 def is_float(dtype: DType | None) -> bool:
     # bfloat16 and the 8-bit floats are not of NumPy's kind 'f'.
-    return dtype is not None and "float" in dtype.name
+    return "float" in type_name(dtype)
 
 
 def shape_of(kind: onnx.TypeProto) -> Shape | None:

@@ -1,24 +1,28 @@
 """Reads a model's graph and leaves its large weights where they are."""
 
+import math
 import os
 from collections.abc import Container
 from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
 from google.protobuf.message import DecodeError, EncodeError
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
+from onnxdoc import limits
 from onnxdoc.errors import InputError
 from onnxdoc.model import sniff, wire
 from onnxdoc.model.functions import expand_functions
 from onnxdoc.model.model import Model
 from onnxdoc.model.order import sort_and_validate
-from onnxdoc.model.protos import all_graphs, all_tensors
-from onnxdoc.model.weights import EMBEDDED, WeightFile, Weights, is_external
+from onnxdoc.model.protos import all_graphs, all_tensors, subgraphs
+from onnxdoc.model.weights import EMBEDDED, SMALL_BYTES, WeightFile, Weights, is_external
+from onnxdoc.text import dims_text
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
 IN_MEMORY = "<model>"
+_TOO_DEEP = f"its subgraphs are nested more than {limits.SUBGRAPH_DEPTH} deep"
 _DAMAGED = "is not an ONNX model, or is damaged"
 
 
@@ -47,9 +51,13 @@ def read_model(source: ModelSource, opaque_functions: Container[str] = ()) -> Mo
     weights = Weights({EMBEDDED: open_file(path) if path else _serialized(source)})
     proto = _parse(weights, name)
     try:
+        _require_within_limits(proto.graph)
         _require_text_names(proto)
         _find_external_data(proto, weights, path)
+        _require_whole_tensors(proto, weights)
         calls = expand_functions(proto, opaque_functions)
+        if proto.functions:
+            _require_within_limits(proto.graph)
         sort_and_validate(proto.graph)
     except InputError as error:
         raise InputError(f"{name} cannot be used: {error}.") from error
@@ -82,6 +90,8 @@ def _parse(weights: Weights, name: str) -> ModelProto:
         cut = "is truncated: it ends in the middle of the model" if head[0] == 8 else _DAMAGED
         raise InputError(f"{name} {cut}.") from error
     except (wire.WireError, DecodeError) as error:
+        if isinstance(error, wire.TooDeepError) or "depth" in str(error).lower():
+            raise InputError(f"{name} cannot be used: {_TOO_DEEP}.") from error
         raise InputError(f"{name} {_DAMAGED}.") from error
     if not proto.HasField("graph"):
         raise InputError(f"{name} holds no graph: it is truncated, or not an ONNX model.")
@@ -90,6 +100,30 @@ def _parse(weights: Weights, name: str) -> ModelProto:
     if not proto.graph.output:
         raise InputError(f"{name} has a graph with no outputs.")
     return proto
+
+
+def _require_within_limits(root: GraphProto) -> None:
+    level, nodes = [root], 0
+    for _ in range(limits.SUBGRAPH_DEPTH + 1):
+        nodes += sum(len(graph.node) for graph in level)
+        if nodes > limits.NODES:
+            raise InputError(f"it has more than {limits.NODES:,} nodes")
+        level = [child for graph in level for node in graph.node for _, child in subgraphs(node)]
+    if level:
+        raise InputError(_TOO_DEEP)
+
+
+def _require_whole_tensors(proto: ModelProto, weights: Weights) -> None:
+    """A runtime would set aside the memory that a tensor declares before it missed the data."""
+    for tensor in all_tensors(proto):
+        elements = math.prod(tensor.dims)
+        if elements > SMALL_BYTES:
+            size = weights.span(tensor).length if is_external(tensor) else tensor.ByteSize()
+            if size < elements // 4:  # the narrowest types have two bits
+                raise InputError(
+                    f"the tensor '{tensor.name}' is declared as {dims_text(tensor.dims)}, "
+                    "and holds less data than that"
+                )
 
 
 def _require_text_names(proto: ModelProto) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxdoc.model import protos
 from onnxdoc.model.facts import Fact, ShapeConflictError, objects
-from onnxdoc.model.operators import BROADCASTING, COMPARISONS, UNARY
+from onnxdoc.model.operators import BROADCASTING, COMPARISONS, UNARY, is_defined_by_onnx
 from onnxdoc.model.symbols import Size, Symbols, is_at_least, product
 from onnxdoc.text import dims_text
 
@@ -117,6 +117,7 @@ class Operands:
 
 Signature = Callable[[Operands], Fact | Sequence[Fact]]
 SIGNATURES: dict[str, Signature] = {}
+_DEFERRED: list[Callable[[], None]] = []
 
 
 def infers(ops: str) -> Callable[[Signature], Signature]:
@@ -132,7 +133,15 @@ def infers(ops: str) -> Callable[[Signature], Signature]:
     return register
 
 
+def defer(load: Callable[[], None]) -> None:
+    """Register further signatures only once a model has an operator from outside ONNX's domain."""
+    _DEFERRED.append(load)
+
+
 def signature_of(node: Node) -> Signature | None:
+    if _DEFERRED and (node.op != node.proto.op_type or not is_defined_by_onnx(node.op, "")):
+        for load in _DEFERRED:
+            load()
     return SIGNATURES.get(node.op) or SIGNATURES.get(f"*.{node.proto.op_type}")
 
 

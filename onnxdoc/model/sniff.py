@@ -3,6 +3,7 @@
 import re
 
 HEAD_BYTES = 1 << 16
+LFS_POINTER = b"version https://git-lfs"
 _ENGINE = "is a TensorRT engine, not an ONNX model; give the .onnx file that it was built from"
 _CHECKPOINT = "is a PyTorch checkpoint, not an ONNX model; export it with torch.onnx.export"
 
@@ -15,7 +16,7 @@ def impostor(head: bytes) -> str | None:
     """Finish the sentence 'FILE ...' when the file's first bytes show it to be something else."""
     if not head:
         return "is empty"
-    if head.startswith(b"version https://git-lfs"):
+    if head.startswith(LFS_POINTER):
         return "is a Git LFS pointer, not the model itself; run 'git lfs pull'"
     # Ultralytics puts a length and a JSON block ahead of the engine.
     prefix = 4 + int.from_bytes(head[:4], "little")

@@ -26,6 +26,10 @@ class TruncatedError(WireError):
     """A field runs past the end of its message."""
 
 
+class TooDeepError(WireError):
+    """Messages are nested more deeply than protobuf reads."""
+
+
 @dataclass(frozen=True)
 class Span:
     """Bytes that stay in a weight file until they are needed."""
@@ -114,7 +118,7 @@ def rewrite_tensors(
         if kind == "tensor":
             return rewrite(start, end)
         if depth > _MAX_DEPTH:
-            raise WireError
+            raise TooDeepError
         chunks: list[Chunk] = []
         children = _CHILDREN[kind]
         copied = start

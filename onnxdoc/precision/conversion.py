@@ -178,6 +178,7 @@ class Conversion:
             applied=(*self._stage.applied, *(each.detached() for each in applied)),
             adapters=(*self._stage.adapters, *_adapters(self._boundary)),
             previous=self._stage,
+            causes=applied,
         )
         return Converted(stage, findings, parity, list(map(layer_name, nodes)))
 
@@ -191,6 +192,7 @@ class Conversion:
                 help="Keep them in FP32.",
                 nodes=tuple(node.label for node in group),
                 subgraph=group[0].graph.path,
+                subjects=tuple(group),
                 tensors=(),
                 values={},
                 fix=Fix.in_precision("fp32", f"keep in FP32, as {reason}"),

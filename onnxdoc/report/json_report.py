@@ -1,4 +1,4 @@
-"""The JSON report. docs/reports.md describes the format."""
+"""The JSON report. report.schema.json defines the format."""
 
 import json
 import math
@@ -9,16 +9,16 @@ from typing import Any
 from onnxdoc import __version__
 from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
+from onnxdoc.target.target import Target
 
 SCHEMA_VERSION = 1
 
 
 def report_json(report: Report) -> str:
-    target = report.target
     body: dict[str, Any] = {
         "ok": report.ok,
         "exit_code": report.exit_code,
-        "target": {"name": target.name, "title": target.title, "origin": target.origin},
+        "target": _target(report.target),
         "files": report.files,
         "unreadable": report.unreadable,
         "findings": [_finding(finding) for finding in report.findings],
@@ -27,6 +27,10 @@ def report_json(report: Report) -> str:
             for name, rung in report.evidence.items()
         },
     }
+    if report.command == "check":
+        body["skipped"] = report.skipped
+        body["file_targets"] = {file: _target(each) for file, each in report.targets.items()}
+        body["verdicts"] = [asdict(each) for each in report.verdicts]
     if isinstance(report, FixResult):
         body["applied"] = [_finding(finding) for finding in report.applied]
         body["fp32_layers"] = report.fp32_layers
@@ -46,6 +50,10 @@ def report_json(report: Report) -> str:
         body["profile"] = {name: sizes._asdict() for name, sizes in report.profile.items()}
         body["build_command"] = report.build_command
     return _document(report.command, body)
+
+
+def _target(target: Target) -> dict[str, str]:
+    return {"name": target.name, "title": target.title, "origin": target.origin}
 
 
 def listing_json(command: str, entries: Sequence[Any]) -> str:

@@ -3,41 +3,22 @@
 from collections.abc import Iterator
 
 from onnxdoc.diagnosis.finding import Finding, Severity
-from onnxdoc.evidence import Status
 from onnxdoc.report.lines import Line
 from onnxdoc.report.text_findings import finding_lines, grouped
 from onnxdoc.results import ExplainResult
 from onnxdoc.text import dims_text
 
-_VERDICTS = {
-    Status.PASSED: ("PASSED", "bold green"),
-    Status.FAILED: ("FAILED", "bold red"),
-    Status.INCONCLUSIVE: ("UNDECIDED", "bold yellow"),
-    Status.NOT_RUN: ("NO BUILD", "bold"),
-}
 _HEADINGS = ("Cause", "Also in the model", "Worth attention", "Worth knowing", "Harmless")
 
 
 def explanation_lines(result: ExplainResult) -> Iterator[Line]:
-    build = result.evidence.build
-    yield [_VERDICTS[build.status], f": {build.detail}."]
-    for label, text in _facts(result):
+    for label, text in log_facts(result):
         yield [(f"  {label + ':':<12}", "dim"), text]
     for heading in _HEADINGS:
         if members := [each for each in result.findings if _heading(each, result) == heading]:
             yield from [[], [(heading, "bold")]]
             for group in grouped(members):
                 yield from finding_lines(group)
-    if result.fix_command:
-        yield from [[], ["To repair the model:"]]
-        yield [(f"  {result.fix_command}", "bold")]
-    elif any(
-        each.values.get("rules") for each in result.findings if each.severity is not Severity.NOTE
-    ):
-        yield from [
-            [],
-            ["Add --model MODEL to tie this to nodes, and to get the 'onnxdoc fix' command."],
-        ]
 
 
 def _heading(finding: Finding, result: ExplainResult) -> str:
@@ -48,7 +29,7 @@ def _heading(finding: Finding, result: ExplainResult) -> str:
     return _HEADINGS[4 if finding.values.get("role") in ("harmless", "consequence") else 3]
 
 
-def _facts(result: ExplainResult) -> Iterator[tuple[str, str]]:
+def log_facts(result: ExplainResult) -> Iterator[tuple[str, str]]:
     facts, target = result.facts, result.target
     if facts.version:
         yield "Version", f"TensorRT{'-RTX' * facts.is_rtx} {facts.version}"

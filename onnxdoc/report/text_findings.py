@@ -7,6 +7,7 @@ from onnxdoc.diagnosis.finding import Finding, Fix, Severity
 from onnxdoc.report.lines import Line
 from onnxdoc.text import listing
 
+_GROUPS_PER_RULE = 8
 _SEVERITY_STYLES = {
     Severity.ERROR: "bold red",
     Severity.WARNING: "bold yellow",
@@ -21,13 +22,42 @@ def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
     return list(groups.values())
 
 
-def places(group: list[Finding]) -> str:
+def grouped_fixes(applied: Iterable[Finding]) -> list[list[Finding]]:
+    groups = defaultdict(list)
+    for finding in applied:
+        assert finding.fix
+        groups[finding.rule, finding.fix.kind, described(finding.fix)].append(finding)
+    return list(groups.values())
+
+
+def by_file(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    files = defaultdict(list)
+    for finding in findings:
+        files[finding.file].append(finding)
+    return files
+
+
+def findings_lines(findings: Iterable[Finding]) -> Iterator[Line]:
+    """A rule with many different things to say is cut short."""
+    by_rule = defaultdict(list)
+    for group in grouped(findings):
+        by_rule[group[0].rule, group[0].severity].append(group)
+    for (rule, severity), groups in by_rule.items():
+        for group in groups[:_GROUPS_PER_RULE]:
+            yield from finding_lines(group)
+        if rest := sum(map(len, groups[_GROUPS_PER_RULE:])):
+            label = (f"{severity}[{rule}]", _SEVERITY_STYLES[severity])
+            yield ["  ", label, f" and {rest} more; --format json lists them all."]
+
+
+def places(group: list[Finding], limit: int = 4) -> str:
     return listing(
         dict.fromkeys(
             f"{name} (in {finding.subgraph})" if finding.subgraph else name
             for finding in group
             for name in finding.nodes or finding.tensors
-        )
+        ),
+        limit,
     )
 
 
@@ -45,14 +75,16 @@ def finding_lines(group: list[Finding]) -> Iterator[Line]:
     for number, text in first.excerpt:
         yield [(f"    {number:>6} | {text}", "dim")]
     yield [("    help: ", "dim"), first.help]
-    if first.fix:
-        flag = first.fix.flag or (
-            f"--select all,{first.rule}" if first.severity is Severity.NOTE else ""
-        )
-        how = f"{first.fix.kind}, with {flag}" if flag else str(first.fix.kind)
-        yield [("    fix:  ", "dim"), f"{described(first.fix)} ({how})"]
-    elif first.severity is not Severity.NOTE and first.no_fix:
-        yield [("    fix:  ", "dim"), f"none; {first.no_fix}"]
+    if fix := fix_text(first):
+        yield [("    fix:  ", "dim"), fix]
+
+
+def fix_text(finding: Finding) -> str | None:
+    is_note, fix = finding.severity is Severity.NOTE, finding.fix
+    if fix is None:
+        return f"none; {finding.no_fix}" if finding.no_fix and not is_note else None
+    flag = fix.flag or (f"--select all,{finding.rule}" if is_note else "")
+    return f"{described(fix)} ({fix.kind}{f', with {flag}' if flag else ''})"
 
 
 def described(fix: Fix) -> str:

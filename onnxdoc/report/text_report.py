@@ -1,15 +1,22 @@
-"""The report for people."""
+"""The report for people: the verdict, the findings, the evidence and one next step."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from onnxdoc.diagnosis.finding import Finding, FixKind, Severity
+from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.evidence import Status
 from onnxdoc.report.lines import Line
 from onnxdoc.report.text_explanation import explanation_lines
-from onnxdoc.report.text_findings import described, finding_lines, grouped, places
+from onnxdoc.report.text_findings import (
+    by_file,
+    described,
+    findings_lines,
+    grouped,
+    grouped_fixes,
+    places,
+)
+from onnxdoc.report.text_targets import table_lines
+from onnxdoc.report.verdict import next_step, verdict
 from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
-from onnxdoc.text import count, listing
 
 _STATUS_STYLES = {
     Status.PASSED: "green",
@@ -17,52 +24,60 @@ _STATUS_STYLES = {
     Status.INCONCLUSIVE: "yellow",
     Status.NOT_RUN: "dim",
 }
+_VERDICT_STYLES = {"OK": "bold green", "PASSED": "bold green", "FAILED": "bold red"}
 
 
 def report_lines(report: Report) -> Iterator[Line]:
+    word, summary = verdict(report)
+    opening = (word, _VERDICT_STYLES.get(word, "bold yellow"))
     if isinstance(report, ExplainResult):
+        yield [opening, f": {summary}"]
         yield from explanation_lines(report)
-        return
+    else:
+        names = {target.name for target in report.targets.values()} or {report.target.name}
+        yield [opening, f" for {', '.join(sorted(names))}: {summary}"]
+        yield from _body(report)
+    if step := next_step(report):
+        sentence, command = step
+        yield []
+        yield [("Next: ", "bold"), sentence]
+        if command:
+            yield [(f"  {command}", "bold")]
+
+
+def _body(report: Report) -> Iterator[Line]:
     target = report.target
-    yield [("Target: ", "bold"), f"{target.name}, {target.title} ({target.origin})"]
+    if not report.targets:
+        yield [("Target: ", "dim"), f"{target.name}, {target.title} ({target.origin})"]
+    for file, own in report.targets.items():
+        yield [("Target: ", "dim"), f"{own.name} for {file} ({own.origin})"]
+    for name in report.unmet_requirements:
+        yield [f"--require {name} is not met: {report.evidence[name]}."]
+    yield from table_lines(report.verdicts)
     if isinstance(report, FixResult):
         yield from _applied(report.applied)
         yield from _rolled_back(report.rolled_back)
-    by_file = defaultdict(list)
-    for finding in report.findings:
-        by_file[finding.file].append(finding)
-    for file, findings in by_file.items():
-        yield []
-        yield [(f"Left in {file}" if isinstance(report, FixResult) else file, "bold")]
-        for group in grouped(findings):
-            yield from finding_lines(group)
+    for file, findings in by_file(report.findings).items():
+        yield from [[], [(f"Left in {file}" if isinstance(report, FixResult) else file, "bold")]]
+        yield from findings_lines(findings)
     if report.command != "check":
         yield from [[], [("Evidence", "bold")]]
         for name, rung in report.evidence.attempted().items():
-            yield [
-                f"  {name:<7}",
-                (str(rung.status), _STATUS_STYLES[rung.status]),
-                f": {rung.detail}",
-            ]
-    yield []
-    if isinstance(report, ReduceResult):
-        yield from _reduction(report)
-        return
-    yield from _verdict(report)
-    if isinstance(report, BuildResult):
-        yield from _products(report)
+            status = (str(rung.status), _STATUS_STYLES[rung.status])
+            yield [f"  {name:<7}", status, f": {rung.detail}"]
+    if isinstance(report, BuildResult) and (products := list(_products(report))):
+        yield []
+        yield from ([each] for each in products)
 
 
 def _applied(applied: list[Finding]) -> Iterator[Line]:
-    groups = defaultdict(list)
-    for finding in applied:
-        assert finding.fix
-        groups[finding.rule, finding.fix.kind, described(finding.fix)].append(finding)
-    if groups:
+    if applied:
         yield from [[], [("Fixed", "bold")]]
-    for (rule, kind, description), group in groups.items():
+    for group in grouped_fixes(applied):
+        first = group[0]
+        assert first.fix
         repeats = f", {len(group)} times" if len(group) > 1 else ""
-        yield ["  ", (rule, "green"), f" {description} ({kind}{repeats})"]
+        yield ["  ", (first.rule, "green"), f" {described(first.fix)} ({first.fix.kind}{repeats})"]
         if where := places(group):
             yield [("    at:   ", "dim"), where]
 
@@ -74,62 +89,16 @@ def _rolled_back(findings: list[Finding]) -> Iterator[Line]:
         yield ["  ", (group[0].rule, "yellow"), f" at {places(group)}: {group[0].no_fix}"]
 
 
-def _verdict(report: Report) -> Iterator[Line]:
-    totals = Counter(finding.severity for finding in report.findings)
-    found = listing(count(totals[severity], severity) for severity in Severity if totals[severity])
-    word = ("OK", "bold green") if report.ok else ("FAILED", "bold red")
-    if report.command == "verify":
-        [rung] = report.evidence.attempted().values()
-        endings = {Status.PASSED: "match", Status.FAILED: "differ"}
-        if rung.status not in endings and report.ok:
-            word = ("UNDECIDED", "bold yellow")
-        summary = f"{listing(report.files)} {endings.get(rung.status, 'were not shown to match')}"
-    elif isinstance(report, FixResult):
-        summary = f"{count(len(report.applied), 'fix', 'fixes')} applied, {found or 'nothing'} left"
-        if report.applied and report.evidence.parity.status is not Status.PASSED:
-            summary += "; the results were not shown to be unchanged"
-    else:
-        read = len(report.files) - len(report.unreadable)
-        summary = f"{found or 'no findings'} in {count(read, 'model')}"
-        if report.unreadable:
-            summary += f"; {count(len(report.unreadable), 'file')} could not be read"
-    yield [word, f": {summary}."]
-    for name in report.unmet_requirements:
-        yield [f"--require {name} is not met: {report.evidence[name]}."]
-    fixable = sum(
-        bool(each.fix and each.fix.kind is FixKind.EXACT and each.severity is not Severity.NOTE)
-        for each in report.findings
-    )
-    if fixable:
-        yield [f"'onnxdoc fix' repairs {fixable} of them exactly."]
-
-
-def _products(result: BuildResult) -> Iterator[Line]:
+def _products(result: BuildResult) -> Iterator[str]:
+    if isinstance(result, ReduceResult):
+        yield from (f"Wrote {path}" for path in (result.output, *result.companions) if path)
+        return
     if isinstance(result, FixResult):
         reason = "the graph is invalid" if result.is_invalid else "dry run"
-        yield [f"Wrote {result.output}" if result.output else f"No model was written: {reason}."]
+        yield f"Wrote {result.output}" if result.output else f"No model was written: {reason}."
     if result.engine:
-        yield [f"Wrote {result.engine}"]
+        yield f"Wrote {result.engine}"
     elif result.evidence.build.status is Status.PASSED:
-        yield ["The engine was not kept; --engine PATH saves it."]
-    if result.build_command:
-        tool = " (tensorrt_rtx is its trtexec)" if result.target.is_rtx else ""
-        yield from [[], [f"To build with {result.target.title}{tool}:"]]
-        yield [(f"  {result.build_command}", "bold")]
-
-
-def _reduction(result: ReduceResult) -> Iterator[Line]:
-    if not result.findings:
-        yield [("OK", "bold green"), ": the model builds, so there is nothing to reduce."]
-        return
-    cut_short = (
-        "" if result.is_complete else "; the time ran out, and a larger --budget may do better"
-    )
-    yield [
-        ("REDUCED", "bold yellow"),
-        f": from {count(result.nodes_before, 'node')} to {len(result.nodes)}, "
-        f"in {count(result.builds, 'build')}{cut_short}.",
-    ]
-    yield from ([f"Wrote {path}"] for path in (result.output, *result.companions) if path)
-    yield from [[], ["To see the error again, run this in that folder:"]]
-    yield [(f"  {result.build_command}", "bold")]
+        yield "The engine was not kept; --engine PATH saves it."
+    if result.errors and result.build_command:
+        yield f"Once no error is left, build with: {result.build_command}"

@@ -28,6 +28,16 @@ class Stage:
     applied: tuple[Finding, ...] = ()
     adapters: tuple[Adapter, ...] = ()
     previous: "Stage | None" = None
+    causes: Sequence[Finding] = ()
+    """The findings that led here, with their subjects in the previous stage."""
+
+    @property
+    def history(self) -> list["Stage"]:
+        """From the original to this one."""
+        stages = [self]
+        while previous := stages[-1].previous:
+            stages.append(previous)
+        return stages[::-1]
 
     @property
     def is_lossy(self) -> bool:
@@ -41,8 +51,7 @@ class Stage:
     @property
     def is_redefined(self) -> bool:
         """Whether the round that led here gave a broken node its meaning."""
-        latest = self.applied[len(self.previous.applied) :] if self.previous else ()
-        return any(each.fix and each.fix.redefines for each in latest)
+        return any(each.fix and each.fix.redefines for each in self.causes)
 
     def after(self, steps: Sequence[Step], names: protos.Names) -> "Stage":
         index = Index(splice(self.index, [step.edits for step in steps], names))
@@ -54,6 +63,7 @@ class Stage:
             (*self.applied, *(step.finding.detached() for step in steps)),
             (*self.adapters, *adapters),
             self,
+            [step.finding for step in steps],
         )
 
 

@@ -60,6 +60,8 @@ def resolve_target(name: str | None) -> Target:
     for candidate in (key, ".".join(key.split(".")[:2])):
         if candidate in TARGETS:
             return replace(TARGETS[candidate], origin="--target")
+    if key == "all":
+        raise InputError("Only 'onnxdoc check --target all' takes every target at once.")
     known = [*TARGETS, *ALIASES]
     hint = suggestion(f"trt-{key}" if key[:1].isdigit() else key, known)
     raise InputError(f"Unknown target '{name}'{hint}; 'onnxdoc targets' lists them.")

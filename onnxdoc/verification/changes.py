@@ -41,7 +41,7 @@ def changes(old: Graph, new: Graph) -> Iterator[Change]:
 
 
 def changed_nodes(old: Graph, new: Graph) -> list[Node]:
-    return [node for node in new.nodes if node.op != "Constant" and _is_changed(node, old)]
+    return [node for node in new.nodes if node.op != "Constant" and is_changed(node, old)]
 
 
 def estimated_elements(value: Value) -> int:
@@ -59,7 +59,7 @@ def _twin(node: Node, old: Graph) -> Node | None:
     return value.producer if value else None
 
 
-def _is_changed(node: Node, old: Graph) -> bool:
+def is_changed(node: Node, old: Graph) -> bool:
     twin = _twin(node, old)
     return (
         twin is None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from onnxdoc import limits
 from onnxdoc.errors import InputError
 from onnxdoc.model.adapter import Adapter, Tensors, emulation
 from onnxdoc.model.index import Index
@@ -12,6 +13,7 @@ from onnxdoc.model.inputs import dynamic_inputs, is_shape_input
 from onnxdoc.model.profile import Profile
 from onnxdoc.model.protos import Array
 from onnxdoc.progress import Progress, silent
+from onnxdoc.text import dims_text
 from onnxdoc.verification.extraction import Runnable
 from onnxdoc.verification.runner import RunError, Runner
 from onnxdoc.verification.sampler import Sampler, plan_sizes
@@ -69,6 +71,12 @@ class Reference:
         self, part: Runnable, wanted: list[str], candidate: Candidate, profile_only: bool = False
     ) -> tuple[Runner, list[Tensors]]:
         """A runner for the original, and samples for the candidate's interface."""
+        for value in self.index.values():
+            if (
+                not (value.is_literal or value.is_input)
+                and (value.size or 0) > limits.TENSOR_ELEMENTS
+            ):
+                raise RunError(f"'{value.name}' ({dims_text(value.shape)}) would be too large")
         inputs = [*self.index.inputs, *part.stand_ins]
         planner = plan_sizes(inputs, candidate.index, candidate.adapters, candidate.profile)
         sampler = Sampler(inputs, planner, {**self._shape_values(candidate.profile), **self.pins})

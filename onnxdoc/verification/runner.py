@@ -1,10 +1,11 @@
 """Runs a model in onnxruntime, or failing that in ONNX's reference evaluator."""
 
 import re
+import threading
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,12 +14,13 @@ import onnx
 import onnxruntime as ort
 from onnx import ModelProto
 
+from onnxdoc import limits
 from onnxdoc.model import protos
 from onnxdoc.model.adapter import Tensors
 from onnxdoc.model.operators import RANDOM, schema_of
 from onnxdoc.model.weights import Weights
 from onnxdoc.text import first_line
-from onnxdoc.verification.emulated import EmulatedSession, holds_references
+from onnxdoc.verification.parts import PartedSession, needs_parts
 from onnxdoc.verification.precise import widened_feeds, with_halves_in_float32
 from onnxdoc.verification.quantized import drop_shortcuts, needs_one_thread
 from onnxdoc.verification.saturation import with_unsigned_products
@@ -32,12 +34,16 @@ REFERENCE = "ONNX's reference evaluator"
 _READ_WIDER = {WIDENED: onnx.TensorProto.INT32, UNHALVED: onnx.TensorProto.FLOAT16}
 _DEFAULT_SEVERITY, _FATAL_ONLY = 2, 4
 _SAFE_IR_VERSION = 10
-_NO_CODE = re.compile(r"support|implement|numpy.type", re.IGNORECASE)
+_NO_CODE = re.compile(r"support|implement|numpy.type|ValidateNoTransposeReduce", re.IGNORECASE)
 _REFERENCE_NODE_LIMIT = 200  # the reference evaluator is too slow to search sizes beyond this
 
 
 class RunError(Exception):
     """The model cannot be loaded, or cannot run on these inputs."""
+
+
+class EndlessError(RunError):
+    """A loop ran into the time limit, so other inputs are not worth the wait."""
 
 
 class Runner:
@@ -46,79 +52,25 @@ class Runner:
     def __init__(
         self, model: ModelProto, weights: Weights, *, lenient: bool = False, optimize: bool = False
     ) -> None:
-        self._model, self._weights, self._optimize = protos.copy_of(model), weights, optimize
+        self._model, self._weights = protos.copy_of(model), weights
         drop_shortcuts(self._model)
         self._is_random = _seed_random_nodes(self._model)
-        self._inputs = {value.name: value for value in protos.real_inputs(model.graph)}
-        self._outputs = {value.name: value for value in model.graph.output}
-        self.name = ONNXRUNTIME
-        self._open: Callable[[], Any] = partial(self._open_session, self._model)
-        self._session = self._first_session(lenient)
-
-    def _first_session(self, lenient: bool) -> Any:
-        if holds_references(self._model.graph.node):
-            open_part = partial(
-                Runner, weights=self._weights, lenient=lenient, optimize=self._optimize
-            )
-            self._open = partial(EmulatedSession, self._model, self._weights, open_part)
-            return self._open()
-        if unsigned := with_unsigned_products(self._model):
-            with suppress(RunError):
-                session = _guarded(partial(self._open_session, unsigned))
-                self._open = partial(self._open_session, unsigned)
-                return session
-        try:
-            return _guarded(self._open)
-        except RunError as error:
-            refusal = error
-        fallbacks: list[tuple[str, Callable[[], Any]]] = [
-            (ONNXRUNTIME, lambda: self._open_session(_with_oldest_versions(self._model)))
-        ]
-        if lenient:
-            fallbacks.append((WIDENED, lambda: self._open_session(self._widened())))
-        if lenient and "tensor(float16)" in str(refusal):
-            fallbacks.append(
-                (UNHALVED, lambda: self._open_session(with_halves_in_float32(self._model)))
-            )
-        if lenient or "NOT_IMPLEMENTED" in str(refusal):
-            fallbacks.append((REFERENCE, self._open_reference))
-        for self.name, self._open in fallbacks:
+        self._may_not_end = any(node.op_type == "Loop" for node in protos.all_nodes(model.graph))
+        self._inputs = {value.name for value in protos.real_inputs(model.graph)}
+        self._outputs = {v.name: v.type.tensor_type.elem_type for v in model.graph.output}
+        refusals: list[RunError] = []
+        # No opener refers to this runner, so its session and weights are freed as soon as it is.
+        for name, opener in _openers(self._model, weights, lenient, optimize, refusals):
             try:
-                return _guarded(self._open)
-            except RunError:
-                continue
-        raise refusal
-
-    def _widened(self) -> ModelProto:
-        return widen_integers(_with_oldest_versions(self._model), self._weights)
-
-    def _open_session(self, model: ModelProto) -> Any:
-        options = ort.SessionOptions()
-        options.log_severity_level = _FATAL_ONLY
-        options.enable_cpu_mem_arena = False
-        # Its reuse of buffers trusts dimension names, which are sometimes what is wrong.
-        options.enable_mem_reuse = False
-        options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # the file's own order
-        if needs_one_thread(model):
-            options.intra_op_num_threads = 1
-        if not self._optimize:
-            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.disable_prepacking", "1")
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        proto, folder = self._weights.for_runtime(model)
-        if folder:
-            key = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(key, str(folder))
-        with _without_default_warnings(model):
-            return ort.InferenceSession(
-                proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-            )
-
-    def _open_reference(self) -> Any:
-        from onnx.reference import ReferenceEvaluator
-
-        return ReferenceEvaluator(self._weights.loaded(self._model))
+                self._session = _guarded(opener)
+                self.name: str = name
+                self._open = opener
+            except RunError as error:
+                refusals.append(error)
+            else:
+                refusals.clear()
+                return
+        raise refusals[0]
 
     def __call__(self, feeds: Tensors) -> Tensors:
         try:
@@ -128,8 +80,8 @@ class Runner:
             is_small = len(self._model.graph.node) <= _REFERENCE_NODE_LIMIT
             if self.name == REFERENCE or not is_small or not _NO_CODE.search(str(error)):
                 raise
-        self._session = _guarded(self._open_reference)
-        self.name, self._open = REFERENCE, self._open_reference
+        opener = partial(_open_reference, self._model, self._weights)
+        self._session, self.name, self._open = _guarded(opener), REFERENCE, opener
         return self._run(feeds)
 
     def _run(self, feeds: Tensors) -> Tensors:
@@ -147,14 +99,84 @@ class Runner:
             taken = {k: a.astype(np.int64) if a.dtype == np.int32 else a for k, a in taken.items()}
         if self.name == UNHALVED:
             taken = widened_feeds(taken)
-        results = _guarded(lambda: self._session.run(list(self._outputs), taken, *extra))
+        with _time_limit(extra[0]) if extra and self._may_not_end else nullcontext():
+            results = _guarded(lambda: self._session.run(list(self._outputs), taken, *extra))
         tensors: Tensors = {}
-        for (name, declared), result in zip(self._outputs.items(), results, strict=True):
+        for (name, kind), result in zip(self._outputs.items(), results, strict=True):
             tensors |= _as_tensors(name, result)
-            kind = declared.type.tensor_type.elem_type
             if kind == _READ_WIDER.get(self.name):
                 tensors[name] = tensors[name].astype(protos.numpy_type(kind))
         return tensors
+
+
+def _openers(
+    model: ModelProto, weights: Weights, lenient: bool, optimize: bool, refusals: list[RunError]
+) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Each way to run the model, the best first. `refusals` says why those so far have failed."""
+
+    def session(change: Callable[[ModelProto], ModelProto]) -> Callable[[], Any]:
+        return lambda: _open_session(change(model), weights, optimize)
+
+    if needs_parts(model):
+        open_part = partial(Runner, weights=weights, lenient=lenient, optimize=optimize)
+        yield ONNXRUNTIME, partial(PartedSession, model, weights, open_part)
+        return
+    if unsigned := with_unsigned_products(model):
+        yield ONNXRUNTIME, session(lambda _: unsigned)
+        refusals.clear()
+    yield ONNXRUNTIME, session(lambda same: same)
+    yield ONNXRUNTIME, session(_with_oldest_versions)
+    if lenient:
+        yield WIDENED, session(lambda each: widen_integers(_with_oldest_versions(each), weights))
+    if lenient and "tensor(float16)" in str(refusals[0]):
+        yield UNHALVED, session(with_halves_in_float32)
+    if lenient or "NOT_IMPLEMENTED" in str(refusals[0]):
+        yield REFERENCE, partial(_open_reference, model, weights)
+
+
+def _open_session(model: ModelProto, weights: Weights, optimize: bool) -> Any:
+    options = ort.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.enable_cpu_mem_arena = False
+    # Its reuse of buffers trusts dimension names, which are sometimes what is wrong.
+    options.enable_mem_reuse = False
+    options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # the file's own order
+    if needs_one_thread(model):
+        options.intra_op_num_threads = 1
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    proto, folder = weights.for_runtime(model)
+    if folder:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(folder))
+    with _without_default_warnings(model):
+        return ort.InferenceSession(
+            proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
+        )
+
+
+def _open_reference(model: ModelProto, weights: Weights) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(weights.loaded(model))
+
+
+@contextmanager
+def _time_limit(options: Any) -> Iterator[None]:
+    timer = threading.Timer(limits.LOOP_SECONDS, setattr, (options, "terminate", True))
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    except RunError as error:
+        if options.terminate:
+            raise EndlessError(f"it did not finish in {limits.LOOP_SECONDS:g} s") from error
+        raise
+    finally:
+        timer.cancel()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from onnxdoc import limits
 from onnxdoc.model import protos
 from onnxdoc.model.adapter import Adapter, Run, Tensors
 from onnxdoc.model.index import Index, Value
@@ -12,11 +13,10 @@ from onnxdoc.model.inputs import given_sizes, is_batch_axis, required_sizes
 from onnxdoc.model.profile import Profile, Sizes
 from onnxdoc.model.protos import Array, Shape
 from onnxdoc.text import dims_text
-from onnxdoc.verification.runner import RunError
+from onnxdoc.verification.runner import EndlessError, RunError
 from onnxdoc.verification.sample_sizes import SizePlanner
 from onnxdoc.verification.sample_values import INTEGER_STYLES, draw, use_of
 
-MAX_SAMPLE_ELEMENTS = 1 << 28
 _SHAPES_WANTED = 3
 _REPEATS = 2  # further samples of the first shape, which show whether the outputs move
 
@@ -68,6 +68,7 @@ class Sampler:
         self._inputs, self._planner, self._fixed = inputs, planner.agreeing_with(fixed), fixed
         self._uses = {value: use_of(value) for value in inputs}
         self._random = np.random.default_rng(0)
+        self._elements_left = limits.SAMPLE_ELEMENTS
         self._refusal = "no size was small enough to try"
         has_integers = not all(protos.is_float(value.dtype) for value in inputs)
         self._styles = INTEGER_STYLES if has_integers else INTEGER_STYLES[:1]
@@ -109,19 +110,24 @@ class Sampler:
     def _accepted(
         self, plan: dict[str, Sizes], run: Run, given: Tensors, wanted: int
     ) -> list[Tensors]:
-        for name, sizes in plan.items():
-            if name not in given and math.prod(sizes) > MAX_SAMPLE_ELEMENTS:
-                self._refusal = f"a sample of '{name}' ({dims_text(sizes)}) would be too large"
-                return []
+        elements = sum(math.prod(sizes) for name, sizes in plan.items() if name not in given)
+        if elements > self._elements_left:
+            name = max(plan, key=lambda each: math.prod(plan[each]))
+            self._refusal = f"a sample of '{name}' ({dims_text(plan[name])}) would be too large"
+            return []
+        wanted = min(wanted, self._elements_left // max(elements, 1))
         samples: list[Tensors] = []
         for style in self._styles:
             for sample in self._draws(plan, style, given):
                 try:
                     run(sample)
+                except EndlessError:
+                    raise
                 except RunError as error:
                     self._refusal = str(error)
                     continue
                 samples.append(sample)
+                self._elements_left -= elements
                 if len(samples) == wanted:
                     return samples
         return samples

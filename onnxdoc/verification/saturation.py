@@ -11,6 +11,7 @@ from onnxdoc.model import protos
 
 # The slots of each operand and of its zero point, then the slot of the result's zero point.
 _PRODUCTS: dict[str, tuple[dict[int, int], int | None]] = {
+    "ConvInteger": ({0: 2, 1: 3}, None),
     "DynamicQuantizeLSTM": ({1: 9, 2: 11}, None),
     "DynamicQuantizeMatMul": ({1: 3}, None),
     "MatMulInteger": ({0: 2, 1: 3}, None),

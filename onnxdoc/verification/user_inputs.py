@@ -58,7 +58,7 @@ def profile_of(samples: Sequence[Tensors], index: Index) -> Profile:
     """The range of sizes that the samples show for each dynamic input."""
     shapes = {
         value.name: [sample[value.name].shape for sample in samples if value.name in sample]
-        for value in index.inputs
+        for value in (index.inputs if samples else ())
         if value.shape and value.size is None
     }
     return {name: spanning(seen) for name, seen in shapes.items() if seen}

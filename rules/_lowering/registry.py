@@ -1,10 +1,23 @@
 """Finds the lowering of an operator: one written here, or else its ONNX function body."""
 
+import importlib
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
-from onnxdoc.kit import CannotFixError, Expr, Fix, Node, Operand, Patch, Target, rehearsed
+from onnxdoc.kit import (
+    CannotFixError,
+    Expr,
+    Fix,
+    Node,
+    Operand,
+    Patch,
+    Target,
+    rehearsed,
+    signatures,
+)
 
 from .function_body import expand_body, has_body
 from .opset_up import LOWERING_OPSET, raise_opset
@@ -21,6 +34,16 @@ class _Lowering:
 
 
 _LOWERINGS: dict[str, _Lowering] = {}
+
+
+@cache
+def _load() -> None:
+    """Each module of this package registers its lowerings. Most models need none."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f".{module.name}", __package__)
+
+
+signatures.defer(_load)
 
 
 def lowers(ops: str, cost: Cost = None) -> Callable[[Lower], Lower]:
@@ -54,6 +77,7 @@ def required(node: Node, name: str, slot: int, default: list[int] | None = None)
 
 
 def _can_lower(op: str, opset: int) -> bool:
+    _load()
     return op in _LOWERINGS or has_body(op, opset)
 
 
@@ -108,4 +132,5 @@ def lowering_fix(node: Node, target: Target) -> Fix | str:
 
 def foreign_names() -> set[str]:
     """The operators of other domains that have a lowering, as a log names them."""
+    _load()
     return {op.rpartition(".")[2] for op in _LOWERINGS if "." in op}

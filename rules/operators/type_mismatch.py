@@ -39,6 +39,8 @@ class TypeMismatch(Rule):
     def check(self, node: Node, context: Context) -> Findings:
         operands = node.inputs[1:] if node.op == "Where" else node.inputs
         types = {value.dtype for value in operands if value and value.dtype is not None}
+        if len(types) < 2:
+            return
         widths = {str(each).replace("64", "32") for each in types if is_float(each)}
         mixes_kinds = len(set(map(is_float, types))) > 1
         has_fix = widths == {"float16", "float32"} and halves.has_both_forms(node)

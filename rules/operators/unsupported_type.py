@@ -3,7 +3,19 @@ from functools import partial
 
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Target, Value, listing
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Fix,
+    Index,
+    Patch,
+    Rule,
+    Target,
+    Value,
+    listing,
+    protos,
+)
 
 from ..integers._narrow import obstacle, regions, widen_interface
 
@@ -49,7 +61,7 @@ class UnsupportedType(Rule):
                 )
         by_type = defaultdict(list)
         for value in model.values():
-            name = str(value.dtype)
+            name = protos.type_name(value.dtype)
             idle = (
                 name in _SIXTEEN_BITS and value.is_literal and not (value.uses or value.is_output)
             )

@@ -1,5 +1,7 @@
 """Made-up inputs on which an NMS has work to do."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

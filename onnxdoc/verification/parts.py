@@ -1,4 +1,8 @@
-"""Runs a model that holds plugins: their references in NumPy, and the rest in between as usual."""
+"""Runs a model in parts.
+
+Plugins run as their references in NumPy, with the rest in between as usual. A huge graph is cut up
+too, because the time that onnxruntime takes to open a graph grows with the square of its size.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -13,6 +17,26 @@ from onnxdoc.model.emulation import EMULATIONS
 from onnxdoc.model.protos import Array
 from onnxdoc.model.weights import Weights, is_external
 
+PART_NODES = 2500
+_EXOTIC = ("Sequence", "Optional", "ZipMap")
+
+
+def needs_parts(model: ModelProto) -> bool:
+    nodes = model.graph.node
+    return holds_references(nodes) or (len(nodes) > 2 * PART_NODES and _is_all_numpy(model))
+
+
+def _is_all_numpy(model: ModelProto) -> bool:
+    """Whether any value can be handed from one part to the next."""
+    kinds = {value.type.tensor_type.elem_type for value in model.graph.input}
+    kinds |= {tensor.data_type for tensor in protos.all_tensors(model)}
+    for node in model.graph.node:
+        if any(word in node.op_type for word in _EXOTIC):
+            return False
+        kinds.update(each.i for each in node.attribute if each.name in ("to", "output_dtype"))
+    types = map(protos.numpy_type, kinds)
+    return all(dtype is not None and dtype.isbuiltin == 1 for dtype in types)
+
 
 def holds_references(nodes: Sequence[NodeProto]) -> bool:
     return any(
@@ -22,7 +46,7 @@ def holds_references(nodes: Sequence[NodeProto]) -> bool:
     )
 
 
-class EmulatedSession:
+class PartedSession:
     """`open_part` makes a runner for a part that has no plugin."""
 
     def __init__(
@@ -31,10 +55,17 @@ class EmulatedSession:
         self._model, self._weights, self._open_part = model, weights, open_part
         self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
         self._declared = {value.name: value for value in model.graph.output}
-        self._parts = [
-            (is_plugin, list(nodes))
-            for is_plugin, nodes in groupby(model.graph.node, lambda n: holds_references([n]))
-        ]
+        self._parts: list[tuple[bool, list[NodeProto]]] = []
+        for is_plugin, group in groupby(model.graph.node, lambda node: holds_references([node])):
+            nodes = list(group)
+            starts = range(0, len(nodes), PART_NODES)
+            self._parts += [(is_plugin, nodes[start : start + PART_NODES]) for start in starts]
+        self._last_reader = {
+            name: position
+            for position, (_, nodes) in enumerate(self._parts)
+            for node in nodes
+            for name in protos.reads(node)
+        } | dict.fromkeys(self._declared, len(self._parts))
         self._runners: dict[int, Run] = {}
 
     def run(self, wanted: list[str], feeds: Tensors, *_: object) -> list[Array]:
@@ -54,10 +85,9 @@ class EmulatedSession:
 
     def _part(self, position: int, known: Tensors) -> ModelProto:
         nodes = self._parts[position][1]
-        later = (node for _, part in self._parts[position + 1 :] for node in part)
-        needed = {name for node in later for name in protos.reads(node)} | self._declared.keys()
         read = dict.fromkeys(name for node in nodes for name in protos.reads(node))
         made = [name for node in nodes for name in node.output if name]
+        needed = [name for name in made if self._last_reader.get(name, 0) > position]
         graph = GraphProto(name="part", node=nodes)
         graph.initializer.extend(self._stored[name] for name in read if name in self._stored)
         graph.input.extend(
@@ -65,9 +95,7 @@ class EmulatedSession:
             for name in read
             if name in known
         )
-        graph.output.extend(
-            ValueInfoProto(name=n) for n in [n for n in made if n in needed] or made
-        )
+        graph.output.extend(ValueInfoProto(name=name) for name in needed or made)
         return helper.make_model(
             graph, ir_version=max(self._model.ir_version, 4), opset_imports=self._model.opset_import
         )

@@ -1,0 +1,16 @@
+"""Bounds that no real model reaches, so that a small hostile file cannot exhaust time or memory."""
+
+NODES = 1_000_000
+"""In all subgraphs, with local functions expanded."""
+
+SUBGRAPH_DEPTH = 30  # protobuf itself gives up soon after
+FUNCTION_DEPTH = 64
+
+SAMPLE_ELEMENTS = 1 << 28
+"""Of all made-up samples together."""
+
+TENSOR_ELEMENTS = 1 << 30
+"""Of a computed tensor in a model that is run for verification."""
+
+LOOP_SECONDS = 120.0
+"""For one run of a model that holds a Loop."""

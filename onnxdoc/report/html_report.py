@@ -1,0 +1,163 @@
+"""One page that needs no other file, and runs no script."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, tostring
+
+from onnxdoc import __version__
+from onnxdoc.diagnosis.finding import Finding
+from onnxdoc.report import text_targets
+from onnxdoc.report.drawings import error_plot, graph_drawing
+from onnxdoc.report.markup import Child, tag
+from onnxdoc.report.text_explanation import log_facts
+from onnxdoc.report.text_findings import (
+    by_file,
+    described,
+    fix_text,
+    grouped,
+    grouped_fixes,
+    places,
+)
+from onnxdoc.report.verdict import next_step, verdict
+from onnxdoc.results import ExplainResult, FixResult, Picture, Report, Sketch
+from onnxdoc.text import listing
+
+_MEANINGS = {
+    "static": "No rule finds an error",
+    "parity": "Same results in onnxruntime",
+    "build": "TensorRT builds an engine",
+    "engine": "Same results on a GPU",
+}
+_LISTED_PLACES = 30
+
+
+def report_html(report: Report) -> str:
+    style = Element("style")
+    style.text = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag(
+            "meta",
+            http_equiv="Content-Security-Policy",
+            content="default-src 'none'; style-src 'unsafe-inline'",
+        ),
+        tag("title", f"onnxdoc {report.command}: {listing(report.files, 2)}"),
+        style,
+    )
+    page = tag("html", head, tag("body", tag("main", _sections(report))), lang="en")
+    # In ASCII, it survives whatever encoding standard output has.
+    return f"<!doctype html>\n{tostring(page, 'us-ascii', 'html').decode()}"
+
+
+def _sections(report: Report) -> Iterator[Child]:
+    word, summary = verdict(report)
+    target = report.target
+    yield tag(
+        "p", f"onnxdoc {__version__} · {report.command} · {listing(report.files)}", class_="quiet"
+    )
+    yield tag("h1", tag("span", word, class_=f"verdict {word.lower()}"), f" {summary}")
+    if not report.targets:
+        yield tag("p", f"Target: {target.name}, {target.title} ({target.origin})")
+    yield (
+        tag("p", f"Target: {t.name} for {file} ({t.origin})") for file, t in report.targets.items()
+    )
+    if step := next_step(report):
+        yield tag(
+            "div", tag("b", "Next: "), step[0], step[1] and tag("pre", step[1]), class_="next"
+        )
+    yield (
+        tag("p", sentence) for sentence in (*report.unreadable.values(), *report.skipped.values())
+    )
+    if isinstance(report, ExplainResult):
+        yield _details(list(log_facts(report)))
+    yield from _evidence(report)
+    for file, own in text_targets.by_model(report.verdicts).items():
+        rows = (
+            tag("tr", (tag("td", cell) for cell in row)) for row in text_targets.table_rows(own)
+        )
+        table = tag("table", tag("tr", (tag("th", each) for each in text_targets.HEADINGS)), rows)
+        yield tag("h2", f"{file} on every target"), tag("p", text_targets.jetpack_answer(own))
+        yield tag("div", table, class_="scroll")
+    for file, findings in by_file(report.findings).items():
+        yield tag("h2", f"{'Left' if isinstance(report, FixResult) else 'Findings'} in {file}")
+        yield map(_finding, grouped(findings))
+    if isinstance(report, FixResult):
+        if report.rolled_back:
+            yield tag("h2", "Rolled back"), map(_finding, grouped(report.rolled_back))
+        yield from _fixes(report)
+
+
+def _evidence(report: Report) -> Iterator[Child]:
+    rungs = (
+        tag(
+            "li",
+            tag("b", name),
+            tag("span", str(rung.status), class_="status"),
+            tag("p", _MEANINGS[name], class_="quiet"),
+            tag("p", rung.detail),
+            class_=rung.status.name.lower(),
+        )
+        for name, rung in report.evidence.items()
+    )
+    yield tag("h2", "Evidence"), tag("ol", rungs, class_="ladder")
+    for name, rung in report.evidence.items():
+        if rung.errors:
+            title = f"Largest absolute difference of each output ({name})"
+            yield tag("h3", title), tag("div", error_plot(rung.errors, title), class_="scroll")
+
+
+def _details(entries: Sequence[tuple[str, str | None]]) -> Element:
+    return tag("dl", ((tag("dt", label), tag("dd", text)) for label, text in entries if text))
+
+
+def _heading(group: list[Finding], label: str, text: str) -> Element:
+    repeats = f" ({len(group)} times)" if len(group) > 1 else ""
+    return tag(
+        "h3", tag("span", label, class_="status"), tag("code", group[0].rule), f" {text}{repeats}"
+    )
+
+
+def _finding(group: list[Finding]) -> Element:
+    first = group[0]
+    excerpt = (tag("pre", f"{number:>6} | {text}") for number, text in first.excerpt)
+    details = [
+        ("At", places(group, _LISTED_PLACES)),
+        ("Help", first.help),
+        ("Fix", fix_text(first)),
+    ]
+    heading = _heading(group, str(first.severity), first.message)
+    return tag("article", heading, excerpt, _details(details), class_=first.severity)
+
+
+def _fixes(result: FixResult) -> Iterator[Child]:
+    pictures = {id(result.applied[each.applied]): each for each in result.pictures}
+    if result.applied:
+        legend = "Coloured nodes differ. Point at a node for all of its attributes and constants."
+        yield tag("h2", "Fixes"), tag("p", legend, class_="quiet")
+    for group in grouped_fixes(result.applied):
+        first = group[0]
+        assert first.fix
+        drawn = [_pair(pictures[id(each)]) for each in group if id(each) in pictures]
+        yield tag(
+            "article",
+            _heading(group, str(first.fix.kind), described(first.fix)),
+            _details([("Problem", first.message), ("At", places(group, _LISTED_PLACES))]),
+            drawn[:1],
+            tag("details", tag("summary", f"The next {len(drawn) - 1}"), drawn[1:])
+            if drawn[1:]
+            else None,
+            class_="passed",
+        )
+
+
+def _pair(picture: Picture) -> Element:
+    return tag(
+        "div", _figure(picture.before, "Before"), _figure(picture.after, "After"), class_="pair"
+    )
+
+
+def _figure(sketch: Sketch, title: str) -> Element:
+    caption = tag("figcaption", title, " (part of a larger change)" if sketch.is_cut else None)
+    return tag("figure", caption, graph_drawing(sketch, title), class_=title.lower())

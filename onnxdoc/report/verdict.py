@@ -1,0 +1,99 @@
+"""What a run comes to, and the one thing to do next. Every format says it in these words."""
+
+from collections import Counter
+from pathlib import Path
+
+from onnxdoc.diagnosis.finding import FixKind, Severity
+from onnxdoc.evidence import Status
+from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
+from onnxdoc.text import count, listing, shell_command
+
+_OF_A_LOG = {
+    Status.PASSED: "PASSED",
+    Status.FAILED: "FAILED",
+    Status.INCONCLUSIVE: "UNDECIDED",
+    Status.NOT_RUN: "NO BUILD",
+}
+
+
+def verdict(report: Report) -> tuple[str, str]:
+    """One word, and a sentence."""
+    word = "OK" if report.ok else "FAILED"
+    if isinstance(report, ExplainResult):
+        return _OF_A_LOG[report.evidence.build.status], f"{report.evidence.build.detail}."
+    if isinstance(report, ReduceResult):
+        return _of_reduction(report)
+    if report.command == "verify":
+        [rung] = report.evidence.attempted().values()
+        ending = {Status.PASSED: "match", Status.FAILED: "differ"}.get(rung.status)
+        word = "UNDECIDED" if report.ok and not ending else word
+        return word, f"{listing(report.files)} {ending or 'were not shown to match'}."
+    totals = Counter(finding.severity for finding in report.findings)
+    found = listing(count(totals[severity], severity) for severity in Severity if totals[severity])
+    if isinstance(report, FixResult):
+        summary = f"{count(len(report.applied), 'fix', 'fixes')} applied, {found or 'nothing'} left"
+        if report.applied and report.evidence.parity.status is not Status.PASSED:
+            summary += "; the results were not shown to be unchanged"
+        return word, f"{summary}."
+    read = len(report.files) - len(report.unreadable)
+    summary = f"{found or 'no findings'} in {count(read, 'model')}"
+    if report.unreadable:
+        summary += f"; {count(len(report.unreadable), 'file')} could not be read"
+    if report.skipped:
+        summary += f"; {count(len(report.skipped), 'file')} skipped"
+    return word, f"{summary}."
+
+
+def _of_reduction(result: ReduceResult) -> tuple[str, str]:
+    if not result.findings:
+        return "OK", "the model builds, so there is nothing to reduce."
+    cut_short = (
+        "" if result.is_complete else "; the time ran out, and a larger --budget may do better"
+    )
+    sizes = f"from {count(result.nodes_before, 'node')} to {len(result.nodes)}"
+    return "REDUCED", f"{sizes}, in {count(result.builds, 'build')}{cut_short}."
+
+
+def next_step(report: Report) -> tuple[str, str | None] | None:
+    """A sentence, and the command for it if there is one."""
+    if isinstance(report, ExplainResult):
+        serious = (each for each in report.findings if each.severity is not Severity.NOTE)
+        if report.fix_command:
+            return "repair the model.", report.fix_command
+        if any(each.values.get("rules") for each in serious):
+            return (
+                "add --model MODEL to tie this to nodes, and to get the 'onnxdoc fix' command.",
+                None,
+            )
+        return None
+    if isinstance(report, ReduceResult):
+        return (
+            ("see the error again, in that folder.", report.build_command)
+            if report.findings
+            else None
+        )
+    if (repair := _repair(report)) or report.errors or not isinstance(report, BuildResult):
+        return repair
+    tool = " (tensorrt_rtx is its trtexec)" if report.target.is_rtx else ""
+    return f"build with {report.target.title}{tool}.", report.build_command
+
+
+def _repair(report: Report) -> tuple[str, str | None] | None:
+    serious = [each for each in report.findings if each.severity is not Severity.NOTE]
+    if not serious or (isinstance(report, BuildResult) and not report.errors):
+        return None
+    first = next((each for each in serious if each.fix), None)
+    if first is None or first.fix is None:
+        return (f"{serious[0].help} ({serious[0].rule})", None) if report.errors else None
+    own = [each for each in serious if each.file == first.file]
+    exact = sum(bool(each.fix and each.fix.kind is FixKind.EXACT) for each in own)
+    if isinstance(report, FixResult):
+        return f"run again with {first.fix.flag}, to {first.fix.description}.", None
+    model, target = Path(first.file), report.targets.get(first.file, report.target)
+    source = f"./{model}" if str(model).startswith("-") else str(model)
+    words = ["onnxdoc", "fix", source, "-o", f"{source.removesuffix(model.suffix)}.fixed.onnx"]
+    words += ["--target", target.name, *report.options]
+    if exact:
+        return f"repair {exact} of {len(own)} exactly.", shell_command(words)
+    flags = [word for word in (first.fix.flag or "").split() if word not in words]
+    return f"{first.fix.description} ({first.fix.kind}).", shell_command([*words, *flags])
