@@ -86,3 +86,10 @@ def test_a_computed_reshape_is_not_frozen():
     assert not onnxdoc.check(
         model, target="rtx", min_shapes="x:1x1x6", max_shapes="x:8x99x6"
     ).findings
+
+
+def test_types_are_known_after_a_group_normalization():
+    text = """g (float[2,4,3,3] x) => (y) <float[4] w> {
+        normed = GroupNormalization<num_groups=2>(x, w, w)  y = Relu(normed) }"""
+    [output] = Index(read_model(parse(text, 21))).outputs
+    assert output.inferred_shape == (2, 4, 3, 3)

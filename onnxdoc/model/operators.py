@@ -85,7 +85,8 @@ def schema_of(op: str, opset: int, domain: str = "") -> onnx.defs.OpSchema | Non
 def is_inferred_by_onnx(op: str, opset: int) -> bool:
     """onnx 1.23, the last for Python 3.10, cannot infer GroupNormalization."""
     schema = schema_of(op, opset)
-    return bool(schema and (schema.has_type_and_shape_inference_function or schema.has_function))
+    is_normalization = op == "GroupNormalization"
+    return bool(schema and (not is_normalization or schema.has_type_and_shape_inference_function))
 
 
 @cache

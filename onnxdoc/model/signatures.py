@@ -150,7 +150,7 @@ def clash(one: Size, other: Size) -> bool:
     return is_at_least(one - other, 1) or is_at_least(other - one, 1)
 
 
-@infers(" ".join(UNARY))
+@infers(" ".join([*UNARY, "GroupNormalization"]))
 def _unary(x: Operands) -> Fact:
     if x.node.op == "Cast":
         return Fact(protos.numpy_type(x.node.attr("to")), x[0].shape)

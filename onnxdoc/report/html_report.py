@@ -19,7 +19,7 @@ from onnxdoc.report.text_findings import (
     places,
 )
 from onnxdoc.report.verdict import next_step, verdict
-from onnxdoc.results import ExplainResult, FixResult, Picture, Report, Sketch
+from onnxdoc.results import ExplainResult, FixResult, Picture, Report
 from onnxdoc.text import listing
 
 _MEANINGS = {
@@ -29,6 +29,7 @@ _MEANINGS = {
     "engine": "Same results on a GPU",
 }
 _LISTED_PLACES = 30
+_HALF_PAGE = 600
 
 
 def report_html(report: Report) -> str:
@@ -153,11 +154,16 @@ def _fixes(result: FixResult) -> Iterator[Child]:
 
 
 def _pair(picture: Picture) -> Element:
-    return tag(
-        "div", _figure(picture.before, "Before"), _figure(picture.after, "After"), class_="pair"
+    sketches = {"Before": picture.before, "After": picture.after}
+    drawings = {title: graph_drawing(sketch, title) for title, sketch in sketches.items()}
+    is_wide = any(int(each.attrib["width"]) > _HALF_PAGE for each in drawings.values())
+    figures = (
+        tag(
+            "figure",
+            tag("figcaption", title, " (part of a larger change)" if sketch.is_cut else None),
+            drawings[title],
+            class_=title.lower(),
+        )
+        for title, sketch in sketches.items()
     )
-
-
-def _figure(sketch: Sketch, title: str) -> Element:
-    caption = tag("figcaption", title, " (part of a larger change)" if sketch.is_cut else None)
-    return tag("figure", caption, graph_drawing(sketch, title), class_=title.lower())
+    return tag("div", figures, class_="pair wide" if is_wide else "pair")
