@@ -1,12 +1,19 @@
+import io
 import re
 import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
 
 import onnx
 import pytest
+import yaml
 
 import onnxdoc
+from benchmarks.precision.calibration import cache_text
 from onnxdoc.diagnosis.discovery import all_rules
-from support import MODELS, ROOT, needs_rtx
+from support import MODELS, ROOT, needs_rtx, parse, random_feeds
 
 MAKERS = runpy.run_path(str(MODELS / "make_models.py"))["MODELS"]
 
@@ -42,3 +49,72 @@ def test_the_readme_shows_what_the_demo_prints(cli):
     # The last two rungs depend on the installed version and on the hardware.
     lines = [line for line in shown.splitlines() if not line.startswith(("  build", "  engine"))]
     assert set(lines) <= set(stdout.splitlines())
+
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    texts = (page.read_text(encoding="utf-8") for page in PAGES)
+    return [
+        block for text in texts for block in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+    ]
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    """The files that the manual's examples speak of."""
+    shutil.copytree(MODELS, tmp_path / "models")
+    monkeypatch.chdir(tmp_path)
+    model = onnx.load(MODELS / "encoder_decoder.onnx")
+    onnx.save(model, "model.onnx")
+    Path("model.cache").write_text(cache_text(model, [random_feeds(model)]))
+    head = "head (float[1,4,50] x) => (y) <float[7,4,1] w> { h = Conv(x, w)  y = Sigmoid(h) }"
+    onnx.save(parse(head), "yolo.onnx")
+    log = "[I] TensorRT version: 8.6.1\n&&&& PASSED TensorRT.trtexec\n"
+    Path("build.log").write_text(log)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(log.encode())))
+
+
+@needs_rtx
+@pytest.mark.parametrize(
+    "line", re.findall(r"(?:^|\| )onnxdoc ([^#>\n]+)", "".join(blocks("sh")), re.M)
+)
+def test_the_commands_in_the_docs_run(line, readers_folder, cli):
+    status, stdout, stderr = cli(*shlex.split(line))
+    assert status == int("demo.onnx --target all" in line), stdout + stderr
+
+
+def test_the_config_file_in_the_docs_is_read(readers_folder):
+    [config] = [block for block in blocks("toml") if "[tool.onnxdoc]" in block]
+    Path("pyproject.toml").write_text(config)
+    shutil.copytree("models", "desktop")
+    report = onnxdoc.check(["models/demo.onnx", "desktop/demo.onnx"])
+    assert [target.name for target in report.targets.values()] == ["trt-8.5", "rtx"]
+
+
+def test_the_yaml_in_the_docs_names_what_exists():
+    hooks, workflow = map(yaml.safe_load, blocks("yaml"))
+    offered = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    assert {hook["id"] for hook in hooks["repos"][0]["hooks"]} == {hook["id"] for hook in offered}
+    inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    assert workflow["steps"][-1]["with"].keys() <= inputs.keys()
+
+
+def test_the_signature_in_the_docs_is_valid():
+    [code] = [block for block in blocks("python") if "SIGNATURES" in block]
+    names = {}
+    exec(code, names)
+    assert names["SIGNATURES"][0].id in all_rules()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        goal = page.parent / path if path else page
+        assert goal.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", goal.read_text("utf-8"), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ]

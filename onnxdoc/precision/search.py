@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-MAX_TRIALS = 96
+MAX_TRIALS, MIN_TRIALS = 96, 12
+# Each trial runs the whole model, so a larger one gets fewer.
+_NODE_RUNS = 100_000
 _T = TypeVar("_T")
 
 
@@ -16,7 +18,7 @@ def culprits(suspects: Sequence[_T], passes: Callable[[set[_T]], bool]) -> tuple
     """
     kept = set(suspects)
     runs = deque(_halves(suspects))
-    for _ in range(MAX_TRIALS):
+    for _ in range(min(MAX_TRIALS, max(MIN_TRIALS, _NODE_RUNS // len(suspects)))):
         if not runs:
             break
         run = runs.popleft()
