@@ -3,14 +3,14 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onnxdoc
 from onnxdoc_rules.plugins._examples import BATCHED, EFFICIENT
 from onnxdoc_rules.plugins._references.nms import batched_nms, efficient_nms, overlaps
 from onnxdoc_rules.plugins._replacements import nms as replacements
-from support import OLD_ONNXRUNTIME, fix, needs_rtx, ops, parse, rule_ids, run
+from support import fix, needs_rtx, ops, parse, rule_ids, run
 
 # The second covers half of the first's area and more; the third stands alone.
 BOXES = np.float32([[[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6]]])
@@ -180,7 +180,6 @@ NMS = """g (float[N,B,4] boxes, float[N,3,B] scores) => (%s) <
     st.sampled_from([1, 4, 2**62]), st.sampled_from([-9, 0.5, 9]), st.booleans(), st.integers(0, 99)
 )
 def test_padded_nms_has_onnx_rows_first(most, least, centred, seed):
-    assume(not (centred and OLD_ONNXRUNTIME))  # it differs on some of the made-up boxes
     original, random = (
         parse(NMS % ("int64[?,3] selected", most, least, centred, "")),
         np.random.default_rng(seed),
@@ -195,6 +194,18 @@ def test_padded_nms_has_onnx_rows_first(most, least, centred, seed):
     assert rows.shape == (2 * 3 * min(most, 9), 3)
     assert rows[:count].tolist() == expected.tolist()
     assert (rows[count:] == -1).all()
+
+
+@pytest.mark.parametrize("sides", [(-2, 2), (2, -2), (-2, -2)])
+def test_a_centred_box_with_a_negative_side_overlaps_nothing(sides):
+    original = parse(NMS % ("int64[?,3] selected", 4, 0.5, True, ""))
+    feeds = {
+        "boxes": np.float32([[[0, 0, *sides], [0, 0, 2, 2], [0, 0, *sides]]]),
+        "scores": np.float32([[[0.9, 0.8, 0.7], [0] * 3, [0] * 3]]),
+    }
+    rows, [count] = run(fix(original, allow_interface_change=True).model, feeds)
+    assert count == 3
+    assert rows[:count].tolist() == run(original, feeds)[0].tolist()
 
 
 def test_padding_that_would_reach_real_results_is_refused():

@@ -133,8 +133,10 @@ def _padded_rows(node: Node, patch: Patch) -> tuple[Expr, Expr]:
         raise CannotFixError("max_output_boxes_per_class must be a constant above 0")
     classes, length = scores.size(1), scores.size(2)
     steps = length.at_most(min(int(limit.constant.item()), 2**31 - 1))
-    corners = corners_of(boxes, 2) if node.attr("center_point_box") else boxes
-    for_each_class = corners.unsqueeze(1).expand(classes, 1, 1).reshape(-1, length, 4)
+    if node.attr("center_point_box"):
+        # Corners may come in either order, but a negative width or height makes an empty box.
+        boxes = corners_of(boxes.slice(2, 0, 2).concat([boxes.slice(2, 2, 4).at_least(0)], 2), 2)
+    for_each_class = boxes.unsqueeze(1).expand(classes, 1, 1).reshape(-1, length, 4)
     passing = (scores > least.reshape()).where(scores, _LOWEST) if least else scores
     overlap = Overlap(iou.reshape() if iou else 0)
     picks = stepwise(
