@@ -161,7 +161,7 @@ def col2im(node: Node, patch: Patch) -> Expr:
     ]
     kernel = np.zeros((taps, 1, *reach), columns.dtype)
     for tap, place in enumerate(np.ndindex(*block)):
-        kernel[(tap, 0, *np.multiply(place, gaps))] = 1
+        kernel[tap, 0][tuple(np.multiply(place, gaps))] = 1
     result = columns.reshape(-1, taps, *grid).op("ConvTranspose", kernel, strides=strides)
     for at, size in enumerate(sizes):
         result = result.slice(at + 2, pads[at], size + pads[at])

@@ -16,7 +16,8 @@ def _grid(down: Array, across: Array, sizes: Array) -> Array:
     if len(down) * len(across) * len(sizes) > _MAX_BOXES:
         raise CannotFixError(f"it makes more than {_MAX_BOXES} boxes")
     centres = np.stack(np.meshgrid(across, down), -1)[:, :, None]
-    return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1).reshape(-1, 4)
+    corners: Array = np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
+    return corners.reshape(-1, 4)
 
 
 def _for_each_image(corners: Array, node: Node, patch: Patch, s: Settings) -> Expr:
