@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from drafts import Draft
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from support import fix, needs_rtx, run
+from support import OLD_ONNXRUNTIME, fix, needs_rtx, run
 
 ML = {"domain": "ai.onnx.ml"}
 
@@ -285,6 +285,8 @@ def linear_model(d):
     given["post_transform"] = d.pick("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO")
     if d.ints(0, 1):
         return d.foreign("LinearRegressor", [x], **ML, targets=count, **given)
+    # onnxruntime 1.23 leaves LOGISTIC off a lone score. There the fix is rolled back.
+    assume(not (OLD_ONNXRUNTIME and count == 1 and given["post_transform"] == "LOGISTIC"))
     return d.foreign(
         "LinearClassifier", [x], 2, **ML, classlabels_ints=[7, 3, 5][: max(count, 2)], **given
     )
@@ -330,3 +332,18 @@ def test_the_decomposition_matches_onnxruntime(make, seed, dynamic, target):
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans())
 def test_the_decomposition_builds(make, seed, dynamic):
     check_rescue(make, seed, dynamic, "rtx", build=True)
+
+
+@needs_rtx
+@pytest.mark.skipif(OLD_ONNXRUNTIME, reason="it leaves LOGISTIC off a lone score")
+def test_one_logistic_score_gives_two_probabilities():
+    draft = Draft(np.random.default_rng(0), dynamic=False)
+    original = draft.foreign(
+        "LinearClassifier", [draft.live(np.float32([[-2], [0.25]]), [1])], 2, **ML,
+        classlabels_ints=[7, 3], coefficients=[1.0], intercepts=[0.0], post_transform="LOGISTIC",
+    )  # fmt: skip
+    result = fix(original, build=True)
+    assert result.evidence.build.status == "passed"
+    labels, chances = run(result.model, draft.feeds)
+    assert labels.tolist() == [7, 3]
+    np.testing.assert_allclose(chances, [[0.8808, 0.1192], [0.4378, 0.5622]], atol=1e-4)

@@ -96,10 +96,12 @@ def linear_classifier(node: Node, patch: Patch) -> list[Expr]:
     if count > 1:
         best = scores.op("ArgMax", dtype=np.int64, axis=1, keepdims=0)
         return [patch.expr(labels).gather(best), _transformed(scores, node)]
-    # One score decides between two classes, and onnxruntime then applies no transform.
+    # One score decides between two classes, and onnxruntime then applies no transform but LOGISTIC.
     best = (scores > 0).cast(np.int64).reshape(-1)
     if len(labels) != 2:
         return [best, scores]
+    if node.attr("post_transform") == "LOGISTIC":
+        scores = scores.op("Sigmoid")
     return [patch.expr(labels).gather(best), (1 - scores).concat([scores], 1)]
 
 
