@@ -115,6 +115,19 @@ def test_the_command_raises_a_16_mib_workspace(target, flags):
 
 
 @needs_rtx
+def test_an_output_shape_below_the_input_s_size_keeps_its_rank():
+    model = parse("""
+        g (float[N,4,5,5] x) => (float[N,6,3,7] y, float[N,6,3,7] z) <float[4,3,3,3] w> {
+            y = ConvTranspose<output_shape=[3,7], group=2>(x, w)
+            z = Relu(y)
+        }""")
+    result = fix(model, build=True, shapes="x:2x4x5x5")
+    assert result.evidence.build.status == "passed"
+    assert not result.applied
+    assert result.model.graph.output == model.graph.output
+
+
+@needs_rtx
 def test_the_parser_really_crops_an_odd_excess_at_the_other_end():
     model = parse("""
         g (float[1,1,1,2] x) => (float[1,1,1,4] y) <float[1,1,1,3] w = {1,2,3}> {

@@ -322,8 +322,10 @@ class Index:
             for op, nodes in self.by_op.items()
             if signature_of(nodes[0]) and not is_inferred_by_onnx(op, self.opset)
         ]
+        # ONNX drops every axis from the first on which output_shape is below the input's size.
+        sized = [node for node in self.nodes_of("ConvTranspose") if node.attr("output_shape")]
         hints = {}
-        for value in (value for node in self.nodes_of(*ops) for value in node.outputs if value):
+        for value in (v for node in (*self.nodes_of(*ops), *sized) for v in node.outputs if v):
             propagation = self.propagated()
             dtype, shape, _ = propagation[value]
             if dtype is not None:

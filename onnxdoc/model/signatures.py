@@ -185,6 +185,15 @@ def convolution(x: Operands) -> Fact:
     return x.like([batch, filters, *x.windows(image, kernel)])
 
 
+@infers("ConvTranspose")
+def _deconvolution(x: Operands) -> Fact:
+    (batch, *_), (_, filters, *kernel) = x.shape(), x.shape(1)
+    image = x.node.attr("output_shape")
+    if not image:
+        raise UnknownError  # ONNX's inference has it
+    return x.like([batch, filters * x.node.attr("group", 1), *image[-len(kernel) :]])
+
+
 @infers("Reshape")
 def _reshape(x: Operands) -> Fact:
     target, before = x.param("shape", 1), x[0].shape

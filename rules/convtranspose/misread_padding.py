@@ -11,8 +11,8 @@ class MisreadPadding(Rule):
 
     With `auto_pad`, the parser ignores `output_padding` and `output_shape`. With `output_shape`
     alone, it cuts an odd excess from the end where ONNX cuts it from the start, which shifts
-    the image by one cell, and it fails on dynamic sizes. A bias that is not a constant misses
-    the cells that `output_padding` adds. Most of these build and give wrong results.
+    the image by one cell, and it fails on dynamic sizes and in 1-D. A bias that is not a constant
+    misses the cells that `output_padding` adds. Most of these build and give wrong results.
     """
 
     id = "convtranspose-misread-padding"
@@ -56,6 +56,10 @@ class MisreadPadding(Rule):
             }""",
             options={"shapes": "x:1x4x5x6"},
         ),
+        Example("""
+            audio (float[1,4,5] x) => (float[1,2,11] y) <float[4,2,3] w> {
+                y = ConvTranspose<strides=[2], output_shape=[11]>(x, w)
+            }"""),
     )
     near_misses = (
         Example("""
@@ -80,6 +84,8 @@ def _fault(geometry: Geometry, target: Target) -> str | None:
     if crops is None:
         return "cannot derive a ConvTranspose's pads from output_shape when the sizes are dynamic"
     if geometry.output_shape:
+        if len(geometry.kernel) == 1:
+            return "misreads the output_shape of a 1-D ConvTranspose, which it runs as a 2-D one"
         for excess, extra in zip(geometry.excess or (), geometry.output_padding, strict=True):
             if excess < -1 or (excess < 0 and extra):
                 return "cannot grow a ConvTranspose's result as far as output_shape asks"
