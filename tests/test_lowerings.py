@@ -491,6 +491,11 @@ def check_lowering(make, seed, dynamic, build):
         # It miscounts a dilated window that reaches past the end. There the fix is rolled back.
         node = original.graph.node[0]
         assume(node.op_type != "AveragePool" or not attribute_of(node, "ceil_mode"))
+    if make is resize and dynamic:
+        # Rounding picks the pixel for the middle row, and onnxruntime rounds in float64.
+        keys = ("mode", "coordinate_transformation_mode")
+        form = [attribute_of(original.graph.node[0], key) for key in keys]
+        assume(form != ["nearest", "half_pixel_symmetric"])
     if make in (col2im, dft):
         # onnxruntime departs from ONNX for volumes and for inverse one-sided transforms of a
         # given length. There the fix is rolled back.
