@@ -71,7 +71,7 @@ def judge(case: Case) -> Outcome:
         verdict = "misread" if all(map(_is_misread, errors)) else "false alarm"
 
     result = onnxdoc.fix(case.model, build=False)
-    detail = "; ".join(f"{each.rule}: {each.no_fix}" for each in result.errors)
+    detail = "; ".join(f"{each.rule}: {each.no_fix or 'fix not applied'}" for each in result.errors)
     repair = "left" if error else "untouched"
     if result.applied and result.model is not None:
         error_after = build_error(result.model.SerializeToString(), case.feeds)
