@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
     from onnxdoc.diagnosis.log import Facts
-    from onnxdoc.model.profile import Profile
+    from onnxdoc.graph.profile import Profile
     from onnxdoc.target.target import Target
 
 
@@ -58,7 +58,7 @@ class Link(NamedTuple):
     label: str
 
 
-class Sketch(NamedTuple):
+class Diagram(NamedTuple):
     """A part of a graph. Each box comes after those that feed it."""
 
     boxes: list[Box]
@@ -69,8 +69,8 @@ class Sketch(NamedTuple):
 class Picture(NamedTuple):
     applied: int
     """The place of its fix in `FixResult.applied`."""
-    before: Sketch
-    after: Sketch
+    before: Diagram
+    after: Diagram
 
 
 @dataclass(frozen=True, kw_only=True)

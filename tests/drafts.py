@@ -7,7 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from onnxdoc.diagnosis.discovery import all_rules
-from onnxdoc.model.emulation import EMULATIONS
+from onnxdoc.verification.runtime.emulation import EMULATIONS
 from support import run
 
 

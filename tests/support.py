@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 import onnxdoc
 from onnxdoc.kit import Example
-from onnxdoc.model.protos import all_nodes, real_inputs
+from onnxdoc.protos import all_nodes, real_inputs
 
 ROOT = Path(__file__).parent.parent
 MODELS = ROOT / "models"

@@ -18,7 +18,7 @@ import onnxdoc
 from benchmarks.precision.calibration import cache_text
 from benchmarks.real_models.sources import exported, from_hub
 from onnxdoc.kit import Tensors
-from onnxdoc.verification.compare import similarity
+from onnxdoc.verification.difference import similarity
 
 
 def sentence(seed: int) -> Tensors:

@@ -23,8 +23,8 @@ from benchmarks.conformance.cases import Array
 from benchmarks.conformance.real_build import build_error
 from benchmarks.real_models.cases import FAILING, SOUND, Case
 from benchmarks.real_models.sources import UnavailableError
-from onnxdoc.model.profile import parse_shapes
-from onnxdoc.model.protos import real_inputs
+from onnxdoc.graph.profile import parse_shapes
+from onnxdoc.protos import real_inputs
 
 PEERS = {
     "Polygraphy": "polygraphy surgeon sanitize --fold-constants IN -o OUT",

@@ -1,27 +1,22 @@
 """`onnxdoc build`."""
 
-from onnxdoc.api.arguments import (
-    PathArg,
-    RungsArg,
-    destination,
-    positive,
-)
-from onnxdoc.api.config import ConfigArg
-from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model
-from onnxdoc.api.settings import Request
-from onnxdoc.api.upper_rungs import EngineJob, require_builder
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT
 from onnxdoc.builder.command import build_command
+from onnxdoc.config.arguments import PathArg, RungsArg, destination, positive
+from onnxdoc.config.file import ConfigArg
+from onnxdoc.config.settings import Request
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity, diagnose, static_rung
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.evidence import Evidence, Status
-from onnxdoc.model.profile import ShapesArg
-from onnxdoc.model.reader import ModelSource
+from onnxdoc.files.reader import ModelSource
+from onnxdoc.graph.profile import ShapesArg
+from onnxdoc.pipeline.build import EngineJob, require_builder
+from onnxdoc.pipeline.reading import LibrariesArg, NamesArg, open_model
 from onnxdoc.progress import Progress, silent
 from onnxdoc.results import BuildResult
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.user_inputs import InputsArg, read_samples
+from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
 
 
 def build(

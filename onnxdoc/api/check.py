@@ -3,31 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from onnxdoc.api.arguments import CacheArg, RungsArg, calibration
-from onnxdoc.api.config import ConfigArg
-from onnxdoc.api.every_target import on_every_target
-from onnxdoc.api.folders import lfs_notice, models_in
-from onnxdoc.api.opening import (
-    LibrariesArg,
-    NamesArg,
-    read_index,
-    with_registry,
-)
-from onnxdoc.api.settings import Request, Settings
+from onnxdoc.analysis.index import Index
+from onnxdoc.config.arguments import CacheArg, RungsArg, calibration
+from onnxdoc.config.file import ConfigArg
+from onnxdoc.config.settings import Request, Settings
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import diagnose, static_rung
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, Status, not_run
-from onnxdoc.model.index import Index
-from onnxdoc.model.profile import ShapesArg
-from onnxdoc.model.reader import ModelSource, source_name
+from onnxdoc.files.reader import ModelSource, source_name
+from onnxdoc.graph.profile import ShapesArg
+from onnxdoc.pipeline.every_target import on_every_target
+from onnxdoc.pipeline.folders import lfs_notice, models_in
+from onnxdoc.pipeline.reading import LibrariesArg, NamesArg, read_index, with_registry
 from onnxdoc.progress import Progress, silent
 from onnxdoc.results import Report, TargetVerdict
 from onnxdoc.target.target import Target
 from onnxdoc.text import count
-from onnxdoc.verification.user_inputs import InputsArg, read_samples
+from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
 
 
 def check(
@@ -137,6 +132,9 @@ class _Checker:
         index, settings = self._index, self.settings
         profile = settings.profile(index, read_samples(self.inputs, index))
         context = Context(
-            with_registry(target, index), profile, settings.precision, scales=self.scales
+            with_registry(target, index),
+            profile,
+            settings.precision,
+            requests={"calibration_cache": self.scales} if self.scales else {},
         )
         return [each.detached() for each in diagnose(index, settings.selection.rules, context)]

@@ -4,18 +4,18 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from onnxdoc.api.arguments import make_gates
-from onnxdoc.api.linking import linked
+from onnxdoc.config.arguments import make_gates
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.diagnosis.log import Log
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, Status, not_run
+from onnxdoc.files import sniff
+from onnxdoc.files.reader import ModelSource
 from onnxdoc.logs.engine_file import EngineHeader, engine_header
 from onnxdoc.logs.interpretation import interpret
 from onnxdoc.logs.source import LogSource, Source, opened
 from onnxdoc.logs.tables import exported_times
-from onnxdoc.model import sniff
-from onnxdoc.model.reader import ModelSource
+from onnxdoc.pipeline.log_links import linked
 from onnxdoc.progress import Progress, silent
 from onnxdoc.results import ExplainResult
 from onnxdoc.target.catalog import TARGETS, resolve_target

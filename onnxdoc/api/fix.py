@@ -7,7 +7,9 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from onnxdoc.api.arguments import (
+from onnxdoc.builder.builder import DEFAULT_TIMEOUT
+from onnxdoc.builder.command import build_command
+from onnxdoc.config.arguments import (
     CacheArg,
     PathArg,
     RungsArg,
@@ -17,33 +19,31 @@ from onnxdoc.api.arguments import (
     one_of,
     positive,
 )
-from onnxdoc.api.config import ConfigArg
-from onnxdoc.api.halving import halved
-from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model
-from onnxdoc.api.settings import Request
-from onnxdoc.api.sketches import pictures
-from onnxdoc.api.upper_rungs import EngineJob, require_builder, skipped
-from onnxdoc.builder.builder import DEFAULT_TIMEOUT
-from onnxdoc.builder.command import build_command
+from onnxdoc.config.file import ConfigArg
+from onnxdoc.config.settings import Request
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Status
-from onnxdoc.model.atomic import same_file
-from onnxdoc.model.model import Model
-from onnxdoc.model.profile import ShapesArg
-from onnxdoc.model.reader import ModelSource, read_model
-from onnxdoc.model.writer import write_model
+from onnxdoc.files.atomic import same_file
+from onnxdoc.files.model import Model
+from onnxdoc.files.reader import ModelSource, read_model
+from onnxdoc.files.writer import write_model
+from onnxdoc.graph.profile import ShapesArg
+from onnxdoc.pipeline.build import EngineJob, require_builder, skipped
+from onnxdoc.pipeline.diagrams import pictures
+from onnxdoc.pipeline.fix_loop import FixLoop
+from onnxdoc.pipeline.fp16_step import halved
+from onnxdoc.pipeline.policy import Policy
+from onnxdoc.pipeline.reading import LibrariesArg, NamesArg, open_model
 from onnxdoc.progress import Progress, silent
 from onnxdoc.results import FixResult
-from onnxdoc.surgery.loop import FixLoop
-from onnxdoc.surgery.policy import Policy
-from onnxdoc.surgery.stage import Stage
 from onnxdoc.verification.parity import compare, engine_sides, rebased
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.user_inputs import InputsArg, PinsArg, read_pins, read_samples
+from onnxdoc.verification.samples.user_inputs import InputsArg, PinsArg, read_pins, read_samples
+from onnxdoc.verification.stage import Stage
 
 # Up to this size the result holds the model itself, and so outlives the files that it came from.
 _EAGER_BYTES = 128 << 20
@@ -129,29 +129,33 @@ def fix(
     if engine_file:
         require_builder(resolved)
     samples = read_samples(inputs, index, any_batch=dynamic_batch)
+    nms = nms_request(
+        attach_nms,
+        score_threshold=score_threshold,
+        iou_threshold=iou_threshold,
+        max_detections=max_detections,
+        class_agnostic=class_agnostic or None,
+        box_format=box_format,
+        objectness=objectness,
+    )
+    asked = {
+        "input_layout": one_of("input_layout", input_layout, [None, "nchw"]),
+        "output_layout": one_of("output_layout", output_layout, [None, "nchw"]),
+        "input_channels": one_of("input_channels", input_channels, [None, 1]),
+        "dynamic_batch": dynamic_batch,
+        "static_shapes": static_shapes,
+        "pin": read_pins(pin, index),
+        "attach_nms": nms,
+        "fp16_io": fp16_io,
+        "align_channels": align_channels,
+        "calibration_cache": scales,
+    }
     context = Context(
         resolved,
         settings.profile(index, samples),
         precision,
-        one_of("input_layout", input_layout, [None, "nchw"]),
-        one_of("output_layout", output_layout, [None, "nchw"]),
-        one_of("input_channels", input_channels, [None, 1]),
-        dynamic_batch,
-        static_shapes,
-        read_pins(pin, index),
-        allow_lossy,
-        nms_request(
-            attach_nms,
-            score_threshold=score_threshold,
-            iou_threshold=iou_threshold,
-            max_detections=max_detections,
-            class_agnostic=class_agnostic or None,
-            box_format=box_format,
-            objectness=objectness,
-        ),
-        fp16_io,
-        align_channels,
-        scales,
+        allow_lossy=allow_lossy,
+        requests={name: value for name, value in asked.items() if value},
     )
     job = EngineJob(
         context,
@@ -161,7 +165,9 @@ def fix(
         progress,
     )
 
-    reference = Reference(index, samples, context.pins, progress, settings.tolerance)
+    reference = Reference(
+        index, samples, context.requests.get("pin", {}), progress, settings.tolerance
+    )
     policy = Policy(allow_lossy, allow_interface_change, selection.named)
     repair = FixLoop(
         Stage(index, context),

@@ -42,7 +42,7 @@ def rules(id: str | None = None) -> list[RuleInfo]:
             family_of(rule),
             rule.explanation.splitlines()[0],
             rule.explanation,
-            rule.versions,
+            str(rule.versions),
             rule.source,
             rule.flagged[0].source if rule.flagged else None,
         )

@@ -8,39 +8,34 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxdoc.api.arguments import (
-    PathArg,
-    RungsArg,
-    destination,
-    positive,
-)
-from onnxdoc.api.config import ConfigArg
-from onnxdoc.api.opening import LibrariesArg, NamesArg, open_model
-from onnxdoc.api.settings import Request
-from onnxdoc.api.upper_rungs import EngineJob, require_builder
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT, Builder
 from onnxdoc.builder.command import build_command
+from onnxdoc.config.arguments import PathArg, RungsArg, destination, positive
+from onnxdoc.config.file import ConfigArg
+from onnxdoc.config.settings import Request
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity, diagnose
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Status
+from onnxdoc.files.atomic import scratch_folder, write_atomically
+from onnxdoc.files.reader import ModelSource
+from onnxdoc.files.writer import write_model
+from onnxdoc.graph.profile import ShapesArg
 from onnxdoc.limits import SAMPLE_ELEMENTS
-from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.atomic import scratch_folder, write_atomically
-from onnxdoc.model.profile import ShapesArg
-from onnxdoc.model.protos import static
-from onnxdoc.model.reader import ModelSource
-from onnxdoc.model.writer import write_model
+from onnxdoc.pipeline.build import EngineJob, require_builder
+from onnxdoc.pipeline.reading import LibrariesArg, NamesArg, open_model
 from onnxdoc.progress import Progress, silent
-from onnxdoc.reduction.disguise import disguised, noise_like
+from onnxdoc.protos import static
+from onnxdoc.reduction.random_weights import noise_like, with_random_weights
 from onnxdoc.reduction.search import Search
-from onnxdoc.reduction.specimen import Specimen
+from onnxdoc.reduction.submodel import Submodel
 from onnxdoc.results import ReduceResult
 from onnxdoc.target.catalog import nearest_target
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.user_inputs import InputsArg, read_samples
+from onnxdoc.verification.runtime.adapter import Tensors
+from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
 
 DEFAULT_BUDGET = 600.0
 _SUFFIXES = (".inputs.npz", ".repro.txt")
@@ -104,7 +99,7 @@ def reduce(
     outcome = job.run(Reference(index, samples), Candidate(index, context.profile), None)
     if outcome.build.status is Status.NOT_RUN:
         raise InputError(f"The model cannot be reduced: {outcome.build.detail}.")
-    whole = Specimen(index, outcome.profile, given=samples[0] if samples else None)
+    whole = Submodel(index, outcome.profile, given=samples[0] if samples else None)
     result = ReduceResult(
         command="reduce",
         target=resolved,
@@ -120,7 +115,7 @@ def reduce(
     with scratch_folder() as folder:
         builder = Builder(installed, folder, timeout, progress, resolved.libraries)
         search = Search(whole, outcome.failure, builder, budget, workspace, precision).run()
-        best = disguised(search.best) if random_weights else search.best
+        best = with_random_weights(search.best) if random_weights else search.best
         if random_weights and not search.fails_alike(best, timeout):
             raise InputError(
                 "With random weights the error goes away, so nothing was written; "
@@ -157,11 +152,11 @@ def reduce(
     )
 
 
-def _complete_sample(specimen: Specimen) -> Tensors:
+def _complete_sample(submodel: Submodel) -> Tensors:
     """Noise stands in for the inputs that onnxruntime could not compute."""
-    sample, random = dict(specimen.sample), np.random.default_rng(0)
-    for value in specimen.index.inputs:
-        sizes, given = static(value.shape), specimen.profile.get(value.name)
+    sample, random = dict(submodel.sample), np.random.default_rng(0)
+    for value in submodel.index.inputs:
+        sizes, given = static(value.shape), submodel.profile.get(value.name)
         if value.name in sample or value.dtype is None:
             continue
         if given and sizes is not None:

@@ -3,27 +3,27 @@
 import os
 from pathlib import Path
 
-from onnxdoc.api.arguments import RungsArg, positive
-from onnxdoc.api.config import ConfigArg
-from onnxdoc.api.opening import LibrariesArg
-from onnxdoc.api.settings import Request
-from onnxdoc.api.upper_rungs import NO_TENSORRT, engine_rung
+from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.inputs import completed_profile, is_shape_input
 from onnxdoc.builder.builder import DEFAULT_TIMEOUT, Builder
+from onnxdoc.config.arguments import RungsArg, positive
+from onnxdoc.config.file import ConfigArg
+from onnxdoc.config.settings import Request
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, not_run
-from onnxdoc.model import sniff
-from onnxdoc.model.atomic import scratch_folder
-from onnxdoc.model.index import Index
-from onnxdoc.model.inputs import completed_profile, is_shape_input
-from onnxdoc.model.profile import Profile, ShapesArg
-from onnxdoc.model.protos import fits
-from onnxdoc.model.reader import ModelSource, open_file, read_model, source_name
+from onnxdoc.files import sniff
+from onnxdoc.files.atomic import scratch_folder
+from onnxdoc.files.reader import ModelSource, open_file, read_model, source_name
+from onnxdoc.graph.profile import Profile, ShapesArg
+from onnxdoc.pipeline.build import NO_TENSORRT, engine_rung
+from onnxdoc.pipeline.reading import LibrariesArg
 from onnxdoc.progress import Progress, silent
+from onnxdoc.protos import fits
 from onnxdoc.results import Report
 from onnxdoc.target.installed import builder_for
 from onnxdoc.verification.parity import compare
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.user_inputs import InputsArg, read_samples
+from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
 
 
 def verify(

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from onnxdoc import protos
+from onnxdoc.analysis.index import Index
 from onnxdoc.builder.failure import Failure, failure_of
 from onnxdoc.builder.process import Transcript, run_worker
 from onnxdoc.errors import InputError
-from onnxdoc.model import protos
-from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.index import Index, Value
-from onnxdoc.model.profile import Profile, Range
+from onnxdoc.graph.index import Value
+from onnxdoc.graph.profile import Profile, Range
 from onnxdoc.progress import Progress, silent
 from onnxdoc.target.catalog import nearest_target
 from onnxdoc.target.installed import Installed
 from onnxdoc.target.target import PluginKey, parse_version
 from onnxdoc.text import dims_text, first_line
+from onnxdoc.verification.runtime.adapter import Tensors
 
 DEFAULT_TIMEOUT = 1800.0
 

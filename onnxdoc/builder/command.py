@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from onnxdoc.model.profile import Profile, corners, shapes_text
+from onnxdoc.graph.profile import Profile, corners, shapes_text
 from onnxdoc.target.target import Target
+from onnxdoc.target.versions import Versions
 from onnxdoc.text import shell_command
 
 # The versions with a 16 MiB default run on boards with as little as 2 GiB.
@@ -30,7 +31,7 @@ def build_command(
         words += [f"--{corner}Shapes={shapes_text(s)}" for corner, s in corners(profile).items()]
     if precision != "fp32" and not target.strongly_typed:
         words.append(f"--{precision}")
-        if fp32_layers and target.since("8.4"):
+        if fp32_layers and target in Versions("8.4"):
             pairs = ",".join(f"{name}:fp32" for name in fp32_layers)
             words += ["--precisionConstraints=obey", f"--layerPrecisions={pairs}"]
             words.append(f"--layerOutputTypes={pairs}")
@@ -38,8 +39,8 @@ def build_command(
         workspace_mib = RAISED_WORKSPACE_MIB
     if workspace_mib:
         # A bare number means MiB in every version; a suffix does not.
-        flag = "--workspace=" if target.before("8.4") else "--memPoolSize=workspace:"
+        flag = "--workspace=" if target in Versions(before="8.4") else "--memPoolSize=workspace:"
         words.append(f"{flag}{workspace_mib}")
-    flag = "--staticPlugins" if target.since("8.6") else "--plugins"
+    flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
     words += [f"{flag}={library}" for library in target.libraries]
     return shell_command(words)

@@ -1,6 +1,7 @@
-"""The child process. It reads a request from a folder, and reports in JSON lines.
+"""The child process. It reads each request from a folder, and reports in JSON lines.
 
-Only this module imports TensorRT, so that a crash or a hang costs the caller nothing.
+Only this module imports TensorRT, so that a crash or a hang costs the caller nothing. Each request
+runs in a fork, and so starts clean. Where there is no fork, the process serves one request.
 """
 
 import ctypes
@@ -11,26 +12,49 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 Emit = Callable[..., None]
 
 
-def main(folder: Path) -> None:
+def main(module: str) -> None:
     events = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # TensorRT and Polygraphy print; only events may reach the parent's pipe
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
     def emit(event: str, **fields: Any) -> None:
         print(json.dumps({"event": event, **fields}), file=events, flush=True)
 
-    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
-    os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(request["module"] == "tensorrt_rtx"))
+    os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(module == "tensorrt_rtx"))
     os.environ["POLYGRAPHY_AUTOINSTALL_DEPS"] = "0"
+    with suppress(Exception):  # `_serve` reports it
+        _libraries(module)
+    for line in sys.stdin:
+        if hasattr(os, "fork") and (child := os.fork()):
+            emit("exited", status=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            continue
+        try:
+            if hasattr(os, "fork"):
+                emit("forked", pid=os.getpid())
+            _serve(module, Path(json.loads(line)), emit)
+        finally:
+            os._exit(0)  # TensorRT's destructors may crash at exit
+
+
+def _libraries(module: str) -> tuple[Any, Any]:
+    return importlib.import_module(module), importlib.import_module("polygraphy.backend.trt")
+
+
+def _serve(module: str, folder: Path, emit: Emit) -> None:
+    os.chdir(folder)
+    log = os.open("worker.log", os.O_WRONLY | os.O_APPEND)
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
     try:
-        trt = importlib.import_module(request["module"])
-        backend = importlib.import_module("polygraphy.backend.trt")
+        trt, backend = _libraries(module)
     except Exception as error:
         emit("unavailable", message=str(error))
     else:
@@ -40,7 +64,6 @@ def main(folder: Path) -> None:
         except Exception as error:
             emit("exception", message=str(error))
     emit("finished")
-    os._exit(0)  # TensorRT's destructors may crash at exit
 
 
 def _exit_with_parent() -> None:
@@ -156,4 +179,4 @@ def _run(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1])

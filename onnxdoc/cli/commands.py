@@ -81,7 +81,7 @@ def fix(models: tuple[str, ...], no_build: bool, skip_lfs_pointers: bool, **give
     is_one_document = given["output_format"] not in ("text", "github")
     if len(models) > 1 and (given["output"] or given["engine"] or is_one_document):
         raise click.UsageError("Several models cannot share one output, engine or report file.")
-    from onnxdoc.api.folders import lfs_notice
+    from onnxdoc.pipeline.folders import lfs_notice
 
     statuses = [0]
     for model in models:

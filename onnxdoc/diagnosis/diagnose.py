@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.diagnosis.rule import Findings, Rule
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.model.index import Index, Node
-from onnxdoc.model.operators import required_inputs
+from onnxdoc.graph.index import Node
+from onnxdoc.graph.operators import required_inputs
 from onnxdoc.target.target import Target
 from onnxdoc.text import count, first_line
 
@@ -47,7 +48,8 @@ def _guarded(rule: Rule, at: Sequence[Node], check: Callable[[], Findings]) -> I
     except InputError:
         raise
     except Exception as error:
-        crash = rule.warning(
+        # The rule may have been about to find a blocker, so this fails the run.
+        crash = rule.error(
             at,
             f"The rule {rule.id} could not finish ({type(error).__name__}: {first_line(error)}).",
             "Unless the node is malformed this is a bug in the rule, so please report it.",
@@ -60,7 +62,7 @@ def static_rung(
     findings: Sequence[Finding], target: Target | None, rules_left_out: int = 0
 ) -> Rung:
     title = target.title if target else "the files' targets"
-    errors = sum(finding.severity is Severity.ERROR for finding in findings)
+    errors = sum(each.severity is Severity.ERROR and each.rule != RULE_CRASHED for each in findings)
     partly = f" ({count(rules_left_out, 'rule')} switched off)" if rules_left_out else ""
     if errors:
         return Rung(Status.FAILED, f"{count(errors, 'error')} for {title}{partly}")

@@ -4,10 +4,11 @@ import importlib
 import importlib.metadata
 import pkgutil
 import re
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, TypeAlias
 
@@ -28,9 +29,7 @@ def _sources(for_logs: bool = False) -> list[ModuleType | type[Rule]]:
     entries = importlib.metadata.entry_points(group=ENTRY_POINT)
     for entry in {entry.value: entry for entry in entries}.values():
         try:
-            sources += _within(
-                root := entry.load(), () if for_logs else getattr(root, "LOG_ONLY", ())
-            )
+            sources += _within(entry.load(), for_logs)
         except Exception as error:
             raise InputError(
                 f"The rules in '{entry.value}' cannot be loaded: {first_line(error)}."
@@ -38,13 +37,19 @@ def _sources(for_logs: bool = False) -> list[ModuleType | type[Rule]]:
     return sources
 
 
-def _within(
-    root: ModuleType | type[Rule], skipped: Container[str]
-) -> Iterator[ModuleType | type[Rule]]:
+def _within(root: ModuleType | type[Rule], for_logs: bool) -> Iterator[ModuleType | type[Rule]]:
+    """Every public module. A package that sets `LOGS_ONLY` is read only for logs."""
     yield root
-    for module in pkgutil.iter_modules(getattr(root, "__path__", [])):
-        if not module.name.startswith("_") and module.name not in skipped:
-            yield from _within(importlib.import_module(f"{root.__name__}.{module.name}"), skipped)
+    is_for_logs = getattr(root, "LOGS_ONLY", False)
+    folders = getattr(root, "__path__", []) if for_logs or not is_for_logs else []
+    names = {module.name for module in pkgutil.iter_modules(folders)}
+    # pkgutil passes over a folder that has no __init__.py.
+    names |= {file.parent.name for folder in folders for file in Path(folder).glob("*/*.py")}
+    for name in sorted(name for name in names if name.isidentifier() and name[0] != "_"):
+        for source in _within(importlib.import_module(f"{root.__name__}.{name}"), for_logs):
+            if is_for_logs and any(_rules_in(source)):
+                raise InputError(f"{source.__name__} holds a rule, and is only read for logs")
+            yield source
 
 
 @cache
@@ -69,7 +74,10 @@ def _rules_in(source: ModuleType | type[Rule]) -> Iterator[Rule]:
         is_rule = isinstance(member, type) and issubclass(member, Rule) and hasattr(member, "id")
         if is_rule and member.__module__ == source.__name__:
             yield member()
-    yield from getattr(source, "RULES", ())
+    for rule in getattr(source, "RULES", ()):
+        if type(rule).__module__.startswith("onnxdoc."):  # a row of a table belongs to the table
+            rule.__module__ = source.__name__
+        yield rule
 
 
 class LogKnowledge(NamedTuple):
@@ -86,7 +94,7 @@ def log_knowledge() -> LogKnowledge:
 
 def family_of(rule: Rule) -> str:
     """The folder that holds the rule."""
-    return type(rule).__module__.split(".")[-2:][0]
+    return rule.__module__.split(".")[-2:][0]
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,30 @@ class Selection:
     rules: tuple[Rule, ...]
     named: frozenset[str] = frozenset()
     """The ids that `--select` spelled out. Their exact fixes apply even to notes."""
-    left_out: int = 0
+    ignored: frozenset[str] = frozenset()
+    """The ids that `--ignore` spelled out."""
+
+    @property
+    def left_out(self) -> int:
+        return len(all_rules()) - len(self.rules)
+
+    def serving(self, requests: Collection[str], precision: str) -> "Selection":
+        """With the rules that serve the requests, so that none is dropped.
+
+        A precision also describes the engine, so a rule for it can be ignored by its id.
+        """
+        rules = all_rules().values()
+        served = {name for rule in rules for name in rule.serves}
+        for name in sorted(set(requests) - served):
+            raise InputError(f"No rule serves the request '{name}'{suggestion(name, served)}.")
+        needed = (
+            rule
+            for rule in rules
+            if rule in self.rules
+            or any(name in requests for name in rule.serves)
+            or (precision in rule.serves and rule.id not in self.ignored)
+        )
+        return replace(self, rules=tuple(needed))
 
 
 def select_rules(select: RuleIds = None, ignore: RuleIds = None) -> Selection:
@@ -105,7 +136,7 @@ def select_rules(select: RuleIds = None, ignore: RuleIds = None) -> Selection:
     return Selection(
         tuple(rule for rule in rules.values() if rule.id in chosen),
         frozenset(wanted) & chosen,
-        len(rules) - len(chosen),
+        frozenset(_words(ignore)),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxdoc.model import protos
+from onnxdoc import protos
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from onnxdoc.model.profile import Profile
+from onnxdoc.graph.profile import Profile
 from onnxdoc.target.target import Target
 
 if TYPE_CHECKING:

@@ -4,11 +4,13 @@ import inspect
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.example import Example
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
-from onnxdoc.model.index import Index, Node, Value
+from onnxdoc.graph.index import Node, Value
 from onnxdoc.target.target import Target
+from onnxdoc.target.versions import Versions
 
 Subjects: TypeAlias = Node | Value | Sequence[Node | Value]
 Findings: TypeAlias = Iterable[Finding]
@@ -21,14 +23,17 @@ class Rule:
     """
 
     id: str
-    versions: str = "all"
+    versions: Versions | str = Versions()
+    """The targets that it runs for."""
     source: str = ""
     ops: Collection[str] = ()
+    serves: Collection[str] = ()
+    """The requests that it carries out. If the user makes one, the rule runs whatever is selected."""
     flagged: Sequence[Example] = ()
     near_misses: Sequence[Example] = ()
 
     def applies(self, target: Target) -> bool:
-        return True
+        return isinstance(self.versions, str) or target in self.versions
 
     def check(self, node: Node, context: Context) -> Findings:
         """Called for each node whose operator is in `ops`, in every subgraph and function."""

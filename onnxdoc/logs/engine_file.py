@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from onnxdoc.model import sniff
+from onnxdoc.files import sniff
 
 _VERSION = slice(24, 28)
 

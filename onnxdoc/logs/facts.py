@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from onnxdoc.diagnosis.log import MAX_LINES, Input
 from onnxdoc.errors import InputError
+from onnxdoc.graph.profile import Range, make_profile
 from onnxdoc.logs.state import Line, State, numbers, reads
 from onnxdoc.logs.wording import unprefixed
-from onnxdoc.model.profile import Range, make_profile
 from onnxdoc.target.catalog import ALIASES
 
 # A source that is higher here overrules one that is lower.

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from onnxdoc.model import halves
-from onnxdoc.model.halves import HALF, SINGLE
-from onnxdoc.model.index import Index, Node, Value
-from onnxdoc.model.inputs import independent_of_data
-from onnxdoc.model.operators import MOVEMENT, WEIGHTED
-from onnxdoc.model.protos import DType
+from onnxdoc.analysis import fp16
+from onnxdoc.analysis.fp16 import HALF, SINGLE
+from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.inputs import independent_of_data
+from onnxdoc.graph.index import Node, Value
+from onnxdoc.graph.operators import MOVEMENT, WEIGHTED
+from onnxdoc.protos import DType
 
 # A literal larger than this is a weight, which is worth halving wherever it goes.
 _WEIGHT_ELEMENTS = 1024
@@ -22,7 +23,7 @@ class Assigner:
         movable = [
             node
             for node in index.nodes
-            if halves.has_both_forms(node) and (narrows or halves.is_half(node))
+            if fp16.has_both_forms(node) and (narrows or fp16.is_half(node))
         ]
         fixed = independent_of_data(index)
         weighty = _reading_weights(node for node in index.nodes if node in fixed)
@@ -39,7 +40,7 @@ class Assigner:
     def types(self, kept: Collection[Node]) -> dict[Node, DType]:
         types = {node: SINGLE if node in kept else HALF for node in self.candidates}
         for node in reversed(self._followers):
-            results = list(halves.result_variables(node))
+            results = list(fp16.result_variables(node))
             wanted = (self._wants_half(use, types) for value in results for use in value.uses)
             is_half = node not in kept and all(wanted) and not any(v.is_output for v in results)
             if is_half or node in kept:
@@ -51,7 +52,7 @@ class Assigner:
         node, slot = use
         if node.op in ("Shape", "Size"):
             return True
-        return node.op != "Cast" and types.get(node) is HALF and slot in halves.float_slots(node)
+        return node.op != "Cast" and types.get(node) is HALF and slot in fp16.float_slots(node)
 
     def bridges(self, kept: Collection[Node]) -> list[Node]:
         """The few cheap nodes that have nothing but FP32 around them."""
@@ -86,9 +87,9 @@ def connected(nodes: Iterable[Node]) -> Iterator[list[Node]]:
 
 def _neighbours(node: Node) -> Iterator[Node]:
     for value in filter(None, node.inputs):
-        if value.producer and halves.is_retypable(value):
+        if value.producer and fp16.is_retypable(value):
             yield value.producer
-    for value in halves.result_variables(node):
+    for value in fp16.result_variables(node):
         yield from value.consumers
 
 
@@ -98,7 +99,7 @@ def _reading_weights(nodes: Iterable[Node]) -> set[Node]:
 
     def is_weight(value: Value) -> bool:
         is_large = value.is_literal and (value.size or 0) > _WEIGHT_ELEMENTS
-        return (is_large or value.producer in weighty) and halves.is_retypable(value)
+        return (is_large or value.producer in weighty) and fp16.is_retypable(value)
 
     for node in nodes:
         if any(is_weight(value) for value in node.inputs if value):

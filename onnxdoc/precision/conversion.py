@@ -6,23 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from onnxdoc.analysis import fp16
+from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.diagnose import diagnose
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
 from onnxdoc.diagnosis.rule import Rule
 from onnxdoc.errors import CannotFixError
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.model import halves
-from onnxdoc.model.adapter import Adapter
-from onnxdoc.model.index import Index, Node, Value
+from onnxdoc.graph.index import Node, Value
 from onnxdoc.precision import ranges
 from onnxdoc.precision.assignment import Assigner, connected
 from onnxdoc.precision.retyping import Retyper, layer_name
 from onnxdoc.precision.search import culprits
-from onnxdoc.surgery.stage import Stage
 from onnxdoc.text import count
+from onnxdoc.verification.fp16_parity import Fp16Comparator
 from onnxdoc.verification.reference import Reference
-from onnxdoc.verification.runner import RunError
-from onnxdoc.verification.true_half import HalfTrial
+from onnxdoc.verification.runtime.adapter import Adapter
+from onnxdoc.verification.runtime.runner import RunError
+from onnxdoc.verification.stage import Stage
 from onnxdoc.verification.validity import checker_complaint
 
 _FEWER_CASTS = "that saves casts"
@@ -59,7 +60,7 @@ class Conversion:
         """Raises CannotFixError if no verified FP16 model can be made."""
         self._progress("Measuring the ranges of the tensors")
         try:
-            trial = HalfTrial(self._reference, self._stage.context.profile)
+            trial = Fp16Comparator(self._reference, self._stage.context.profile)
             self._keep_out_of_range(ranges.measure(trial.part, trial.samples))
         except RunError as error:
             raise CannotFixError(
@@ -102,15 +103,15 @@ class Conversion:
             problem = (
                 f"stays below {peak:.2g}, where FP16 loses digits"
                 if peak < 1
-                else f"reaches {peak:.3g}, and FP16 ends at {halves.LARGEST:.0f}"
+                else f"reaches {peak:.3g}, and FP16 ends at {fp16.LARGEST:.0f}"
             )
             self._keep(unfit[value], f"'{value.name}' {problem}")
         index = self._stage.index
-        if self._stage.context.fp16_io:
+        if self._stage.context.requests.get("fp16_io"):
             self._boundary = [
                 value
                 for value in dict.fromkeys([*index.inputs, *index.outputs])
-                if value.dtype == halves.SINGLE and value not in unfit
+                if value.dtype == fp16.SINGLE and value not in unfit
             ]
 
     def _variant(self, kept: set[Node]) -> Index:
@@ -138,7 +139,7 @@ class Conversion:
             if len(self._kept) == before:
                 raise CannotFixError(f"FP16 would bring the error {next(iter(grown))}")
 
-    def _search(self, trial: HalfTrial, symptom: str) -> None:
+    def _search(self, trial: Fp16Comparator, symptom: str) -> None:
         kept, trials = self._kept, 0
         suspects = [node for node in self._assigner.candidates if node not in kept]
 
@@ -207,7 +208,7 @@ def _nodes(finding: Finding) -> list[Node]:
     return [each for each in finding.subjects if isinstance(each, Node)]
 
 
-def _lies_after_plugin(node: Node, trial: HalfTrial) -> bool:
+def _lies_after_plugin(node: Node, trial: Fp16Comparator) -> bool:
     outermost = [graph.owner for graph in node.graph.lineage() if graph.owner][-1:] or [node]
     return any(value in trial.part.blocked for value in outermost[0].outputs)
 

@@ -6,13 +6,14 @@ from contextlib import suppress
 import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
-from onnxdoc.model import halves, protos
-from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.index import Node, Value
-from onnxdoc.model.operators import BOUNDING
-from onnxdoc.verification.extraction import Runnable
-from onnxdoc.verification.precise import widened_feeds, with_halves_in_float32
-from onnxdoc.verification.runner import RunError, Runner
+from onnxdoc import protos
+from onnxdoc.analysis import fp16
+from onnxdoc.graph.index import Node, Value
+from onnxdoc.graph.operators import BOUNDING
+from onnxdoc.verification.runtime.adapter import Tensors
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.runner import RunError, Runner
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
 
 # Other inputs will give larger values than the samples do.
 HEADROOM = 4
@@ -23,10 +24,8 @@ def measure(part: Runnable, samples: Sequence[Tensors]) -> dict[Value, float]:
     index = part.index
     peaks: dict[Value, float] = {}
     for graph in index.graphs:
-        floats = [v for v in graph.values.values() if halves.is_retypable(v)]
-        peaks |= {
-            v: halves.peak(c) for v in floats if v.is_literal and (c := v.constant) is not None
-        }
+        floats = [v for v in graph.values.values() if fp16.is_retypable(v)]
+        peaks |= {v: fp16.peak(c) for v in floats if v.is_literal and (c := v.constant) is not None}
         computed = [v for v in floats if not v.is_literal and v not in part.blocked]
         # A branch may not run on these samples. The comparison still covers what does.
         with suppress(*([RunError] if graph.owner else [])):
@@ -34,7 +33,7 @@ def measure(part: Runnable, samples: Sequence[Tensors]) -> dict[Value, float]:
             run = Runner(_returning_peaks(model, index.opset), index.model.weights, lenient=True)
             for sample in samples if computed else ():
                 for value, found in zip(computed, run(widened_feeds(sample)).values(), strict=True):
-                    peaks[value] = max(peaks.get(value, 0.0), halves.peak(found))
+                    peaks[value] = max(peaks.get(value, 0.0), fp16.peak(found))
     return peaks
 
 
@@ -70,9 +69,9 @@ def _returning_peaks(model: ModelProto, opset: int) -> ModelProto:
 def out_of_range(peaks: dict[Value, float]) -> Iterator[tuple[Value, list[Node]]]:
     """Each value that needs FP32, with the nodes that make and read it."""
     for value, peak in peaks.items():
-        limit = halves.LARGEST / (1 if value.is_literal else HEADROOM)
+        limit = fp16.LARGEST / (1 if value.is_literal else HEADROOM)
         # A tiny literal, such as an epsilon, counts only through what is computed from it.
-        is_tiny = 0 < peak < halves.SMALLEST_NORMAL and not value.is_literal
+        is_tiny = 0 < peak < fp16.SMALLEST_NORMAL and not value.is_literal
         if peak > limit or is_tiny:
             readers = [n for n in value.consumers if not (value.is_literal and n.op in BOUNDING)]
             yield value, [*filter(None, [value.producer]), *readers]

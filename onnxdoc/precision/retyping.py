@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from onnxdoc.model import halves, protos
-from onnxdoc.model.halves import HALF
-from onnxdoc.model.index import Graph, Index, Node, Value
-from onnxdoc.model.model import Model
-from onnxdoc.model.protos import Array, DType
+from onnxdoc import protos
+from onnxdoc.analysis import fp16
+from onnxdoc.analysis.fp16 import HALF
+from onnxdoc.analysis.index import Index
+from onnxdoc.files.model import Model
+from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.protos import Array, DType
 
 _ANY_TYPE = frozenset({"Cast", "Shape", "Size"})
 
@@ -50,8 +52,8 @@ class Retyper:
 
 def _narrowed(array: Array, dtype: DType) -> Array:
     """A finite number stays finite. Only bounds, such as those of a Clip, get here too large."""
-    if dtype == HALF and halves.peak(array) > halves.LARGEST:
-        array = np.where(np.isinf(array), array, np.clip(array, -halves.LARGEST, halves.LARGEST))
+    if dtype == HALF and fp16.peak(array) > fp16.LARGEST:
+        array = np.where(np.isinf(array), array, np.clip(array, -fp16.LARGEST, fp16.LARGEST))
     return np.asarray(array.astype(dtype))
 
 
@@ -63,9 +65,9 @@ class _Edit:
         index = retyper.index
         self._fresh = protos.Names(index.graph.proto).fresh
         self._stores_freely = index.model.proto.ir_version >= 4
-        self._slots = {node: halves.float_slots(node) for node in types}
+        self._slots = {node: fp16.float_slots(node) for node in types}
         # For each value: its name in each type that is needed, starting with the one it is made in.
-        self._forms = {v: self._forms_of(v) for v in index.values() if halves.is_retypable(v)}
+        self._forms = {v: self._forms_of(v) for v in index.values() if fp16.is_retypable(v)}
 
     def _outer_type(self, value: Value) -> DType:
         assert value.dtype is not None

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from onnxdoc.analysis.index import Index
 from onnxdoc.builder.builder import Builder
 from onnxdoc.builder.failure import Failure
-from onnxdoc.model.index import Graph, Index, Node
-from onnxdoc.model.protos import reads
-from onnxdoc.model.writer import write_model
+from onnxdoc.files.writer import write_model
+from onnxdoc.graph.index import Graph, Node
 from onnxdoc.progress import silent
-from onnxdoc.reduction.specimen import CannotCutError, Specimen
+from onnxdoc.protos import reads
+from onnxdoc.reduction.submodel import CannotCutError, Submodel
 from onnxdoc.text import count
 
 _BRACKETED = re.compile(r"\{[^{}]*\}|\[[^\[\]]*\]|'[^']*'|\"[^\"]*\"")
@@ -38,7 +39,7 @@ class Search:
 
     def __init__(
         self,
-        whole: Specimen,
+        whole: Submodel,
         failure: Failure,
         builder: Builder,
         budget: float,
@@ -105,40 +106,40 @@ class Search:
             for graph in node.subgraphs.values()
         )
 
-    def _try(self, source: Specimen, nodes: Sequence[Node], scope: Graph | None = None) -> bool:
+    def _try(self, source: Submodel, nodes: Sequence[Node], scope: Graph | None = None) -> bool:
         try:
             part = source.part(nodes, scope)
         except CannotCutError:
             return False
         return part.size < self.best.size and self.adopt(part)
 
-    def adopt(self, specimen: Specimen) -> bool:
+    def adopt(self, submodel: Submodel) -> bool:
         """Build it, and make it the best if it fails in the same way."""
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise _OutOfTimeError
         self.builds += 1
         self._builder.progress(
-            f"Build {self.builds}: trying {count(specimen.size, 'node')}, "
+            f"Build {self.builds}: trying {count(submodel.size, 'node')}, "
             f"down to {self.best.size} so far, {left:.0f} s left"
         )
-        if self.fails_alike(specimen, min(left, self._builder.timeout)):
-            self.best = specimen
+        if self.fails_alike(submodel, min(left, self._builder.timeout)):
+            self.best = submodel
         elif time.monotonic() >= self._deadline:
             raise _OutOfTimeError
-        return self.best is specimen
+        return self.best is submodel
 
-    def fails_alike(self, specimen: Specimen, timeout: float) -> bool:
+    def fails_alike(self, submodel: Submodel, timeout: float) -> bool:
         builder = replace(self._builder, timeout=timeout, progress=silent)
         folder = builder.folder / "part"
         folder.mkdir(exist_ok=True)
         for stale in folder.iterdir():
             stale.unlink()
-        write_model(specimen.index.model, folder / "part.onnx")
+        write_model(submodel.index.model, folder / "part.onnx")
         failure = builder.build(
             folder / "part.onnx",
-            specimen.index,
-            specimen.profile,
+            submodel.index,
+            submodel.profile,
             *self._settings,
             parse_only=self._failure.is_from_parser,
         ).failure

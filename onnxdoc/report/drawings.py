@@ -8,7 +8,7 @@ from statistics import fmean
 from xml.etree.ElementTree import Element
 
 from onnxdoc.report.markup import shortened, tag
-from onnxdoc.results import Box, Sketch
+from onnxdoc.results import Box, Diagram
 
 _WIDTH, _HEIGHT = 200, 50  # of a box
 _ROW, _GAP, _LANE, _MARGIN = 84, 14, 70, 8
@@ -16,38 +16,38 @@ _PLOTTED_OUTPUTS = 40
 _Point = tuple[float, float]
 
 
-def graph_drawing(sketch: Sketch, title: str) -> Element:
+def graph_drawing(diagram: Diagram, title: str) -> Element:
     """Rows by depth. A link that skips rows gets a lane in each, so it passes behind no box."""
-    depths = [0] * len(sketch.boxes)
-    for link in sorted(sketch.links, key=lambda link: link.sink):
+    depths = [0] * len(diagram.boxes)
+    for link in sorted(diagram.links, key=lambda link: link.sink):
         depths[link.sink] = max(depths[link.sink], depths[link.source] + 1)
     routes: list[list[int]] = []
-    for link in sketch.links:
+    for link in diagram.links:
         skipped = range(depths[link.source] + 1, depths[link.sink])
         routes.append([link.source, *range(len(depths), len(depths) + len(skipped)), link.sink])
         depths += skipped
-    centres = _placed(depths, routes, len(sketch.boxes))
+    centres = _placed(depths, routes, len(diagram.boxes))
     half = max((abs(x) for x, _ in centres.values()), default=0) + _WIDTH / 2 + 40
     height = max(depths, default=0) * _ROW + _HEIGHT + 2 * _MARGIN
-    labelled = {link.source: number for number, link in enumerate(sketch.links)}
+    labelled = {link.source: number for number, link in enumerate(diagram.links)}
     return tag(
         "svg",
         [_link([centres[stop] for stop in route]) for route in routes],
         [
             tag(
                 "text",
-                sketch.links[number].label,
+                diagram.links[number].label,
                 x=centres[source][0] + 7,
                 y=centres[source][1] + _HEIGHT / 2 + 13,
                 class_="flow",
             )
             for source, number in labelled.items()
         ],
-        [_box(box, centres[number]) for number, box in enumerate(sketch.boxes)],
+        [_box(box, centres[number]) for number, box in enumerate(diagram.boxes)],
         viewBox=f"{-half:.0f} 0 {2 * half:.0f} {height}",
         width=round(2 * half),
         role="img",
-        aria_label=f"{title}: {', '.join(box.op for box in sketch.boxes)}",
+        aria_label=f"{title}: {', '.join(box.op for box in diagram.boxes)}",
     )
 
 

@@ -154,16 +154,16 @@ def _fixes(result: FixResult) -> Iterator[Child]:
 
 
 def _pair(picture: Picture) -> Element:
-    sketches = {"Before": picture.before, "After": picture.after}
-    drawings = {title: graph_drawing(sketch, title) for title, sketch in sketches.items()}
+    diagrams = {"Before": picture.before, "After": picture.after}
+    drawings = {title: graph_drawing(diagram, title) for title, diagram in diagrams.items()}
     is_wide = any(int(each.attrib["width"]) > _HALF_PAGE for each in drawings.values())
     figures = (
         tag(
             "figure",
-            tag("figcaption", title, " (part of a larger change)" if sketch.is_cut else None),
+            tag("figcaption", title, " (part of a larger change)" if diagram.is_cut else None),
             drawings[title],
             class_=title.lower(),
         )
-        for title, sketch in sketches.items()
+        for title, diagram in diagrams.items()
     )
     return tag("div", figures, class_="pair wide" if is_wide else "pair")

@@ -1,1 +1,1 @@
-"""Patches, their splicing into a model, and the fix loop."""
+"""Builds new nodes, and splices them into a model."""

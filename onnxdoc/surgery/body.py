@@ -3,15 +3,14 @@
 import numpy.typing as npt
 from onnx import GraphProto, ValueInfoProto, helper
 
-from onnxdoc.model import protos
-from onnxdoc.surgery.expression import Expr
-from onnxdoc.surgery.scratch import Scratch
+from onnxdoc import protos
+from onnxdoc.surgery.expression import Builder, Expr
 
 
-class Body(Scratch):
+class Body(Builder):
     """An operation lands in the scope of its first operand, so start from an `argument`."""
 
-    def __init__(self, outer: Scratch) -> None:
+    def __init__(self, outer: Builder) -> None:
         super().__init__(outer.opset, outer.names, f"{outer.stem}/body")
         self._arguments: list[ValueInfoProto] = []
 
@@ -26,7 +25,9 @@ class Body(Scratch):
     def returning(self, *results: Expr) -> GraphProto:
         outputs = [
             helper.make_tensor_value_info(
-                self.op("Identity", result).name, protos.onnx_type(result.dtype), None
+                self.append("Identity", [result], 1, {})[0].name,
+                protos.onnx_type(result.dtype),
+                None,
             )
             for result in results
         ]

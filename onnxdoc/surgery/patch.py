@@ -12,17 +12,18 @@ from typing import Any
 import numpy.typing as npt
 from onnx import GraphProto, ValueInfoProto, helper
 
+from onnxdoc import protos
 from onnxdoc.diagnosis.finding import Fix
-from onnxdoc.errors import CannotFixError
-from onnxdoc.model import protos
-from onnxdoc.model.adapter import Adapter
-from onnxdoc.model.functions import Call
-from onnxdoc.model.index import Graph, Node, Value
-from onnxdoc.model.protos import Dim
+from onnxdoc.errors import CannotFixError, InputError
+from onnxdoc.files.functions import Call
+from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.protos import Dim
 from onnxdoc.surgery.body import Body
-from onnxdoc.surgery.expression import Expr
-from onnxdoc.surgery.scratch import Operand, Scratch, Tensor
+from onnxdoc.surgery.expression import Builder, Expr
+from onnxdoc.surgery.scratch import Operand, Tensor
 from onnxdoc.target.target import Target
+from onnxdoc.text import first_line
+from onnxdoc.verification.runtime.adapter import Adapter
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Edits:
         return {v for patch in self.scopes.values() for v in (*patch.replaced, *patch.declared)}
 
 
-class Patch(Scratch):
+class Patch(Builder):
     """The edits to one scope. `inside` gives the patch for another."""
 
     def __init__(
@@ -93,10 +94,6 @@ class Patch(Scratch):
         existing = self.edits.scopes.get(graph)
         return existing or Patch(graph, self.target, self.names, self.stem, self.edits)
 
-    def expr(self, operand: Operand, dtype: npt.DTypeLike | None = None) -> Expr:
-        """Wrap an operand for arithmetic. A result of `op` needs its type given."""
-        return Expr(self, operand, dtype)
-
     def body(self) -> Body:
         """Start the body of a new Loop or Scan."""
         return Body(self)
@@ -117,20 +114,23 @@ class Patch(Scratch):
         tensor = self.tensor(new)
         spoken_for = tensor.name in self._takeovers or tensor.name in self.edits.renames
         if old.producer is None or tensor.name not in self._results or spoken_for:
-            tensor = self.op("Identity", tensor)
+            tensor = self._identity(tensor)
             self.aliases.add(old.name)
         self._takeovers[tensor.name] = old.name
         self.replaced.append(old)
         if old.producer and old.producer.subgraphs:
             self.supersede(old.producer)
 
+    def _identity(self, operand: Operand) -> Tensor:
+        return self.append("Identity", [operand], 1, {})[0]
+
     def supersede(self, node: Node) -> None:
         """Say that a copy of this node's subgraphs takes its place."""
         self.edits.superseded.add(node)
 
     def update(self, node: Node, inputs: Mapping[int, Operand] = {}, **attributes: Any) -> None:
-        """Replace a node by a changed copy of itself; see `redo`."""
-        for old, new in zip(node.outputs, self.redo(node, inputs, **attributes), strict=True):
+        """Replace a node by a changed copy of itself; see `copy`."""
+        for old, new in zip(node.outputs, self.copy(node, inputs, **attributes), strict=True):
             if old:
                 self.replace(old, new)
 
@@ -150,19 +150,20 @@ class Patch(Scratch):
 
     def swap_input(
         self, old: Value, dtype: npt.DTypeLike | None = None, shape: Sequence[Dim] | None = None
-    ) -> Tensor:
+    ) -> Expr:
         """Give a model input a new meaning under its old name, and return the new input.
 
         Then `replace` the old input, or else everything that was computed from it.
         """
-        new = self.variable(old.name)
+        new = self.expr(self.variable(old.name), old.dtype if dtype is None else dtype)
+        new.shape = old.shape if shape is None else shape
         self._swap(old, new, dtype, shape)
         return new
 
     def swap_output(
         self,
         old: Value,
-        new: Tensor,
+        new: Expr,
         dtype: npt.DTypeLike | None = None,
         shape: Sequence[Dim] | None = None,
     ) -> None:
@@ -170,7 +171,7 @@ class Patch(Scratch):
         self._swap(old, new, dtype, shape)
 
     def _swap(
-        self, old: Value, new: Tensor, dtype: npt.DTypeLike | None, shape: Sequence[Dim] | None
+        self, old: Value, new: Expr, dtype: npt.DTypeLike | None, shape: Sequence[Dim] | None
     ) -> None:
         if old.is_input and old.is_output:
             raise CannotFixError(f"'{old.name}' is both an input and an output")
@@ -182,7 +183,7 @@ class Patch(Scratch):
     ) -> str:
         """Return one more tensor from the model. The result is its name, which may have changed."""
         name = self.names.fresh(name)
-        self._takeovers[self.op("Identity", new).name] = name
+        self._takeovers[self._identity(new).name] = name
         self.edits.added_outputs.append(
             helper.make_tensor_value_info(name, protos.onnx_type(dtype), shape)
         )
@@ -211,4 +212,8 @@ def rehearsed(fix: Fix, node: Node, target: Target) -> Fix | str:
         )
     except CannotFixError as error:
         return str(error)
+    except InputError:
+        raise
+    except Exception as error:  # the finding stands, whatever becomes of its fix
+        return f"the fix crashed ({type(error).__name__}: {first_line(error)})"
     return fix

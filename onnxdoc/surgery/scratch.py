@@ -1,4 +1,4 @@
-"""New nodes, built in a scratch graphsurgeon graph, in forms that suit the model's opset."""
+"""The scratch graphsurgeon graph that holds a patch's new nodes until they are spliced in."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -8,11 +8,11 @@ import numpy.typing as npt
 import onnx
 import onnx_graphsurgeon as gs
 
+from onnxdoc import protos
 from onnxdoc.errors import CannotFixError
-from onnxdoc.model import protos
-from onnxdoc.model.index import Node, Value
-from onnxdoc.model.operators import schema_of
-from onnxdoc.model.protos import Array
+from onnxdoc.graph.index import Node, Value
+from onnxdoc.graph.operators import schema_of
+from onnxdoc.protos import Array
 
 Tensor: TypeAlias = Any  # a graphsurgeon tensor; that package ships no types
 Operand: TypeAlias = Value | Tensor | Array | None
@@ -35,51 +35,40 @@ class Scratch:
         """For each result of a copied node, the name of the value that it was copied from."""
         self._graph = gs.Graph(opset=opset)
         self._subgraphs: dict[str, list[onnx.AttributeProto]] = {}
-        self._shapes: dict[str, Tensor] = {}
         self._pasted = onnx.GraphProto()
         self._results: set[str] = set()
         self._existing: dict[str, Tensor] = {}
         self._templates: dict[str, tuple[onnx.NodeProto, set[str]]] = {}
 
-    def op(self, op: str, *inputs: Operand, **attributes: Any) -> Tensor:
-        """Add a node with one output, and return that output."""
-        return self.op_n(op, 1, *inputs, **attributes)[0]
-
-    def op_n(self, op: str, outputs: int, *inputs: Operand, **attributes: Any) -> list[Tensor]:
-        """Add a node with several outputs."""
-        if schema_of(op, self.opset) is None:
+    def append(
+        self, op: str, inputs: Sequence[Operand], outputs: int, attributes: Mapping[str, Any]
+    ) -> list[Tensor]:
+        """Add a node. An operator that is not ONNX's own is written 'domain.Name'."""
+        domain, _, op_type = op.rpartition(".")
+        if not domain and schema_of(op, self.opset) is None:
             raise CannotFixError(f"it needs {op}, which opset {self.opset} lacks")
-        name = self.names.fresh(f"{self.stem}/{op}")
+        name = self.names.fresh(f"{self.stem}/{op_type}")
         results = [self.variable(f"{name}_output") for _ in range(outputs)]
-        self._add(op, name, inputs, results, attributes)
+        attributes = dict(attributes)
+        if (doc_string := attributes.pop("doc_string", None)) or domain:
+            fields = onnx.NodeProto(name=name, domain=domain or None, doc_string=doc_string)
+            self._templates[name] = (fields, set())
+        self._add(op_type, name, inputs, results, attributes)
         return results
 
-    def redo(
-        self,
-        node: Node,
-        inputs: Mapping[int, Operand] = {},
-        outputs: int | None = None,
-        **attributes: Any,
+    def append_copy(
+        self, node: Node, inputs: Sequence[Operand], outputs: int, attributes: Mapping[str, Any]
     ) -> list[Tensor]:
-        """Add a copy of a node, with inputs changed by slot and attributes changed by name.
-
-        None removes either. The copy keeps the node's metadata, and its name if that falls free.
-        `outputs` keeps only the first so many.
-        """
-        operands: list[Operand] = list(node.inputs)
-        operands += [None] * (max(inputs, default=0) + 1 - len(operands))
-        for slot, operand in inputs.items():
-            operands[slot] = operand
+        """Add a node with the operator, the metadata and the other attributes of this one."""
         name = self.names.fresh(node.proto.name or node.op)
         kept = node.outputs[:outputs]
         results = [self.variable(v.name) if v else gs.Variable.empty() for v in kept]
-        self._add(node.proto.op_type, name, operands, results, attributes)
+        self._add(node.proto.op_type, name, inputs, results, attributes)
         self.originals |= {new.name: v.name for v, new in zip(kept, results, strict=True) if v}
         self._templates[name] = (node.proto, set(attributes))
         return results
 
-    def paste(self, graph: onnx.GraphProto) -> dict[str, Tensor]:
-        """Add ready-made nodes and constants, whose names are fresh. Return their results."""
+    def append_graph(self, graph: onnx.GraphProto) -> dict[str, Tensor]:
         self._pasted.MergeFrom(graph)
         self._results.update(name for node in graph.node for name in node.output)
         return {name: gs.Variable(name) for name in protos.defined_names(graph)}
@@ -111,16 +100,15 @@ class Scratch:
         name: str,
         inputs: Sequence[Operand],
         outputs: list[Tensor],
-        attributes: dict[str, Any],
+        attributes: Mapping[str, Any],
     ) -> None:
         operands = list(inputs)
         while operands and operands[-1] is None:
             operands.pop()
-        schema = schema_of(op, self.opset)
         typed = {
-            key: _typed(value, schema.attributes.get(key) if schema else None)
-            for key, value in attributes.items()
-            if value is not None and not isinstance(value, onnx.GraphProto)
+            key: gs.Constant("", value) if isinstance(value, np.ndarray) else value
+            for key, value in typed_attributes(op, self.opset, attributes).items()
+            if not isinstance(value, onnx.GraphProto)
         }
         self._subgraphs[name] = [
             onnx.helper.make_attribute(key, value)
@@ -141,52 +129,18 @@ class Scratch:
         graph.MergeFrom(self._pasted)
         return graph, {name: template.name for name, (template, _) in self._templates.items()}
 
-    def cast(self, x: Operand, dtype: npt.DTypeLike) -> Tensor:
-        return self.op("Cast", x, to=protos.onnx_type(dtype))
 
-    def transpose(self, x: Operand, perm: Sequence[int]) -> Tensor:
-        return self.op("Transpose", x, perm=list(perm))
-
-    def reshape(self, x: Operand, shape: Sequence[int]) -> Tensor:
-        return self.op("Reshape", x, ints(shape))
-
-    def concat(self, parts: Sequence[Operand], axis: int = 0) -> Tensor:
-        return self.op("Concat", *parts, axis=axis)
-
-    def sizes(self, x: Operand, axes: Sequence[int]) -> Tensor:
-        """The run-time sizes of some axes, as a 1-D tensor."""
-        source = self.tensor(x)
-        if source.name not in self._shapes:
-            self._shapes[source.name] = self.op("Shape", source)
-        return self.op("Gather", self._shapes[source.name], ints(axes), axis=0)
-
-    def unsqueeze(self, x: Operand, axes: Sequence[int]) -> Tensor:
-        if self.opset < 13:
-            return self.op("Unsqueeze", x, axes=list(axes))
-        return self.op("Unsqueeze", x, ints(axes))
-
-    def slice(
-        self, x: Operand, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int]
-    ) -> Tensor:
-        if self.opset < 10:
-            return self.op("Slice", x, starts=list(starts), ends=list(ends), axes=list(axes))
-        return self.op("Slice", x, ints(starts), ints(ends), ints(axes))
-
-    def pad(self, x: Operand, pads: Sequence[int]) -> Tensor:
-        """Pad with zeros."""
-        if self.opset < 11:
-            return self.op("Pad", x, pads=list(pads))
-        return self.op("Pad", x, ints(pads))
-
-
-def _typed(value: Any, formal: Any) -> Any:
-    """graphsurgeon takes an attribute's type from the Python value, so `alpha=1` needs help."""
-    kind = formal.type.name if formal else None
-    if kind == "TENSOR" and isinstance(value, np.ndarray):
-        return gs.Constant("", value)
-    if kind in ("FLOAT", "FLOATS", "INT", "INTS"):
-        return np.asarray(value, float if kind.startswith("FLOAT") else np.int64).tolist()
-    return value
+def typed_attributes(op: str, opset: int, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """An attribute takes its type from the Python value, so `alpha=1` must become a float."""
+    schema: Any = schema_of(op, opset)
+    typed = {}
+    for name, value in attributes.items():
+        kind = schema.attributes[name].type.name if schema and name in schema.attributes else ""
+        if value is not None and kind in ("FLOAT", "FLOATS", "INT", "INTS"):
+            typed[name] = np.asarray(value, float if "FLOAT" in kind else np.int64).tolist()
+        elif value is not None:
+            typed[name] = value
+    return typed
 
 
 def _inherit(node: onnx.NodeProto, template: onnx.NodeProto, changed: set[str]) -> None:

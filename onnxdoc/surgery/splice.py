@@ -7,11 +7,12 @@ from dataclasses import replace
 import onnx
 from onnx import GraphProto, NodeProto
 
-from onnxdoc.model import protos
-from onnxdoc.model.index import Graph, Index
-from onnxdoc.model.model import Model
-from onnxdoc.model.operators import is_foreign
-from onnxdoc.model.order import sort_and_validate, sorted_nodes
+from onnxdoc import protos
+from onnxdoc.analysis.index import Index
+from onnxdoc.files.model import Model
+from onnxdoc.files.order import sort_and_validate, sorted_nodes
+from onnxdoc.graph.index import Graph
+from onnxdoc.graph.operators import is_foreign
 from onnxdoc.surgery.patch import Edits, Patch
 
 
@@ -24,11 +25,8 @@ def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
     protos.keep_items(proto.graph.output, lambda value: value.name not in no_outputs)
     proto.graph.output.extend(value for edits in fixes for value in edits.added_outputs)
     splicer.edit(index.graph, proto.graph)
-    for domain in {node.domain for node in proto.graph.node} - {
-        node.domain for node in index.graph.proto.node
-    }:
-        if domain not in (*protos.DEFAULT_DOMAINS, *protos.opsets_of(proto)):
-            proto.opset_import.add(domain=domain, version=1)
+    for domain in sorted(splicer.domains - {*protos.DEFAULT_DOMAINS, *protos.opsets_of(proto)}):
+        proto.opset_import.add(domain=domain, version=1)
     for opset in filter(None, (edits.opset for edits in fixes)):
         if "" not in protos.opsets_of(proto):
             proto.opset_import.add(domain="")
@@ -44,6 +42,8 @@ def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
 class _Splicer:
     def __init__(self, fixes: Sequence[Edits], names: protos.Names, ir_version: int) -> None:
         self._names = names
+        self.domains: set[str] = set()
+        """Those of the new nodes."""
         # Before IR 4 an initializer must also be a graph input.
         self._stores_freely = ir_version >= 4
         self.renames = {old: new for edits in fixes for old, new in edits.renames.items()}
@@ -79,6 +79,7 @@ class _Splicer:
         for patch in patches:
             exported, originals = patch.export()
             heirs |= originals
+            self.domains.update(node.domain for node in protos.all_nodes(exported))
             places = [value.producer.position if value.producer else 0 for value in patch.replaced]
             here = inserted[min(places, default=len(scope.nodes))]
             for tensor in exported.initializer:

@@ -1,5 +1,6 @@
 """The names of targets, their aliases, and the choice of a default."""
 
+import re
 from dataclasses import replace
 
 from onnxdoc.errors import InputError
@@ -7,7 +8,7 @@ from onnxdoc.target.installed import Installed, installed_builders
 from onnxdoc.target.target import Target, Version, parse_version
 from onnxdoc.text import suggestion
 
-_CLASSIC = [
+CLASSIC_VERSIONS = [
     "7.2",
     "8.0",
     "8.2",
@@ -23,8 +24,8 @@ _RTX = ["1.4", "1.5", "1.6", "1.7"]
 TARGETS = {
     target.name: target
     for target in (
-        *(Target(f"trt-{version}", parse_version(version)) for version in _CLASSIC),
-        Target("trt-11", parse_version(_CLASSIC[-1])),
+        *(Target(f"trt-{version}", parse_version(version)) for version in CLASSIC_VERSIONS),
+        Target("trt-11", parse_version(CLASSIC_VERSIONS[-1])),
         *(Target(f"rtx-{version}", parse_version(version), is_rtx=True) for version in _RTX),
         Target("rtx", parse_version(_RTX[-1]), is_rtx=True),
     )
@@ -46,6 +47,19 @@ _PLATFORMS = {
 }
 ALIASES = {alias: name for name, aliases in _PLATFORMS.items() for alias in aliases.split()}
 
+_PRODUCTS = {
+    **dict.fromkeys(["", "trt", "tensorrt"], "trt"),
+    **dict.fromkeys(["rtx", "trtrtx", "tensorrtrtx", "tensorrtforrtx"], "rtx"),
+    **dict.fromkeys(["jp", "jetpack"], "jetpack"),
+    **dict.fromkeys(["ds", "deepstream"], "deepstream"),
+}
+_VERSION = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,3}"
+# Package managers add a revision, as in 8.5.2-1+cuda11.4 and 10.3.0.post1.
+_TYPED = re.compile(
+    rf"(?P<product>[a-z _-]{{0,40}}?)[\s:=_-]{{0,4}}(?:v?(?P<version>{_VERSION})"
+    r"(?:\.x|\.post[0-9]+|(?:-[0-9]+)?\+\S+|-b[0-9]+| ?(?:ga|ea|dp))?)?"
+)
+
 
 def resolve_target(name: str | None) -> Target:
     """The named target, or else the installed TensorRT, or else the newest."""
@@ -53,18 +67,52 @@ def resolve_target(name: str | None) -> Target:
         if builders := installed_builders():
             return replace(nearest_target(builders[0]), origin=f"{builders[0].title} is installed")
         return replace(TARGETS["trt-11"], origin="the default: no TensorRT is installed")
-    key = str(name).strip().lower()
-    if key in ALIASES:
-        return replace(TARGETS[ALIASES[key]], origin=f"--target {key}")
-    # A full version, such as trt-8.5.2, means its minor release.
-    for candidate in (key, ".".join(key.split(".")[:2])):
-        if candidate in TARGETS:
-            return replace(TARGETS[candidate], origin="--target")
-    if key == "all":
+    if isinstance(name, float):
+        raise InputError("Give the target as text: as a number, 10.10 would be read as 10.1.")
+    text = str(name).strip().lower()
+    if text == "all":
         raise InputError("Only 'onnxdoc check --target all' takes every target at once.")
-    known = [*TARGETS, *ALIASES]
-    hint = suggestion(f"trt-{key}" if key[:1].isdigit() else key, known)
-    raise InputError(f"Unknown target '{name}'{hint}; 'onnxdoc targets' lists them.")
+    key = _normalized(text)
+    found = _closest_name(key)
+    if found is None:
+        hint = suggestion(key, [*TARGETS, *ALIASES])
+        raise InputError(f"Unknown target '{name}'{hint}; 'onnxdoc targets' lists them.")
+    if found in ALIASES:
+        return replace(TARGETS[ALIASES[found]], origin=f"--target {key}")
+    return replace(TARGETS[found], origin="--target")
+
+
+def _normalized(text: str) -> str:
+    """'TensorRT v8.5.2-1+cuda11.4' becomes 'trt-8.5.2', and 'JP 5.1' becomes 'jetpack-5.1'."""
+    typed = _TYPED.fullmatch(text)
+    product = typed and _PRODUCTS.get(re.sub(r"nvidia|[^a-z]", "", typed["product"]))
+    if not typed or not product:
+        return text
+    version = typed["version"] or ""
+    # TensorRT-RTX counts from 1, and no classic target is that old.
+    product = "rtx" if not typed["product"] and version.startswith("1.") else product
+    return f"{product}-{version}" if version else product
+
+
+def _closest_name(key: str) -> str | None:
+    """A bare major version means its latest release, and a patch release the last one listed."""
+    if key in TARGETS or key in ALIASES:
+        return key
+    product, _, version = key.partition("-")
+    if not re.fullmatch(_VERSION, version):
+        return None
+    wanted = _numbers(key)
+    series = [
+        name
+        for name in (*TARGETS, *ALIASES)
+        if name.startswith(f"{product}-") and _numbers(name)[: len(wanted[:2])] == wanted[:2]
+    ]
+    earlier = (name for name in series if len(wanted) == 1 or _numbers(name) <= wanted)
+    return max(earlier, key=_numbers, default=None)
+
+
+def _numbers(name: str) -> tuple[int, ...]:
+    return tuple(map(int, name.partition("-")[2].split(".")))
 
 
 def nearest_target(builder: Installed) -> Target:

@@ -10,8 +10,8 @@ Version = tuple[int, ...]
 
 # The highest opset that NVIDIA documents, by the first version to document it.
 _MAX_OPSETS = {"7.2": 11, "8.0": 13, "8.4": 17, "10.0": 20, "10.15": 24}
-# TensorRT-RTX has its own numbering; its parser behaves like this classic one.
-_RTX_PARSER = (11, 1)
+# No TensorRT has these, for inputs or inside the network.
+MISSING_TYPES = frozenset({"object", "uint32", "uint64"})
 
 
 @cache
@@ -105,15 +105,9 @@ class Target:
         number = "11" if self.name == "trt-11" else ".".join(map(str, self.version))
         return f"TensorRT{'-RTX' if self.is_rtx else ''} {number}"
 
-    def before(self, version: str) -> bool:
-        """Whether the parser is older than this classic version. TensorRT-RTX counts as 11."""
-        return (_RTX_PARSER if self.is_rtx else self.version) < parse_version(version)
-
-    def since(self, version: str) -> bool:
-        return not self.before(version)
-
-    def rtx_before(self, version: str) -> bool:
-        return self.is_rtx and self.version < parse_version(version)
+    def _since(self, version: str) -> bool:
+        """Whether the parser is at least as new as this classic version's. That of RTX always is."""
+        return self.is_rtx or self.version >= parse_version(version)
 
     @cached_property
     def operators(self) -> frozenset[str]:
@@ -121,10 +115,10 @@ class Target:
         lacking = {
             op
             for op, until in _data("operators")["rtx_lacks"].items()
-            if self.is_rtx and (until is None or self.rtx_before(until))
+            if self.is_rtx and (until is None or self.version < parse_version(until))
         }
         return (
-            frozenset(op for op, first in first_versions().items() if self.since(first)) - lacking
+            frozenset(op for op, first in first_versions().items() if self._since(first)) - lacking
         )
 
     @cached_property
@@ -138,28 +132,28 @@ class Target:
     def _has(self, plugin: Plugin) -> bool:
         if self.registered is not None:
             return PluginKey(plugin.name, plugin.version) in self.registered
-        is_current = self.since(plugin.added) and (
-            not plugin.removed or self.before(plugin.removed)
+        is_current = self._since(plugin.added) and (
+            not plugin.removed or not self._since(plugin.removed)
         )
         return is_current and not self.is_rtx
 
     @property
     def max_opset(self) -> int:
-        return max(opset for version, opset in _MAX_OPSETS.items() if self.since(version))
+        return max(opset for version, opset in _MAX_OPSETS.items() if self._since(version))
 
     @property
     def has_int64(self) -> bool:
-        return self.since("9.0")
+        return self._since("9.0")
 
     @property
     def has_uint8_io(self) -> bool:
-        return self.since("8.5")
+        return self._since("8.5")
 
     @property
     def strongly_typed(self) -> bool:
-        return self.since("11.0")
+        return self._since("11.0")
 
     @property
     def default_workspace_mib(self) -> int | None:
         """trtexec's default, where it is not all of the device's memory."""
-        return 16 if self.before("8.4") else None
+        return 16 if not self._since("8.4") else None

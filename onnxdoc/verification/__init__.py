@@ -1,1 +1,1 @@
-"""Sample inputs, runners, and the comparison of results."""
+"""Compares the results of two models, or of a model and an engine."""

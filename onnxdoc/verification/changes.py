@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxdoc.model.index import Graph, Node, Value
-from onnxdoc.model.operators import is_foreign
+from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.graph.operators import is_foreign
 
 _TYPICAL_DYNAMIC_SIZE = 32
 

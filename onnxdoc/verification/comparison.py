@@ -6,19 +6,19 @@ from functools import cache, partial
 from onnx import ModelProto
 
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.model.adapter import Run, Tensors, emulation
-from onnxdoc.model.index import Graph, Value
+from onnxdoc.graph.index import Graph, Value
 from onnxdoc.text import count, listing
 from onnxdoc.verification.changes import Change, changes, estimated_elements
-from onnxdoc.verification.compare import FLOAT32_TOLERANCE, tolerance_for
+from onnxdoc.verification.comparator import CandidateError, Comparator, Record
 from onnxdoc.verification.detections import aligned, heads_of
-from onnxdoc.verification.extraction import Runnable
+from onnxdoc.verification.difference import FLOAT32_TOLERANCE, tolerance_for
 from onnxdoc.verification.interface import plugins_differ
-from onnxdoc.verification.precise import SIGNAL_SLOTS, with_transforms_in_float64
-from onnxdoc.verification.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
-from onnxdoc.verification.trial import CandidateError, Record, Trial
+from onnxdoc.verification.runtime.adapter import Run, Tensors, emulation
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.quantized import rounds, with_rounding_moved
+from onnxdoc.verification.runtime.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
+from onnxdoc.verification.runtime.wide_floats import SIGNAL_SLOTS, with_transforms_in_float64
 
 _PROBE_ELEMENTS = 1 << 25
 
@@ -180,7 +180,7 @@ class Comparison:
 
     def _trial(
         self, runner: Runner, wanted: list[str], old: Graph | None, new: Graph | None
-    ) -> Trial:
+    ) -> Comparator:
         adapters = self._candidate.adapters
         old_weights, new_weights = (each.index.model.weights for each in (self._old, self._new))
         lenient = runner.name != ONNXRUNTIME or not self._candidate.is_patched
@@ -210,7 +210,7 @@ class Comparison:
             changed += [partial(with_rounding_moved, share=share) for share in shares]
         variants = [partial(variant, change) for change in (None, *changed)]
         outputs = {value.name for value in self._new.index.outputs}
-        return Trial(
+        return Comparator(
             emulation(runner, adapters),
             candidate,
             variants,

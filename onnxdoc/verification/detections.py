@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import ModelProto, helper
 
-from onnxdoc.model import protos
-from onnxdoc.model.adapter import Adapter, Tensors
-from onnxdoc.model.emulation import Detections, emulation_of
-from onnxdoc.model.index import Index, Node
-from onnxdoc.model.operators import is_foreign
-from onnxdoc.model.protos import Array
-from onnxdoc.verification.compare import difference
-from onnxdoc.verification.extraction import Runnable
-from onnxdoc.verification.runner import Runner
+from onnxdoc import protos
+from onnxdoc.analysis.index import Index
+from onnxdoc.graph.index import Node
+from onnxdoc.graph.operators import is_foreign
+from onnxdoc.protos import Array
+from onnxdoc.verification.difference import difference
+from onnxdoc.verification.runtime.adapter import Adapter, Tensors
+from onnxdoc.verification.runtime.emulation import Detections, emulation_of
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.runner import Runner
 
-_CROWDED_SAMPLES = 3
+_SAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _matching(wanted: Array, got: Array, score: int, tolerance: float) -> list[i
 
 
 @dataclass(frozen=True)
-class Crowding:
+class NmsCheck:
     """How the replacement of a head fared on made-up boxes and scores."""
 
     head: Head
@@ -118,9 +119,9 @@ class Crowding:
     mismatch: str | None
 
 
-def crowd_replaced_heads(
+def check_replaced_nms(
     old: Index, new: Index, sample: Tensors, tolerance: float
-) -> Iterator[Crowding]:
+) -> Iterator[NmsCheck]:
     """A trained detector finds nothing in noise, and two empty results prove nothing."""
     for head in heads_of(old):
         node, values = head.node, new.graph.values
@@ -136,10 +137,10 @@ def crowd_replaced_heads(
         before = Runner(_fed(old, list(node.proto.output), fed), old.model.weights, lenient=True)
         after = Runner(_fed(new, outputs, fed), new.model.weights, lenient=True)
         random, found, mismatch = np.random.default_rng(0), 0, None
-        for _ in range(_CROWDED_SAMPLES):
-            crowd = head.layout.crowd(node.proto, [reached[n] for n in node.proto.input], random)
+        for _ in range(_SAMPLES):
+            boxes = head.layout.crowd(node.proto, [reached[n] for n in node.proto.input], random)
             feeds = sample | {
-                n: a for n, a in zip(node.proto.input, crowd, strict=True) if n in fed
+                n: a for n, a in zip(node.proto.input, boxes, strict=True) if n in fed
             }
             expected = before(feeds)
             found += head.layout.found(list(expected.values()))
@@ -147,7 +148,7 @@ def crowd_replaced_heads(
             for name in outputs:
                 if not (gap := difference(expected[name], actual[name])).within(tolerance):
                     mismatch = mismatch or f"'{name}' {gap.description}"
-        yield Crowding(head, found, mismatch)
+        yield NmsCheck(head, found, mismatch)
 
 
 def _fed(index: Index, wanted: Sequence[str], fed: Tensors) -> ModelProto:

@@ -7,8 +7,8 @@ those near a kink or near zero. So a tensor is judged as a whole, by the norm of
 import math
 from dataclasses import dataclass, field
 
-from onnxdoc.model.protos import Array
-from onnxdoc.verification.compare import difference, ordinary, similarity
+from onnxdoc.protos import Array
+from onnxdoc.verification.difference import difference, ordinary, similarity
 
 # A cosine similarity of 0.9998.
 DRIFT_TOLERANCE = 2e-2

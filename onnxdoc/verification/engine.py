@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.operators import RANDOM
+from onnxdoc.graph.operators import RANDOM
 from onnxdoc.text import count
-from onnxdoc.verification.compare import (
+from onnxdoc.verification.detections import aligned, heads_of
+from onnxdoc.verification.difference import (
     FLOAT32_TOLERANCE,
     difference,
     is_informative,
     tolerance_for,
 )
-from onnxdoc.verification.detections import aligned, heads_of
 from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
-from onnxdoc.verification.extraction import Runnable
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.runner import RunError
+from onnxdoc.verification.runtime.adapter import Tensors
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.runner import RunError
 
 # A GPU sums in another order than onnxruntime, and uses faster forms of some functions.
 ENGINE_TOLERANCE = 1e-3

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from onnxdoc.model.halves import is_retypable
-from onnxdoc.model.index import Index, Node
-from onnxdoc.model.protos import fits
+from onnxdoc.analysis.fp16 import is_retypable
+from onnxdoc.analysis.index import Index
+from onnxdoc.graph.index import Node
+from onnxdoc.protos import fits
 from onnxdoc.text import dims_text, listing
 from onnxdoc.verification.changes import same_literal
 

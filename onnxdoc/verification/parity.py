@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
+from onnxdoc.analysis.index import Index
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.index import Index
 from onnxdoc.text import count
-from onnxdoc.verification.compare import tolerance_for
+from onnxdoc.verification.comparator import CandidateError
 from onnxdoc.verification.comparison import Comparison
-from onnxdoc.verification.detections import Crowding, crowd_replaced_heads, heads_of
-from onnxdoc.verification.extraction import Runnable
+from onnxdoc.verification.detections import NmsCheck, check_replaced_nms, heads_of
+from onnxdoc.verification.difference import tolerance_for
+from onnxdoc.verification.fp16_parity import Fp16Comparator, rounded_names
 from onnxdoc.verification.interface import interface_mismatch
 from onnxdoc.verification.piecewise import pieces
 from onnxdoc.verification.reference import Candidate, Reference
-from onnxdoc.verification.runner import RunError
-from onnxdoc.verification.trial import CandidateError
-from onnxdoc.verification.true_half import HalfTrial, rounded_names
+from onnxdoc.verification.runtime.adapter import Tensors
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.runner import RunError
 from onnxdoc.verification.validity import checker_complaint
 
 _PIECEWISE_SAMPLES = 2
@@ -48,7 +48,7 @@ def _compare_in_true_half(reference: Reference, candidate: Candidate) -> Rung:
     if fault := interface_mismatch(reference.index, candidate.index, any_float=True):
         return Rung(Status.FAILED, fault)
     try:
-        trial = HalfTrial(reference, candidate.profile, candidate.index)
+        trial = Fp16Comparator(reference, candidate.profile, candidate.index)
     except RunError as error:
         return Rung(Status.INCONCLUSIVE, f"the original does not run ({error})")
     return trial.rung(trial.drift(candidate.index))
@@ -98,8 +98,8 @@ def _compare_span(reference: Reference, candidate: Candidate) -> Rung:
     complaint = checker_complaint(candidate.index.model) if candidate.is_patched else None
     if complaint and not checker_complaint(reference.index.model):
         return Rung(Status.FAILED, f"the result is not valid ONNX ({complaint})")
-    crowded = _crowded(reference, candidate)
-    proven = [n for each in crowded or () if each.detections for n in each.head.node.proto.output]
+    checks = _nms_checks(reference, candidate)
+    proven = [n for each in checks or () if each.detections for n in each.head.node.proto.output]
     try:
         comparison = Comparison(reference, candidate, proven)
         verdict = comparison.verdict()
@@ -111,7 +111,7 @@ def _compare_span(reference: Reference, candidate: Candidate) -> Rung:
     if comparison.is_blurred_by_rounding and candidate.previous and not candidate.is_lossy:
         with suppress(RunError):
             verdict = _piece_by_piece(reference, candidate, verdict)
-    return _with_crowding(verdict, crowded)
+    return _with_nms_checks(verdict, checks)
 
 
 def _rounds(
@@ -131,7 +131,7 @@ def _rounds(
             samples = adapter.convert_samples(samples)
 
 
-def _crowded(reference: Reference, candidate: Candidate) -> list[Crowding] | None:
+def _nms_checks(reference: Reference, candidate: Candidate) -> list[NmsCheck] | None:
     """None if an NMS was replaced and that could not be tried."""
     heads = heads_of(reference.index, *(each.index for each in candidate.history))
     left = [head.node.proto for head in heads_of(candidate.index)]
@@ -148,23 +148,23 @@ def _crowded(reference: Reference, candidate: Candidate) -> list[Crowding] | Non
         return [
             each
             for old, new, samples in _rounds(reference, candidate)
-            for each in crowd_replaced_heads(old.index, new.index, samples[0], tolerance)
+            for each in check_replaced_nms(old.index, new.index, samples[0], tolerance)
         ]
     return None
 
 
-def _with_crowding(verdict: Rung, crowded: list[Crowding] | None) -> Rung:
-    for each in crowded or ():
+def _with_nms_checks(verdict: Rung, checks: list[NmsCheck] | None) -> Rung:
+    for each in checks or ():
         if each.mismatch:
             return Rung(
                 Status.FAILED, f"on made-up boxes and scores, {each.mismatch}", verdict.errors
             )
-    if verdict.status is not Status.PASSED or crowded == []:
+    if verdict.status is not Status.PASSED or checks == []:
         return verdict
-    if crowded is None or not all(each.detections for each in crowded):
+    if checks is None or not all(each.detections for each in checks):
         doubt = "the NMS could not be tried on scores that pass its threshold"
         return Rung(Status.INCONCLUSIVE, doubt, verdict.errors)
-    found = count(sum(each.detections for each in crowded), "detection")
+    found = count(sum(each.detections for each in checks), "detection")
     return replace(verdict, detail=f"{verdict.detail}; {found} matched on made-up boxes and scores")
 
 

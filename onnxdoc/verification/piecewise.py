@@ -10,17 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
-from onnxdoc.model import protos
-from onnxdoc.model.adapter import Tensors
-from onnxdoc.model.halves import HALF, SINGLE
-from onnxdoc.model.index import Index, Value
-from onnxdoc.model.protos import Array
+from onnxdoc import protos
+from onnxdoc.analysis.fp16 import HALF, SINGLE
+from onnxdoc.analysis.index import Index
+from onnxdoc.graph.index import Value
+from onnxdoc.protos import Array
 from onnxdoc.verification.changes import changed_nodes, estimated_elements
-from onnxdoc.verification.compare import FLOAT32_TOLERANCE, Difference, difference
-from onnxdoc.verification.extraction import Runnable
-from onnxdoc.verification.precise import widened_feeds, with_halves_in_float32
-from onnxdoc.verification.quantized import rounds, with_rounding_moved
-from onnxdoc.verification.runner import Runner
+from onnxdoc.verification.difference import FLOAT32_TOLERANCE, Difference, difference
+from onnxdoc.verification.runtime.adapter import Tensors
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.quantized import rounds, with_rounding_moved
+from onnxdoc.verification.runtime.runner import Runner
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
 
 _GROUP_ELEMENTS = 1 << 26
 # onnxruntime looks some functions up in tables, which are now and then one level off.

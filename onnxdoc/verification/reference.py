@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from onnxdoc import limits
+from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.inputs import dynamic_inputs, is_shape_input
 from onnxdoc.errors import InputError
-from onnxdoc.model.adapter import Adapter, Tensors, emulation
-from onnxdoc.model.index import Index
-from onnxdoc.model.inputs import dynamic_inputs, is_shape_input
-from onnxdoc.model.profile import Profile
-from onnxdoc.model.protos import Array
+from onnxdoc.graph.profile import Profile
 from onnxdoc.progress import Progress, silent
+from onnxdoc.protos import Array
 from onnxdoc.text import dims_text
-from onnxdoc.verification.extraction import Runnable
-from onnxdoc.verification.runner import RunError, Runner
-from onnxdoc.verification.sampler import Sampler, plan_sizes
+from onnxdoc.verification.runtime.adapter import Adapter, Tensors, emulation
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.runner import RunError, Runner
+from onnxdoc.verification.samples.sampler import Sampler, plan_sizes
 
 
 @dataclass(frozen=True)

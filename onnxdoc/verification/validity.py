@@ -2,9 +2,9 @@
 
 import onnx
 
-from onnxdoc.model import protos
-from onnxdoc.model.model import Model
-from onnxdoc.model.weights import is_external
+from onnxdoc import protos
+from onnxdoc.files.model import Model
+from onnxdoc.files.weights import is_external
 from onnxdoc.text import first_line
 
 _FAULTS = (

@@ -6,14 +6,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Index, Node, Patch, Value, operators, symbols
+from onnxdoc.kit import CannotFixError, Expr, Index, Node, Patch, Value, symbols
 
-from ._loops import LoopEdit, carried, merged_steps, passed_on
-
-MAKERS = operators.names(
-    "SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceMap SplitToSequence"
-)
-READERS = operators.names("ConcatFromSequence SequenceAt SequenceLength")
+from .._shared.loops import LoopEdit, carried, merged_steps, passed_on
+from .._shared.operator_kinds import MAKERS, READERS
 
 
 @dataclass(frozen=True)

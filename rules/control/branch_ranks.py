@@ -1,7 +1,7 @@
 from onnxdoc.kit import Context, Example, Findings, Node, Rule, Severity, Target, corners, symbols
 
-from .._table import TABLES
-from ._branches import deciding
+from .._shared.branches import deciding
+from .._shared.sources import TABLES
 from .constant_condition import SQUEEZE
 
 

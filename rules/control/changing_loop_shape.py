@@ -10,13 +10,13 @@ from onnxdoc.kit import (
     Rule,
     Severity,
     dims_text,
-    signatures,
+    rewriting,
+    shape_functions,
     symbols,
 )
 
-from .._lowering import rewriting
-from .._table import TABLES
-from ._loops import LoopEdit, carried, merged_steps, passed_on
+from .._shared.loops import LoopEdit, carried, merged_steps, passed_on
+from .._shared.sources import TABLES
 
 _LOOP = """
     growing (float[N,2] x) => (float[?,2] y) <int64 n = {3}, bool go = {1}, float[1,2] start> {
@@ -75,7 +75,7 @@ def _change(loop: Node, position: int) -> str | None:
         return None
     pairs = list(zip(before, after, strict=False))
     grows = any(
-        signatures.clash(a, b) or (a != b and symbols.is_at_least(b - a, 0)) for a, b in pairs
+        shape_functions.clash(a, b) or (a != b and symbols.is_at_least(b - a, 0)) for a, b in pairs
     )
     return (
         f"{dims_text(before)} to {dims_text(after)}" if grows or len(before) != len(after) else None

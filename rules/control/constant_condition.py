@@ -1,6 +1,6 @@
 from onnxdoc.kit import Context, Example, Findings, Node, Rule
 
-from ._branches import decided_branch, inlining
+from .._shared.branches import decided_branch, inlining
 
 SQUEEZE = """
     squeeze (float[%s] x) => (float[?] y) <int64[1] first = {0}, int64[1] one = {1}, int64[1] flat = {-1}> {

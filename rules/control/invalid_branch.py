@@ -2,7 +2,7 @@ from functools import partial
 
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Patch, Rule, Target, inputs
 
-from ._branches import deciding, enclosing_branches
+from .._shared.branches import deciding, enclosing_branches
 from .constant_condition import SQUEEZE
 
 

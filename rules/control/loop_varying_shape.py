@@ -8,11 +8,11 @@ from onnxdoc.kit import (
     Patch,
     Rule,
     Target,
+    rewriting,
     symbols,
 )
 
-from .._lowering import rewriting
-from ._loops import varies_by_step
+from .._shared.loops import varies_by_step
 
 _LOOP = """
     rows (float[N,4] x) => (float[1,4] y) <bool go = {1}, int64 first = {0}, int64[1] axis = {0},

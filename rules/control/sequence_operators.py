@@ -14,8 +14,9 @@ from onnxdoc.kit import (
     rehearsed,
 )
 
-from ._loops import passed_on
-from ._sequences import READERS, Unpacking, families
+from .._shared.loops import passed_on
+from .._shared.operator_kinds import READERS
+from ._sequences import Unpacking, families
 
 
 class SequenceOperators(Rule):

@@ -11,10 +11,10 @@ from onnxdoc.kit import (
     Value,
     inputs,
     listing,
+    rewriting,
     symbols,
 )
 
-from .._lowering import rewriting
 from ._dense import Densifier
 from ._rows import Rows
 from ._selections import selection_of

@@ -4,7 +4,7 @@ import numpy as np
 
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, listing
 
-from ._narrow import cast_first, obstacle, refused_nodes, regions, widen_interface
+from .._shared.narrow_integers import cast_first, obstacle, refused_nodes, regions, widen_interface
 
 
 class NarrowArithmetic(Rule):

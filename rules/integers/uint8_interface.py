@@ -13,7 +13,7 @@ from onnxdoc.kit import (
     listing,
 )
 
-from ._narrow import obstacle, regions, widen_interface
+from .._shared.narrow_integers import obstacle, regions, widen_interface
 
 
 class Uint8Interface(Rule):

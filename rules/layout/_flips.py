@@ -9,26 +9,8 @@ import numpy as np
 
 from onnxdoc.kit import Node, Operand, Patch, Target, Value, ints, operators
 
-from .._resize_form import resize_parameter, resized_axes
-
-Perm = tuple[int, ...]
-
-
-def inverse(perm: Sequence[int]) -> Perm:
-    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
-
-
-def to_channels_first(rank: int) -> Perm:
-    return (0, rank - 1, *range(1, rank - 1))
-
-
-def perm_of(node: Node | None) -> Perm | None:
-    """The permutation, if the node is a Transpose whose rank is known."""
-    if node is None or node.op != "Transpose":
-        return None
-    rank = None if node.attr("perm") else node.input().rank
-    perm = tuple(node.attr("perm") or reversed(range(rank or 0)))
-    return perm if perm and sorted(perm) == list(range(len(perm))) else None
+from .._shared.layout import Perm, to_channels_first
+from .._shared.resize import resize_parameter, resized_axes
 
 
 @dataclass

@@ -9,7 +9,8 @@ from collections.abc import Callable, Hashable
 
 from onnxdoc.kit import Graph, Node, Operand, Patch, Target, Value
 
-from ._flips import Flip, Perm, flip_of, inverse, perm_of
+from .._shared.layout import Perm, inverse, perm_of
+from ._flips import Flip, flip_of
 from ._min_cut import min_cut
 
 _FLIPPED, _ORIGINAL = "flipped", "original"

@@ -14,8 +14,7 @@ from onnxdoc.kit import (
     dims_text,
 )
 
-from ._boundary import entry_transposes, feeds_channels_first
-from ._flips import inverse, to_channels_first
+from .._shared.layout import entry_transposes, feeds_channels_first, inverse, to_channels_first
 
 _IMAGE_CHANNELS = (1, 3, 4)
 

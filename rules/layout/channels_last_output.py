@@ -15,8 +15,7 @@ from onnxdoc.kit import (
     dims_text,
 )
 
-from ._boundary import exit_transposes
-from ._flips import Perm, inverse, to_channels_first
+from .._shared.layout import Perm, exit_transposes, inverse, to_channels_first
 
 
 class ChannelsLastOutput(Rule):

@@ -1,6 +1,6 @@
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Rule, Value
 
-from ._flips import Perm, inverse, perm_of
+from .._shared.layout import Perm, inverse, perm_of
 from ._regions import Region
 
 

@@ -1,12 +1,21 @@
 """Operators that TensorRT computes in its own way."""
 
-from onnxdoc.kit import Node, Patch, Severity, Tensor, is_float, never_stops, operators
+from onnxdoc.kit import (
+    Misread,
+    Node,
+    Patch,
+    Severity,
+    Tensor,
+    Versions,
+    is_float,
+    never_stops,
+    operators,
+    rewriting,
+)
 
-from .._lowering import rewriting
-from .._table import HEADERS, TABLES, Versions, has_type, is_integer
-from ..control._trip_count import counting
-from ..restrictions.control_flow import COUNTER, lacks_trip_count, scans
-from ._misread import Misread
+from .._shared.conditions import has_type, is_integer
+from .._shared.sources import HEADERS, TABLES
+from .._shared.trip_count import COUNTER, counting, lacks_trip_count, scans
 
 _BOXES = "float[1,6,4] boxes, float[1,2,6] scores <int64[1] n = {3}> : y = NonMaxSuppression(boxes, scores, n)"
 
@@ -59,7 +68,7 @@ RULES = [
     Misread(
         "signed-lp-pool",
         "GlobalLpPool",
-        Versions("7.2-11.0+", "inferred"),
+        Versions(inferred="rtx"),
         "takes no absolute value in {op} with an odd p",
         _may_be_negative,
         "float[1,2,3,3] x : y = GlobalLpPool<p=1>(x)",
@@ -69,7 +78,7 @@ RULES = [
     Misread(
         "half-mean",
         "Mean",
-        Versions("10.1-11.0+", "inferred"),
+        Versions("10.1", inferred="rtx"),
         "divides by a wrong constant in a 16-bit {op}",
         lambda node: has_type(node.input(), "float16", "bfloat16"),
         "float16[4] x, float16[4] z : y = Mean(x, z)",
@@ -78,7 +87,7 @@ RULES = [
     Misread(
         "negative-gather-index",
         "Gather",
-        Versions("8.0", False),
+        Versions("8.0", before="8.2"),
         "does not support negative indices in {op}",
         _has_negative_indices,
         "float[N,3] x <int64 at = {-1}> : y = Gather(x, at)",
@@ -88,7 +97,7 @@ RULES = [
     Misread(
         "rounded-arg-extreme",
         "ArgMax ArgMin",
-        Versions("8.6", False),
+        Versions("8.6", before="9.0"),
         "compares integers as FP32 in {op}, which rounds large ones",
         is_integer,
         "int32[3,4] x : y = ArgMax(x)",
@@ -97,7 +106,7 @@ RULES = [
     Misread(
         "rounded-topk",
         "TopK",
-        Versions("8.6", False),
+        Versions("8.6", before="9.0"),
         "compares integers as FP32 in {op}, which rounds large ones",
         is_integer,
         "int32[6] x <int64[1] k = {2}> : y, y2 = TopK(x, k)",
@@ -107,7 +116,7 @@ RULES = [
     Misread(
         "swapped-deform-conv",
         "DeformConv",
-        Versions("10.1", False),
+        Versions("10.1", before="10.2"),
         "seems to swap the height and width of strides, pads and dilations in {op}",
         _differs_by_axis,
         "float[1,2,5,4] x, float[1,8,2,3] at <float[3,2,2,2] w> : "
@@ -119,7 +128,7 @@ RULES = [
     Misread(
         "padded-nms",
         "NonMaxSuppression",
-        Versions("8.0-8.4", False),
+        Versions("8.0", before="8.5"),
         "pads the result of {op} to a fixed size, and caps each image across all classes",
         lambda node: True,
         _BOXES,
@@ -129,7 +138,7 @@ RULES = [
     Misread(
         "nms-order",
         "NonMaxSuppression",
-        Versions("8.5-10.3+", "inferred"),
+        Versions("8.5", confirmed="10.3", inferred="rtx"),
         "orders the result of {op} by score, keeps the best 5000 boxes, "
         "and drops scores of 0 or less by default",
         lambda node: not _only_marks_boxes(node),
@@ -142,7 +151,7 @@ RULES = [
     Misread(
         "fixed-scan-length",
         "Loop",
-        Versions("7.2-10.1+", False),
+        Versions(before="11.0", confirmed="10.1"),
         "makes a scan output 1024 long when {op} has no trip count",
         lacks_trip_count,
         COUNTER.replace("Loop(n,", 'Loop("",'),
@@ -152,7 +161,7 @@ RULES = [
     Misread(
         "full-scan-length",
         "Loop",
-        Versions("11.0+", True),
+        Versions("11.0"),
         "makes a scan output as long as the trip count, even if {op} stops early",
         _may_stop_early,
         COUNTER,
@@ -163,7 +172,7 @@ RULES = [
     Misread(
         "both-branches-run",
         "If",
-        Versions("8.0", False),
+        Versions("8.0", before="8.2"),
         "runs both branches of {op}, and selects one result",
         lambda node: not node.input().is_literal,
         "float[3] x, bool c : y = If(c) <then_branch = a () => (r1) "
@@ -174,7 +183,7 @@ RULES = [
     Misread(
         "ignored-seed",
         " ".join(sorted(op for op in operators.RANDOM if op.startswith("Random"))),
-        Versions("8.2-11.1", "inferred"),
+        Versions("8.2", confirmed="11.1", inferred="rtx"),
         "ignores the seed of {op}",
         lambda node: node.attr("seed") is not None,
         "float[3] x : r = RandomUniformLike<seed=1.0>(x) y = Add(x, r)",
@@ -186,7 +195,7 @@ RULES = [
     Misread(
         "unclipped-uint8-cast",
         "Cast",
-        Versions("10.3+", "inferred"),
+        Versions("10.3", confirmed="10.3", inferred="rtx"),
         "leaves a {op} to UINT8 undefined outside 0 to 255",
         _may_overflow_uint8,
         "float[4] x <float a = {0}, float b = {255}> : c = Abs(x) y = Cast<to=2>(c)",

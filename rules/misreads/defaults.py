@@ -1,11 +1,22 @@
 """Attributes that the parser passes over, or whose default it gets wrong."""
 
-from onnxdoc.kit import Expr, Fix, Node, Patch, Target, Tensor, operators
+from onnxdoc.kit import (
+    Expr,
+    Fix,
+    Misread,
+    Node,
+    Patch,
+    Target,
+    Tensor,
+    Versions,
+    lowering_fix,
+    operators,
+    rewriting,
+    updating,
+)
 
-from .._lowering import lowering_fix, rewriting
-from .._lowering.opset_down import conversion
-from .._table import Versions, is_integer, updating
-from ._misread import Misread
+from .._shared.conditions import is_integer
+from .._shared.opset_down import conversion
 
 _IMAGE = "float[1,2,6,8] x"
 _GRID = f"{_IMAGE}, float[1,3,3,2] grid"
@@ -82,7 +93,7 @@ RULES = [
     Misread(
         "trilu-default",
         "Trilu",
-        Versions("8.5-11.0+", True),
+        Versions("8.5"),
         "keeps the lower triangle when {op} omits upper, where ONNX keeps the upper one",
         lambda node: node.attr("upper") is None,
         "float[3,3] x : y = Trilu(x)",
@@ -92,7 +103,7 @@ RULES = [
     Misread(
         "batch-first-recurrence",
         "GRU LSTM RNN",
-        Versions("7.2-11.0+", True),
+        Versions(),
         "ignores layout=1 on {op}, and takes the batch for the sequence",
         lambda node: node.attr("layout"),
         "float[3,3,2] x <float[1,4,2] w, float[1,4,4] r> : s, "
@@ -103,7 +114,7 @@ RULES = [
     Misread(
         "grid-sample-mode-name",
         "GridSample",
-        Versions("8.5-11.0+", False),
+        Versions("8.5", rtx=False),
         "samples the nearest pixel when {op} has the opset 20 mode linear or cubic",
         lambda node: node.attr("mode") in ("linear", "cubic"),
         f'{_GRID} : y = GridSample<mode="cubic">(x, grid)',
@@ -113,7 +124,7 @@ RULES = [
     Misread(
         "roi-align-default",
         "RoiAlign",
-        Versions("8.5-11.0+", "inferred"),
+        Versions("8.5", inferred="rtx"),
         "takes one sample for each bin when {op} omits sampling_ratio, where ONNX adapts",
         lambda node: node.attr("sampling_ratio") is None,
         f"{_IMAGE} <float[1,4] rois = {{0,0,6,5}}, int64[1] at = {{0}}> : y = RoiAlign(x, rois, at)",
@@ -123,7 +134,7 @@ RULES = [
     Misread(
         "topk-smallest",
         "TopK",
-        Versions("7.2-8.4", False),
+        Versions(before="8.5"),
         "returns the largest values when {op} has largest=0",
         lambda node: node.attr("largest") == 0,
         "float[6] x <int64[1] k = {2}> : y, y2 = TopK<largest=0>(x, k)",
@@ -132,7 +143,7 @@ RULES = [
     Misread(
         "ignored-scatter-reduction",
         "ScatterElements ScatterND",
-        Versions("8.0-8.6", False),
+        Versions("8.0", before="9.0"),
         "overwrites when {op} has a reduction",
         lambda node: node.attr("reduction", "none") != "none",
         'float[5,3] x, int64[2,1] at, float[2,3] new : y = ScatterND<reduction="add">(x, at, new)',
@@ -141,7 +152,7 @@ RULES = [
     Misread(
         "ignored-shape-range",
         "Shape",
-        Versions("7.2-8.6", False),
+        Versions(before="9.0"),
         "returns the whole shape when {op} has start or end",
         lambda node: node.attr("start") or node.attr("end") is not None,
         "float[N,3,4] x : y = Shape<end=2>(x)",
@@ -149,7 +160,7 @@ RULES = [
     Misread(
         "ignored-sum-axes",
         "ReduceSum",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "reduces every axis when {op} has its axes as an input",
         lambda node: node.optional_input(1),
         f"{_AXES} : y = ReduceSum(x, axes)",
@@ -158,7 +169,7 @@ RULES = [
     Misread(
         "ignored-reduce-axes",
         _OTHER_REDUCTIONS,
-        Versions("7.2-8.6", False),
+        Versions(before="9.0"),
         "reduces every axis when {op} has its axes as an input",
         lambda node: node.optional_input(1),
         f"{_AXES} : y = ReduceMean(x, axes)",
@@ -168,7 +179,7 @@ RULES = [
     Misread(
         "ignored-log-sum-exp-axes",
         "ReduceLogSumExp",
-        Versions("10.0-10.1+", False),
+        Versions("10.0", before="11.0", confirmed="10.1"),
         "reduces every axis when {op} has its axes as an input",
         lambda node: node.optional_input(1),
         f"{_AXES} : y = ReduceLogSumExp(x, axes)",
@@ -177,7 +188,7 @@ RULES = [
     Misread(
         "ignored-reduce-noop",
         " ".join(sorted(operators.REDUCTIONS)),
-        Versions("7.2-8.6", False),
+        Versions(before="9.0"),
         "reduces every axis when {op} has noop_with_empty_axes and no axes",
         lambda node: node.attr("noop_with_empty_axes") and node.param("axes", 1, []) == [],
         "float[2,3] x : y = ReduceSum<noop_with_empty_axes=1>(x)",
@@ -186,7 +197,7 @@ RULES = [
     Misread(
         "flattening-softmax",
         "LogSoftmax Softmax",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "reads an opset 13 {op} as the older one, which flattens from its axis on",
         _softmax_differs,
         "float[2,3,4] x : y = Softmax(x)",
@@ -196,7 +207,7 @@ RULES = [
     Misread(
         "axes-as-input",
         "Split Squeeze Unsqueeze",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "does not read the second input that {op} has from opset 13",
         lambda node: node.optional_input(1),
         "float[6] x <int64[2] n = {2,4}> : y, y2 = Split(x, n)",
@@ -205,7 +216,7 @@ RULES = [
     Misread(
         "ignored-resize-options",
         "Resize",
-        Versions("7.2-8.6", False),
+        Versions(before="9.0"),
         "ignores antialias, axes and keep_aspect_ratio_policy on {op}",
         _resize_is_newer,
         f'{_IMAGE} <float[2] k = {{2,2}}> : y = Resize<mode="linear", axes=[2,3]>(x, , k)',
@@ -214,7 +225,7 @@ RULES = [
     Misread(
         "uneven-split",
         "Split",
-        Versions("7.2-8.6", False),
+        Versions(before="9.0"),
         "drops the remainder when {op} has no sizes and the axis does not divide",
         _splits_unevenly,
         "float[7] x : y, y2 = Split<num_outputs=2>(x)",
@@ -225,7 +236,7 @@ RULES = [
     Misread(
         "ignored-last-index",
         "ArgMax ArgMin",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "ignores select_last_index on {op}",
         lambda node: node.attr("select_last_index"),
         "float[2,5] x : f = Floor(x) y = ArgMax<axis=1, select_last_index=1>(f)",
@@ -233,7 +244,7 @@ RULES = [
     Misread(
         "ignored-allowzero",
         "Reshape",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "copies a size where {op} with allowzero means 0",
         lambda node: node.attr("allowzero") and 0 in (node.param("shape", 1) or ()),
         "float[0,3] x <int64[2] s = {3,0}> : y = Reshape<allowzero=1>(x, s)",
@@ -242,7 +253,7 @@ RULES = [
     Misread(
         "ignored-training-mode",
         "BatchNormalization",
-        Versions("7.2-8.4", False),
+        Versions(before="8.5"),
         "uses the running statistics when {op} has training_mode=1",
         lambda node: node.attr("training_mode"),
         "float[2,3,4] x <float[3] w> : y, y2, y3 = BatchNormalization<training_mode=1>(x, w, w, w, w)",
@@ -251,7 +262,7 @@ RULES = [
     Misread(
         "quantization-axis-default",
         "DequantizeLinear QuantizeLinear",
-        Versions("8.0-10.1+", False),
+        Versions("8.0", before="11.0", confirmed="10.1"),
         "scales along axis 0 when {op} omits axis, where ONNX takes 1",
         _is_per_axis,
         "float[3,3] x <float[3] s = {0.1,0.2,0.3}, int8[3] z = {0,0,0}> : "
@@ -261,7 +272,7 @@ RULES = [
     Misread(
         "ignored-block-order",
         "SpaceToDepth",
-        Versions("7.2-11.0+", "inferred"),
+        Versions(inferred="rtx"),
         "does not know mode=CRD on {op}",
         lambda node: node.attr("mode") == "CRD",
         f'{_IMAGE} : y = SpaceToDepth<blocksize=2, mode="CRD">(x)',

@@ -1,6 +1,6 @@
 from onnxdoc.kit import Context, Example, Findings, Index, Rule, count
 
-from ._lookup import Kind, nodes_of_kind
+from .._shared.operator_kinds import Kind, nodes_of_kind
 
 
 class BlockedLayout(Rule):

@@ -1,6 +1,6 @@
 from onnxdoc.kit import Context, Example, Findings, Index, Rule, Target
 
-from .._lowering.opset_down import conversion
+from .._shared.opset_down import conversion
 
 
 class OpsetTooNew(Rule):

@@ -14,7 +14,7 @@ from onnxdoc.kit import (
     Patch,
     Rule,
     Value,
-    halves,
+    fp16,
     is_float,
     listing,
     operators,
@@ -43,21 +43,21 @@ class TypeMismatch(Rule):
             return
         widths = {str(each).replace("64", "32") for each in types if is_float(each)}
         mixes_kinds = len(set(map(is_float, types))) > 1
-        has_fix = widths == {"float16", "float32"} and halves.has_both_forms(node)
+        has_fix = widths == {"float16", "float32"} and fp16.has_both_forms(node)
         if mixes_kinds or (len(widths) > 1 and context.target.strongly_typed and not has_fix):
             yield self._mixes(node, types, "only the model's author knows which type is meant")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         if not context.target.strongly_typed or not any(
-            v.dtype == halves.HALF for v in model.values()
+            v.dtype == fp16.HALF for v in model.values()
         ):
             return
         # A repair decides the type of what follows it, so the whole graph is typed in one pass.
         actual: dict[Value, DType] = {}
         for node in model.nodes:
-            if node.op in halves.TYPED_BY_ATTRIBUTE or not halves.has_both_forms(node):
+            if node.op in fp16.TYPED_BY_ATTRIBUTE or not fp16.has_both_forms(node):
                 continue
-            slots, results = halves.float_slots(node), halves.result_variables(node)
+            slots, results = fp16.float_slots(node), fp16.result_variables(node)
             variable = next(iter(results.values()), None) or next(iter(slots.values()))
             operands = {
                 slot: actual.get(node.input(slot), dtype)
@@ -90,12 +90,12 @@ class TypeMismatch(Rule):
 
 def _meant_type(node: Node, operands: Mapping[int, DType]) -> DType:
     """What the file says of the result. Failing that, the converter meant FP16."""
-    declared = next((value.declared_dtype for value in halves.result_variables(node)), None)
-    if declared in (halves.HALF, halves.SINGLE) and declared is not None:
+    declared = next((value.declared_dtype for value in fp16.result_variables(node)), None)
+    if declared in (fp16.HALF, fp16.SINGLE) and declared is not None:
         return declared
     varying = {dtype for slot, dtype in operands.items() if not node.input(slot).is_literal}
-    is_only_constants = varying == {halves.SINGLE} and node.op not in operators.WEIGHTED
-    return halves.SINGLE if is_only_constants else halves.HALF
+    is_only_constants = varying == {fp16.SINGLE} and node.op not in operators.WEIGHTED
+    return fp16.SINGLE if is_only_constants else fp16.HALF
 
 
 def _fits_half(value: Value, node: Node) -> bool:
@@ -103,13 +103,13 @@ def _fits_half(value: Value, node: Node) -> bool:
         return node.op in operators.WEIGHTED
     contents = value.constant
     assert contents is not None
-    peak = halves.peak(contents)
-    return peak == 0 or halves.SMALLEST_NORMAL <= peak <= halves.LARGEST
+    peak = fp16.peak(contents)
+    return peak == 0 or fp16.SMALLEST_NORMAL <= peak <= fp16.LARGEST
 
 
 def _unify(node: Node, operands: Mapping[int, DType], result: DType, patch: Patch) -> None:
-    wide = (node.input(slot) for slot, dtype in operands.items() if dtype == halves.SINGLE)
-    common = result if all(_fits_half(value, node) for value in wide) else halves.SINGLE
+    wide = (node.input(slot) for slot, dtype in operands.items() if dtype == fp16.SINGLE)
+    common = result if all(_fits_half(value, node) for value in wide) else fp16.SINGLE
     inputs: dict[int, Operand] = {}
     for slot, dtype in operands.items():
         value = node.input(slot)
@@ -118,7 +118,7 @@ def _unify(node: Node, operands: Mapping[int, DType], result: DType, patch: Patc
             inputs[slot] = (
                 patch.cast(value, common) if contents is None else contents.astype(common)
             )
-    floats = halves.result_variables(node)
+    floats = fp16.result_variables(node)
     for old, new in zip(node.outputs, patch.redo(node, inputs), strict=True):
         if old:
             patch.replace(

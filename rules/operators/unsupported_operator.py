@@ -7,11 +7,11 @@ from onnxdoc.kit import (
     Rule,
     Target,
     first_versions,
+    lowering_fix,
     operators,
 )
 
-from .._lowering import lowering_fix
-from ._lookup import Kind, nodes_of_kind
+from .._shared.operator_kinds import Kind, nodes_of_kind
 
 
 class UnsupportedOperator(Rule):

@@ -17,7 +17,7 @@ from onnxdoc.kit import (
     protos,
 )
 
-from ..integers._narrow import obstacle, regions, widen_interface
+from .._shared.narrow_integers import obstacle, regions, widen_interface
 
 # The first version that has each type; None if there is none.
 _FIRST_VERSIONS = {

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from onnxdoc.kit import Fact, signatures, symbols
+from onnxdoc.kit import Fact, shape_functions, symbols
 
 from ._settings import Settings
 
@@ -149,7 +149,7 @@ def bind(slot: Slot, shape: Sequence[symbols.Size], bound: Sizes, settings: Sett
         found = dict(bound)
         for term, size in zip(pattern, shape, strict=True):
             expected = size_of(term, found, settings)
-            if expected is not None and signatures.clash(expected, size):
+            if expected is not None and shape_functions.clash(expected, size):
                 break
             if len(term) == 1 and term.isalpha() and not isinstance(expected, int):
                 found[term] = size if expected is None or isinstance(size, int) else expected

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnxdoc.kit import Fix, Index, Node, Patch, Plugin, Target, operators, stock_plugins
 
-from ..operators._lookup import Kind, kind_of, plugin_version
+from .._shared.operator_kinds import Kind, kind_of, plugin_version
 
 
 def is_stock(node: Node) -> bool:

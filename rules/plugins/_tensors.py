@@ -13,7 +13,7 @@ from onnxdoc.kit import (
     count,
     dims_text,
     is_float,
-    signatures,
+    shape_functions,
     symbols,
 )
 
@@ -99,7 +99,7 @@ def _repair(node: Node, position: int, shape: tuple[symbols.Size, ...]) -> Fix |
         )
     boxes = node.input().solved_shape or ()
     if position == 1 and len(shape) > 2 and isinstance(shape[2], int) and len(boxes) == 4:
-        same_rows = not (isinstance(boxes[1], int) and signatures.clash(boxes[1], shape[1]))
+        same_rows = not (isinstance(boxes[1], int) and shape_functions.clash(boxes[1], shape[1]))
         if same_rows and boxes[2] in (1, shape[2]) and shape[2] != node.attr("numClasses"):
             return setting(node, f"set numClasses to {shape[2]}", numClasses=shape[2])
     return _REWIRE
@@ -111,7 +111,7 @@ def _add_class_axis(node: Node, patch: Patch) -> None:
 
 def _broken_relations(node: Node, known: Propagation, sizes: Sizes, s: Settings) -> Iterator[str]:
     def differ(a: symbols.Size, b: symbols.Size) -> bool:
-        return signatures.clash(a, b)
+        return shape_functions.clash(a, b)
 
     def indivisible(a: symbols.Size, b: int) -> bool:
         return isinstance(a, int) and a % b != 0

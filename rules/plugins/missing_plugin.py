@@ -11,7 +11,7 @@ from onnxdoc.kit import (
     stock_plugins,
 )
 
-from ..operators._lookup import Kind, nodes_of_kind, plugin_version
+from .._shared.operator_kinds import Kind, nodes_of_kind, plugin_version
 from ._examples import BATCHED, EFFICIENT, SSD
 from ._replacements import replacement
 from ._stock import setting

@@ -3,9 +3,8 @@ from functools import partial
 import numpy as np
 from onnx import GraphProto, NodeProto
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Patch, Rule
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Patch, Rule, is_dynamic
 
-from .._table import is_dynamic
 from ._contract import has_meaning
 from ._examples import BATCHED, SSD
 from ._replacements import replacement

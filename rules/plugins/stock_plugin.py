@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule
 
-from ..operators._lookup import Kind, nodes_of_kind, plugin_version
+from .._shared.operator_kinds import Kind, nodes_of_kind, plugin_version
 from . import _references, _shapes  # noqa: F401 (they register the references and the signatures)
 from ._examples import EFFICIENT
 from ._replacements import replacement

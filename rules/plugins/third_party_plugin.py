@@ -6,11 +6,13 @@ from onnxdoc.kit import (
     Node,
     Rule,
     Target,
+    lowered_operators,
+    lowering_fix,
     stock_plugins,
     suggestion,
 )
 
-from ..operators._lookup import Kind, nodes_of_kind, plugin_version
+from .._shared.operator_kinds import Kind, nodes_of_kind, plugin_version
 from ._examples import EFFICIENT
 from ._stock import resetting
 
@@ -36,7 +38,9 @@ class ThirdPartyPlugin(Rule):
                     node,
                     _absence(node, context.target),
                     f"Give the library with --plugin-lib PATH, or promise it with --assume-plugin {name}.",
-                    "its meaning is not known",
+                    lowering_fix(node, context.target)
+                    if name in lowered_operators()
+                    else "its meaning is not known",
                     plugin=name,
                     domain=node.proto.domain,
                 )

@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 
 from onnxdoc.kit import (
+    LOWERING_OPSET,
     Adapter,
     CannotFixError,
     Context,
@@ -18,12 +19,12 @@ from onnxdoc.kit import (
     Tensors,
     Value,
     operators,
+    raise_opset,
     rehearsed,
     symbols,
 )
 
-from .._lowering.opset_up import LOWERING_OPSET, raise_opset
-from .._lowering.registry import optional
+from .._shared.operands import optional
 from ._replacements.nms import compacted, corners_of
 from ._replacements.selection import Overlap, stepwise
 

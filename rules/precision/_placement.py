@@ -7,7 +7,7 @@ follows. So is the shortcut of a residual Add, and the input of an average pool.
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from onnxdoc.kit import Index, Node, Value, halves, operators
+from onnxdoc.kit import Index, Node, Value, fp16, operators
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _POOLS = ("AveragePool", "GlobalAveragePool")
@@ -47,7 +47,7 @@ def sites(model: Index) -> Iterator[Site]:
 
 def _is_plain_float(value: Value) -> bool:
     source = value.producer
-    return halves.is_retypable(value) and not (source and source.op == "DequantizeLinear")
+    return fp16.is_retypable(value) and not (source and source.op == "DequantizeLinear")
 
 
 def weight_of(value: Value) -> Value | None:

@@ -4,9 +4,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from onnxdoc.kit import Array, CannotFixError, Graph, Node, Patch, Tensor, Value, evaluate, halves
+from onnxdoc.kit import (
+    Array,
+    CannotFixError,
+    Graph,
+    Node,
+    Patch,
+    Tensor,
+    Value,
+    evaluate,
+    fp16,
+    raise_opset,
+)
 
-from .._lowering.opset_up import raise_opset
 from ._placement import Site, scale_of
 
 _LEVELS = 127
@@ -56,7 +66,7 @@ def _output_axis(node: Node, slot: int, rank: int) -> int | None:
 
 
 def _pair(patch: Patch, value: Value, scale: Array, axis: int | None = None) -> Tensor:
-    if value.dtype == halves.HALF and patch.opset < _HALF_OPSET:
+    if value.dtype == fp16.HALF and patch.opset < _HALF_OPSET:
         raise CannotFixError("FP16 tensors can be quantized only from opset 19; use the FP32 model")
     assert value.dtype is not None
     step = patch.tensor(np.maximum(scale, np.finfo(value.dtype).tiny).astype(value.dtype))

@@ -1,15 +1,4 @@
-from onnxdoc.kit import (
-    Context,
-    Example,
-    Findings,
-    Fix,
-    Index,
-    Node,
-    Rule,
-    halves,
-    inputs,
-    operators,
-)
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Rule, fp16, inputs, operators
 
 from ._risk import OPTIONS, runs_in_half
 
@@ -31,10 +20,10 @@ class Fp16BesideInt8(Rule):
         reached = (
             node
             for source in model.nodes_of("DequantizeLinear")
-            if source.output.dtype == halves.SINGLE
+            if source.output.dtype == fp16.SINGLE
             for node, _ in inputs.downstream(source.output, _is_fused)
         )
-        if nodes := [n for n in dict.fromkeys(reached) if is_half(n) and not halves.is_half(n)]:
+        if nodes := [n for n in dict.fromkeys(reached) if is_half(n) and not fp16.is_half(n)]:
             yield self.note(
                 nodes,
                 "Layers that run in INT8 must not be parted from their Q/DQ nodes by a cast.",

@@ -11,7 +11,7 @@ from onnxdoc.kit import (
     Node,
     Rule,
     Value,
-    halves,
+    fp16,
     inputs,
     operators,
 )
@@ -41,11 +41,11 @@ class Fp16Constant(Rule):
     def check_model(self, model: Index, context: Context) -> Findings:
         is_half = runs_in_half(model, context)
         for value, peak in _constants(model, only_half=context.precision != "fp16"):
-            if peak > halves.LARGEST / 2:
+            if peak > fp16.LARGEST / 2:
                 nodes = _carriers_of_huge(value)
-                if peak <= halves.LARGEST and not any(n.op in ("Add", "Sub") for n in nodes):
+                if peak <= fp16.LARGEST and not any(n.op in ("Add", "Sub") for n in nodes):
                     continue
-                fate = "overflows" if peak > halves.LARGEST else "leaves no room for a sum in"
+                fate = "overflows" if peak > fp16.LARGEST else "leaves no room for a sum in"
             elif 0 < peak < _VANISHING:
                 nodes, fate = _carriers_of_tiny(value), "vanishes in"
             else:
@@ -94,15 +94,15 @@ class Fp16Constant(Rule):
 
 
 def _constants(model: Index, only_half: bool) -> Iterator[tuple[Value, float]]:
-    kinds = (halves.HALF,) if only_half else (halves.HALF, halves.SINGLE)
+    kinds = (fp16.HALF,) if only_half else (fp16.HALF, fp16.SINGLE)
     for value in model.values():
         if value.is_literal and value.dtype in kinds and not _is_weight(value):
             contents = value.constant
             assert contents is not None
-            yield value, halves.peak(contents)
+            yield value, fp16.peak(contents)
     for node in model.nodes_of("ConstantOfShape"):
         if (fill := node.attr("value")) and node.output.dtype in kinds:
-            yield node.output, halves.peak(numpy_helper.to_array(fill))
+            yield node.output, fp16.peak(numpy_helper.to_array(fill))
 
 
 def _is_weight(value: Value) -> bool:
@@ -123,7 +123,7 @@ def _carriers_of_huge(start: Value) -> list[Node]:
         return stays and not is_bound(node, slot)
 
     carriers = (node for node, slot in inputs.downstream(start, passes) if not is_bound(node, slot))
-    return list(filter(halves.has_both_forms, dict.fromkeys(carriers)))
+    return list(filter(fp16.has_both_forms, dict.fromkeys(carriers)))
 
 
 def _carriers_of_tiny(start: Value) -> list[Node]:

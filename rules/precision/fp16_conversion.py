@@ -1,4 +1,4 @@
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, Severity, halves, operators
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, Severity, fp16, operators
 
 from ._risk import OPTIONS
 
@@ -15,10 +15,10 @@ class Fp16Conversion(Rule):
     source = "TensorRT 11's NvInfer.h and trtexec's options"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if context.precision != "fp16" or halves.is_half_model(model):
+        if context.precision != "fp16" or fp16.is_half_model(model):
             return
         computing = (node for node in model.nodes if node.op not in operators.MOVEMENT | {"Cast"})
-        if any(map(halves.has_both_forms, computing)):
+        if any(map(fp16.has_both_forms, computing)):
             target = context.target
             yield self.finding(
                 Severity.WARNING if target.strongly_typed else Severity.NOTE,

@@ -11,7 +11,7 @@ from onnxdoc.kit import (
     Rule,
     Severity,
     Value,
-    halves,
+    fp16,
     inputs,
     operators,
 )
@@ -47,7 +47,7 @@ class Fp16Growth(Rule):
                     continue
                 message = (
                     f"{node.op} adds {terms} terms, which overflows FP16 once their mean "
-                    f"passes {halves.LARGEST / terms:.2g}."
+                    f"passes {fp16.LARGEST / terms:.2g}."
                 )
             else:
                 continue
@@ -105,7 +105,7 @@ def _is_bounded_above(value: Value) -> bool:
         return _source(node.input()) in ("Abs", "Relu", "Softplus", "Exp")
     if node.op in ("Clip", "Min"):
         limit = node.param("max", 2) if node.op == "Clip" else node.param("", 1)
-        return bool(limit) and max(limit) < math.log(halves.LARGEST)
+        return bool(limit) and max(limit) < math.log(fp16.LARGEST)
     return node.op in _BOUNDED
 
 

@@ -1,8 +1,8 @@
 from onnxdoc.kit import Context, Example, Findings, Node, Rule, Target, constant_sources, evaluate
 
-from .._table import PARSER
-from ._forms import repair
-from ._nodes import DEQUANTIZERS, QUANTIZERS
+from .._shared.quantization.forms import repair
+from .._shared.quantization.nodes import DEQUANTIZERS, QUANTIZERS
+from .._shared.sources import PARSER
 
 _PAIR = """
     pair (float[N,4] x) => (y) <float s = {0.01}, %s> {

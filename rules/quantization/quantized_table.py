@@ -2,8 +2,8 @@ import numpy as np
 
 from onnxdoc.kit import Context, Example, Findings, Node, Rule, Value, operators
 
-from ._forms import repair
-from ._nodes import DEQUANTIZERS
+from .._shared.quantization.forms import repair
+from .._shared.quantization.nodes import DEQUANTIZERS
 
 _EMBEDDING = """
     embedding (int64[N] ids) => (y) <int8[5,4] table, float s = {0.1}, int8 z = {0}> {

@@ -1,7 +1,13 @@
 from onnxdoc.kit import Context, Example, Findings, Node, Rule
 
-from ._forms import repair
-from ._nodes import DEQUANTIZERS, QUANTIZERS, is_dequantizer, is_quantizer, quantized_value
+from .._shared.quantization.forms import repair
+from .._shared.quantization.nodes import (
+    DEQUANTIZERS,
+    QUANTIZERS,
+    is_dequantizer,
+    is_quantizer,
+    quantized_value,
+)
 
 _REFUSED = ("int32", "int16", "uint16", "uint4", "int2", "uint2")
 

@@ -2,9 +2,9 @@ import numpy as np
 
 from onnxdoc.kit import Context, Example, Findings, Node, Rule, Target
 
-from .._table import PARSER
-from ._forms import repair
-from ._nodes import QUANTIZERS
+from .._shared.quantization.forms import repair
+from .._shared.quantization.nodes import QUANTIZERS
+from .._shared.sources import PARSER
 
 _PAIR = """
     pair (float[8] x) => (y) <float s = {0.01}, %s z = {0}> {

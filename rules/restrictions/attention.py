@@ -1,9 +1,8 @@
 """Attention. What the fused layer cannot do, its ONNX function body can."""
 
-from onnxdoc.kit import Node
+from onnxdoc.kit import Node, Restriction, Versions, is_dynamic
 
-from .._table import Versions, is_dynamic, is_used
-from ._restriction import Restriction
+from .._shared.conditions import is_used
 
 _HEADS = "float16[1,2,4,16] q, float16[1,2,6,16] k, float16[1,2,6,16] v"
 _FEATURES = ("softcap", "softmax_precision")
@@ -44,7 +43,7 @@ RULES = [
     Restriction(
         "attention-features",
         "Attention",
-        Versions("10.14-11.0+", True),
+        Versions("10.14"),
         "has no cache, softcap, window, extra output, causal mask or second head size in {op}",
         _uses_extras,
         f"{_HEADS} : y = Attention<softcap=2.0>(q, k, v)",
@@ -54,7 +53,7 @@ RULES = [
     Restriction(
         "attention-lengths",
         "Attention",
-        Versions("10.14-11.1", False),
+        Versions("10.14", confirmed="11.1", rtx=False),
         "does not take nonpad_kv_seqlen in {op}",
         lambda node: node.optional_input(6),
         f"{_HEADS} <int64[1] n = {{3}}> : y = Attention(q, k, v, , , , n)",
@@ -64,7 +63,7 @@ RULES = [
     Restriction(
         "attention-kernel",
         "Attention",
-        Versions("", True),
+        Versions.RTX,
         "builds {op} only in 16-bit floats, with a head size of 16 to 256 in steps of 8, "
         "and a key that is not the query",
         _lacks_a_kernel,

@@ -11,39 +11,44 @@ from onnxdoc.kit import (
     Rule,
     Target,
     Value,
+    Versions,
     constant_sources,
     evaluate,
+    lowering_fix,
     operators,
 )
 
-from .._lowering import lowering_fix
-from .._table import PARSER, Versions
+from .._shared.sources import PARSER
 
 # Operators, their inputs that must be literal (by slot), and the versions that insist.
 _LITERALS: list[tuple[str, dict[int, str], Versions]] = [
-    ("Clip", {1: "min", 2: "max"}, Versions("7.2", False)),
-    ("Conv ConvTranspose", {1: "weights"}, Versions("7.2", False)),
-    ("Conv ConvTranspose", {2: "bias"}, Versions("7.2-8.4", False)),
-    ("CumSum", {1: "axis"}, Versions("8.0-10.7", False)),
-    ("Dropout", {2: "training_mode"}, Versions("8.0-11.0+", True)),
-    ("InstanceNormalization", {1: "scale", 2: "bias"}, Versions("7.2-8.6", False)),
+    ("Clip", {1: "min", 2: "max"}, Versions(before="8.0")),
+    ("Conv ConvTranspose", {1: "weights"}, Versions(before="8.0")),
+    ("Conv ConvTranspose", {2: "bias"}, Versions(before="8.5")),
+    ("CumSum", {1: "axis"}, Versions("8.0", before="10.8")),
+    ("Dropout", {2: "training_mode"}, Versions("8.0")),
+    ("InstanceNormalization", {1: "scale", 2: "bias"}, Versions(before="9.0")),
     (
         "NonMaxSuppression",
         {2: "limit", 3: "IoU threshold", 4: "score threshold"},
-        Versions("8.0-8.4", False),
+        Versions("8.0", before="8.5"),
     ),
-    ("Pad", {1: "pads", 2: "fill value"}, Versions("7.2-8.0", False)),
-    ("Pad", {3: "axes"}, Versions("10.0-10.3", False)),
-    ("QuantizeLinear DequantizeLinear", {1: "scale", 2: "zero point"}, Versions("7.2", False)),
-    ("ReduceSum", {1: "axes"}, Versions("8.0-11.1", True)),
-    (" ".join(operators.REDUCTIONS - {"ReduceSum"}), {1: "axes"}, Versions("10.0-11.1", True)),
-    ("Resize", {2: "scales"}, Versions("7.2-8.2", False)),
-    ("Upsample", {1: "scales"}, Versions("7.2-8.2", False)),
-    ("If", {0: "condition"}, Versions("7.2", False)),
-    ("Slice", {3: "axes"}, Versions("7.2-10.2", False)),
-    ("Split", {1: "sizes"}, Versions("8.0", False)),
-    ("Squeeze Unsqueeze", {1: "axes"}, Versions("8.0-10.6", False)),
-    ("TopK", {1: "K"}, Versions("7.2-8.5", False)),
+    ("Pad", {1: "pads", 2: "fill value"}, Versions(before="8.2")),
+    ("Pad", {3: "axes"}, Versions("10.0", before="10.4")),
+    ("QuantizeLinear DequantizeLinear", {1: "scale", 2: "zero point"}, Versions(before="8.0")),
+    ("ReduceSum", {1: "axes"}, Versions("8.0", confirmed="11.1")),
+    (
+        " ".join(operators.REDUCTIONS - {"ReduceSum"}),
+        {1: "axes"},
+        Versions("10.0", confirmed="11.1"),
+    ),
+    ("Resize", {2: "scales"}, Versions(before="8.4")),
+    ("Upsample", {1: "scales"}, Versions(before="8.4")),
+    ("If", {0: "condition"}, Versions(before="8.0")),
+    ("Slice", {3: "axes"}, Versions(before="10.3")),
+    ("Split", {1: "sizes"}, Versions("8.0", before="8.2")),
+    ("Squeeze Unsqueeze", {1: "axes"}, Versions("8.0", before="10.7")),
+    ("TopK", {1: "K"}, Versions(before="8.6")),
 ]
 # When these really vary, another rule reports them.
 _OWN_RULES = operators.names("Dropout If InstanceNormalization Pad Resize Upsample")
@@ -63,18 +68,18 @@ class ComputedParameter(Rule):
 
     def check(self, node: Node, context: Context) -> Findings:
         target = context.target
-        for ops, slots, span in _LITERALS:
+        for ops, slots, versions in _LITERALS:
             if (
                 node.op not in ops.split()
                 or node.op not in target.operators
-                or not span.cover(target)
+                or target not in versions
             ):
                 continue
             for slot, name in slots.items():
                 value = node.optional_input(slot)
                 if value is None or value.is_literal or not (fix := _repair(node, value, target)):
                     continue
-                inferred = span.are_inferred(target)
+                inferred = versions.are_inferred(target)
                 yield self.error(
                     [node, value],
                     f"{target.title} needs the {name} of {node.op} to be a constant, not computed"

@@ -2,31 +2,25 @@
 
 from onnx import GraphProto
 
-from onnxdoc.kit import Node, Patch, Tensor, Value, constant_sources
+from onnxdoc.kit import (
+    Node,
+    Patch,
+    Restriction,
+    Tensor,
+    Value,
+    Versions,
+    constant_sources,
+    rewriting,
+)
 
-from .._lowering import rewriting
-from .._table import TABLES, Versions
-from ..control._branches import inlining
-from ..control._trip_count import NO_LIMIT, counting
-from ._restriction import Restriction
+from .._shared.branches import inlining
+from .._shared.sources import TABLES
+from .._shared.trip_count import COUNTER, counting, lacks_trip_count
 
-_ALL = Versions("7.2-11.0+", True)
+_ALL = Versions()
 STEPS = "float[3,1,2] x"
-COUNTER = """float[2] x <int64 n = {3}, bool go = {1}, float limit = {50}> :
-    y, y2 = Loop(n, go, x) <body = step (int64 i, bool c, float[2] v) => (bool more, float[2] w, float[2] seen) {
-        w = Add(v, v) top = ReduceMax<keepdims=0>(w) more = Less(top, limit) seen = Identity(w) }>"""
 _BRANCHES = """float[1,3] x, bool c : s = If(c) <then_branch = a () => (r1) { r1 = Relu(x) },
     else_branch = b () => (r2) { r2 = Neg(x) }> y = ReduceMax<keepdims=0>(s)"""
-
-
-def scans(node: Node) -> bool:
-    return len(node.outputs) > len(node.inputs) - 2
-
-
-def lacks_trip_count(node: Node) -> bool:
-    return scans(node) and (
-        not node.optional_input(0) or max(node.param("M", 0) or [0]) >= NO_LIMIT
-    )
 
 
 def _directions_differ(node: Node) -> bool:
@@ -88,7 +82,7 @@ RULES = [
     Restriction(
         "loop-without-trip-count",
         "Loop",
-        Versions("11.0+", True),
+        Versions("11.0"),
         "refuses a {op} with a scan output and no trip count",
         lacks_trip_count,
         COUNTER.replace("Loop(n,", 'Loop("",'),
@@ -98,7 +92,7 @@ RULES = [
     Restriction(
         "computed-condition",
         "If",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "takes {op} only with a constant condition",
         lambda node: constant_sources(node.input()) is None,
         _BRANCHES,
@@ -107,7 +101,7 @@ RULES = [
     Restriction(
         "branch-output-names",
         "If",
-        Versions("8.0-8.2", False),
+        Versions("8.0", before="8.4"),
         "refuses {op} whose branches return the same name",
         lambda node: not node.input().is_literal and _shared_outputs(node),
         _BRANCHES.replace("r2", "r1"),
@@ -116,7 +110,7 @@ RULES = [
     Restriction(
         "branch-sizes",
         "If",
-        Versions("8.0-8.6", False),
+        Versions("8.0", before="9.0"),
         "refuses {op} whose branches' sizes do not broadcast",
         _sizes_differ,
         _BRANCHES.replace("Neg(x)", "Concat<axis=1>(x, x)"),

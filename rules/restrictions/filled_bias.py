@@ -10,10 +10,9 @@ from onnxdoc.kit import (
     Target,
     Value,
     corners,
+    rewriting,
     symbols,
 )
-
-from .._lowering import rewriting
 
 _WAVENET = """
     wavenet (float[1,4,%s] x) => (y) <float[6,4,5] w, float[6] b> {

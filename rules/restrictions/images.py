@@ -2,18 +2,26 @@
 
 from dataclasses import replace
 
-from onnxdoc.kit import Fix, Node, Target, constant_sources, fits
+from onnxdoc.kit import (
+    Fix,
+    Node,
+    Restriction,
+    Target,
+    Versions,
+    constant_sources,
+    fits,
+    lowering_fix,
+)
 
-from .._lowering import lowering_fix
-from .._resize_form import resize_parameter, resized_axes
-from .._table import HEADERS, Versions, is_used
-from ._restriction import Restriction
+from .._shared.conditions import is_used
+from .._shared.resize import resize_parameter, resized_axes
+from .._shared.sources import HEADERS
 
 _IMAGE = "float[1,2,6,8] x"
 _DOUBLED = f"{_IMAGE} <float[4] k = {{1,1,2,2}}>"
 _HALVED = f"{_IMAGE} <float[4] k = {{1,1,0.5,0.5}}>"
 _PADDED = f"{_IMAGE} <int64[8] pads = {{0,0,1,2,0,0,1,2}}>"
-_ALL = Versions("7.2-11.1", True)
+_ALL = Versions(confirmed="11.1")
 
 
 def _transform(node: Node) -> str:
@@ -126,7 +134,7 @@ RULES = [
     Restriction(
         "lopsided-average-pool",
         "AveragePool",
-        Versions("7.2-8.4", False),
+        Versions(before="8.5"),
         "refuses {op} unless each end pad is the begin pad or one more",
         _lopsided_average,
         f"{_IMAGE} : y = AveragePool<kernel_shape=[3,3], pads=[2,1,0,1]>(x)",
@@ -143,7 +151,7 @@ RULES = [
     Restriction(
         "lp-pool-order",
         "LpPool",
-        Versions("8.0-11.0+", True),
+        Versions("8.0"),
         "refuses {op} unless p is 1 or 2",
         lambda node: node.attr("p", 2) not in (1, 2),
         f"{_IMAGE} : y = LpPool<kernel_shape=[2,2], p=3>(x)",
@@ -152,7 +160,7 @@ RULES = [
     Restriction(
         "pad-outer-axes",
         "Pad",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "pads only with zeros, on the last two axes",
         lambda node: not _is_plain_pad(node, True),
         f"{_IMAGE} <int64[8] pads = {{0,1,1,0,0,1,1,0}}> : y = Pad(x, pads)",
@@ -161,7 +169,7 @@ RULES = [
     Restriction(
         "pad-mode",
         "Pad",
-        Versions("8.0", False),
+        Versions("8.0", before="8.2"),
         "pads only with zeros, on at most two axes",
         lambda node: not _is_plain_pad(node, False),
         f'{_PADDED} : y = Pad<mode="reflect">(x, pads)',
@@ -170,7 +178,7 @@ RULES = [
     Restriction(
         "pad-wrap",
         "Pad",
-        Versions("8.2-8.6", False),
+        Versions("8.2", before="9.0"),
         "refuses {op} in wrap mode",
         lambda node: node.attr("mode") == "wrap",
         f'{_PADDED} : y = Pad<mode="wrap">(x, pads)',
@@ -179,7 +187,7 @@ RULES = [
     Restriction(
         "pad-axes",
         "Pad",
-        Versions("8.2-8.6", False),
+        Versions("8.2", before="9.0"),
         "does not take the axes input of {op}",
         lambda node: node.optional_input(3),
         f"{_IMAGE} <int64[2] pads = {{1,2}}, int64[1] axes = {{-1}}> : y = Pad(x, pads, , axes)",
@@ -188,7 +196,7 @@ RULES = [
     Restriction(
         "resize-on-7",
         "Resize",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "refuses this combination of {op}'s mode, rounding and coordinate transform",
         _old_resize_refused,
         f"{_DOUBLED} : y = Resize(x, , k)",
@@ -196,7 +204,7 @@ RULES = [
     Restriction(
         "resize-cubic",
         "Resize",
-        Versions("7.2-8.4", False),
+        Versions(before="8.5"),
         "refuses cubic {op}",
         lambda node: node.attr("mode") == "cubic",
         f'{_DOUBLED} : y = Resize<mode="cubic", exclude_outside=1>(x, , k)',
@@ -204,7 +212,7 @@ RULES = [
     Restriction(
         "resize-transform",
         "Resize",
-        Versions("8.0-11.0+", True),
+        Versions("8.0"),
         "refuses {op} with tf_crop_and_resize, half_pixel_symmetric, or tf_half_pixel_for_nn and a rounding mode",
         _transform_refused,
         f'{_DOUBLED} : y = Resize<coordinate_transformation_mode="half_pixel_symmetric">(x, , k)',
@@ -214,7 +222,7 @@ RULES = [
     Restriction(
         "resize-tensorflow-sizes",
         "Resize",
-        Versions("8.5-11.0+", True),
+        Versions("8.5"),
         "passes over the sizes of {op} with tf_half_pixel_for_nn",
         lambda node: (
             _transform(node) == "tf_half_pixel_for_nn"
@@ -229,7 +237,7 @@ RULES = [
     Restriction(
         "resize-outer-axes",
         "Resize Upsample",
-        Versions("7.2-11.0+", True),
+        Versions(),
         "interpolates only the last three axes, or two if cubic",
         _interpolates_outer_axes,
         'float[2,2,3,4] x <float[4] k = {2,1,1,1}> : y = Resize<mode="linear">(x, , k)',
@@ -238,7 +246,7 @@ RULES = [
     Restriction(
         "resize-antialias",
         "Resize",
-        Versions("10.0-11.0+", True),
+        Versions("10.0"),
         "refuses {op} with antialiasing",
         lambda node: node.attr("antialias"),
         f'{_HALVED} : y = Resize<mode="linear", antialias=1>(x, , k)',
@@ -248,7 +256,7 @@ RULES = [
     Restriction(
         "resize-aspect-policy",
         "Resize",
-        Versions("10.0-11.0+", True),
+        Versions("10.0"),
         "refuses {op} that keeps the aspect ratio",
         lambda node: node.attr("keep_aspect_ratio_policy", "stretch") != "stretch",
         f"{_IMAGE} <int64[2] n = {{9,9}}> : "
@@ -259,7 +267,7 @@ RULES = [
     Restriction(
         "resize-computed-scales",
         "Resize Upsample",
-        Versions("7.2-8.2", False),
+        Versions(before="8.4"),
         "refuses {op} with scales that are not constant",
         _has_computed_scales,
         "float[1,2,H,W] x <float[4] k = {1,1,2,2}> : s = Shape(x) f = Cast<to=1>(s) "
@@ -268,7 +276,7 @@ RULES = [
     Restriction(
         "resize-computed-partial-scales",
         "Resize",
-        Versions("10.0-11.0+", True),
+        Versions("10.0"),
         "refuses {op} with computed scales for only some axes",
         lambda node: (
             0 < len(node.attr("axes", [])) < (node.input().rank or 0)
@@ -282,7 +290,7 @@ RULES = [
     Restriction(
         "volume-grid-sample",
         "GridSample",
-        Versions("8.5-11.1", True, rtx_lifted="1.6"),
+        Versions("8.5", confirmed="11.1", rtx_before="1.6"),
         "samples only 4-D tensors in {op}",
         lambda node: node.input().rank not in (None, 4),
         "float[1,2,3,4,5] x, float[1,2,2,2,3] grid : y = GridSample(x, grid)",
@@ -292,7 +300,7 @@ RULES = [
     Restriction(
         "deform-conv-form",
         "DeformConv",
-        Versions("10.1-11.1", False),
+        Versions("10.1", confirmed="11.1", rtx=False),
         "refuses {op} with uneven pads, or over more than two axes",
         lambda node: _uneven_deform_pads(node) or (node.input(1).rank or 4) != 4,
         "float[1,2,4,4] x, float[1,8,4,4] at <float[3,2,2,2] w> : "

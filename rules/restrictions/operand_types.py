@@ -4,11 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from onnxdoc.kit import Expr, Fix, Node, Patch, Target, is_float, operators
+from onnxdoc.kit import (
+    Expr,
+    Fix,
+    Node,
+    Patch,
+    Restriction,
+    Target,
+    Versions,
+    is_float,
+    operators,
+    rewriting,
+)
 
-from .._lowering import rewriting
-from .._table import Versions, has_type, is_integer
-from ._restriction import Restriction
+from .._shared.conditions import has_type, is_integer
 
 
 def _computed_as(wide: type, narrow: str) -> Callable[[Node, Patch], list[Expr]]:
@@ -69,7 +78,7 @@ RULES = [
     Restriction(
         "integer-activation",
         "Relu",
-        Versions("7.2-10.1+", True),
+        Versions(confirmed="10.1"),
         "refuses {op} on integers",
         is_integer,
         "int32[4] x : y = Relu(x)",
@@ -78,7 +87,7 @@ RULES = [
     Restriction(
         "integer-prelu",
         "PRelu",
-        Versions("7.2-11.0+", True),
+        Versions(),
         "refuses {op} on integers",
         is_integer,
         "int32[4] x <int32[4] slope> : y = PRelu(x, slope)",
@@ -87,7 +96,7 @@ RULES = [
     Restriction(
         "integer-sign",
         "Sign",
-        Versions("8.2-8.6", False),
+        Versions("8.2", before="9.0"),
         "refuses {op} on integers",
         is_integer,
         "int32[4] x : y = Sign(x)",
@@ -95,7 +104,7 @@ RULES = [
     Restriction(
         "integer-arg-extreme",
         "ArgMax ArgMin",
-        Versions("7.2-8.5", False),
+        Versions(before="8.6"),
         "refuses {op} on integers",
         is_integer,
         "int32[3,4] x : y = ArgMax<axis=1>(x)",
@@ -103,7 +112,7 @@ RULES = [
     Restriction(
         "integer-topk",
         "TopK",
-        Versions("7.2-8.5", False),
+        Versions(before="8.6"),
         "refuses {op} on integers",
         is_integer,
         "int32[6] x <int64[1] k = {2}> : y, y2 = TopK(x, k)",
@@ -112,7 +121,7 @@ RULES = [
     Restriction(
         "integer-matmul",
         "MatMul Gemm",
-        Versions("7.2-11.0+", True),
+        Versions(),
         "refuses {op} on integers",
         is_integer,
         "int32[2,3] x <int32[3,4] w> : y = MatMul(x, w)",
@@ -121,7 +130,7 @@ RULES = [
     Restriction(
         "integer-einsum",
         "Einsum",
-        Versions("11.0+", True),
+        Versions("11.0"),
         "refuses {op} on integers",
         is_integer,
         'int32[2,3] x <int32[3,4] w> : y = Einsum<equation="ij,jk->ik">(x, w)',
@@ -130,7 +139,7 @@ RULES = [
     Restriction(
         "integer-exponent",
         "Pow",
-        Versions("7.2-10.7", False),
+        Versions(before="10.8"),
         "refuses {op} with an integer exponent",
         lambda node: is_integer(node, 1) and not is_integer(node),
         "float[4] x <int64 n = {3}> : y = Pow(x, n)",
@@ -138,7 +147,7 @@ RULES = [
     Restriction(
         "integer-base",
         "Pow",
-        Versions("7.2-10.11", False),
+        Versions(before="10.12"),
         "refuses {op} with an integer base",
         is_integer,
         "int32[4] x <int32 n = {3}> : y = Pow(x, n)",
@@ -146,7 +155,7 @@ RULES = [
     Restriction(
         "integer-resize",
         "Resize",
-        Versions("7.2-8.4", True),
+        Versions(before="8.5", rtx=True),
         "refuses {op} on integers",
         is_integer,
         "int32[1,1,2,3] x <float[4] k = {1,1,2,2}> : y = Resize(x, , k)",
@@ -155,7 +164,7 @@ RULES = [
     Restriction(
         "mod-type",
         "Mod",
-        Versions("8.5-11.0+", True),
+        Versions("8.5"),
         "refuses {op} with fmod=0 except on INT32 and INT64",
         lambda node: (
             not node.attr("fmod")
@@ -168,7 +177,7 @@ RULES = [
     Restriction(
         "bool-arithmetic",
         "Add Div Greater Less Max Min Mul Sub",
-        Versions("7.2-10.1+", True),
+        Versions(confirmed="10.1"),
         "refuses {op} on BOOL, as ONNX does",
         _has_bool_data,
         "bool[4] x : s = Add(x, x) y = Cast<to=1>(s)",
@@ -178,7 +187,7 @@ RULES = [
     Restriction(
         "numeric-logic",
         "And Or Xor",
-        Versions("7.2-10.1+", True),
+        Versions(confirmed="10.1"),
         "refuses {op} except on BOOL, as ONNX does",
         lambda node: any(
             v and v.dtype is not None and not has_type(v, "bool") for v in node.inputs
@@ -190,7 +199,7 @@ RULES = [
     Restriction(
         "bool-gather",
         "Gather GatherElements GatherND",
-        Versions("7.2-8.4", False),
+        Versions(before="8.5"),
         "refuses {op} on BOOL",
         _has_bool_data,
         f"{_INDICES} : y = Gather(x, at)",
@@ -199,7 +208,7 @@ RULES = [
     Restriction(
         "bool-equal",
         "Equal",
-        Versions("7.2-8.4", False),
+        Versions(before="8.5"),
         "refuses {op} on BOOL",
         _has_bool_data,
         "bool[4] x, bool[4] z : y = Equal(x, z)",
@@ -208,7 +217,7 @@ RULES = [
     Restriction(
         "bool-where",
         "Where",
-        Versions("7.2-8.4", False),
+        Versions(before="8.5"),
         "refuses {op} on BOOL values",
         _has_bool_data,
         "bool[4] c, bool[4] x, bool[4] z : y = Where(c, x, z)",
@@ -217,7 +226,7 @@ RULES = [
     Restriction(
         "bool-slice",
         "Slice Split",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "refuses {op} on BOOL",
         _has_bool_data,
         "bool[4] x : y, y2 = Split(x)",
@@ -226,7 +235,7 @@ RULES = [
     Restriction(
         "bool-tile",
         "Tile",
-        Versions("7.2-8.0", False),
+        Versions(before="8.2"),
         "refuses {op} on BOOL",
         _has_bool_data,
         "bool[4] x <int64[1] n = {2}> : y = Tile(x, n)",
@@ -235,7 +244,7 @@ RULES = [
     Restriction(
         "bool-reduction",
         "ReduceMax ReduceMin",
-        Versions("7.2-11.0+", True),
+        Versions(),
         "refuses {op} on BOOL",
         _has_bool_data,
         "bool[3,4] x : y = ReduceMax(x)",
@@ -246,7 +255,7 @@ RULES = [
     Restriction(
         "bool-image",
         "DepthToSpace SpaceToDepth Resize",
-        Versions("7.2-11.0+", True),
+        Versions(),
         "refuses {op} on BOOL",
         _has_bool_data,
         "bool[1,4,2,2] x : y = DepthToSpace<blocksize=2>(x)",
@@ -256,7 +265,7 @@ RULES = [
     Restriction(
         "bfloat16-operand",
         "HardSwish Mish GlobalLpPool LpNormalization LpPool",
-        Versions("10.0-11.0+", True),
+        Versions("10.0"),
         "refuses {op} on BF16",
         lambda node: has_type(node.input(), "bfloat16"),
         "float[4] x : b = Cast<to=16>(x) h = HardSwish(b) y = Cast<to=1>(h)",
@@ -267,7 +276,7 @@ RULES = [
     Restriction(
         "half-celu",
         "Celu",
-        Versions("", True),
+        Versions.RTX,
         "fails on {op} in half precision",
         lambda node: has_type(node.input(), "float16", "bfloat16"),
         "float16[4] x : y = Celu(x)",
@@ -277,7 +286,7 @@ RULES = [
     Restriction(
         "range-type",
         "Range",
-        Versions("8.4-11.0+", True),
+        Versions("8.4"),
         "refuses {op} in 16-bit floats",
         lambda node: has_type(node.input(), "float16", "bfloat16"),
         "float[N] x : n = Size(x) b = Cast<to=10>(n) a = Sub(b, b) c = Div(b, b) y = Range(a, b, c)",
@@ -288,7 +297,7 @@ RULES = [
     Restriction(
         "computed-float-range",
         "Range",
-        Versions("7.2-8.2", False),
+        Versions(before="8.4"),
         "refuses {op} on computed floats",
         lambda node: (
             is_float(node.input().dtype) and not all(v and v.is_literal for v in node.inputs)
@@ -300,7 +309,7 @@ RULES = [
     Restriction(
         "vector-arg-extreme",
         "ArgMax ArgMin",
-        Versions("", True),
+        Versions.RTX,
         "refuses {op} on a tensor of rank 1",
         lambda node: node.input().rank == 1,
         "float[8] x : y = ArgMax(x)",
@@ -310,7 +319,7 @@ RULES = [
     Restriction(
         "window-type",
         "BlackmanWindow HammingWindow HannWindow",
-        Versions("10.4-11.0+", True),
+        Versions("10.4"),
         "refuses a {op} that is not FP32",
         lambda node: node.attr("output_datatype", 1) != 1,
         "float16[8] x <int64 n = {8}> : w = HannWindow<output_datatype=10>(n) "

@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Node, Patch, Tensor, static
+from onnxdoc.kit import (
+    CannotFixError,
+    Node,
+    Patch,
+    Restriction,
+    Tensor,
+    Versions,
+    rewriting,
+    static,
+)
 
-from .._lowering import rewriting
-from .._table import Versions, has_type
-from ..quantization._forms import repair
-from ._restriction import Restriction
+from .._shared.conditions import has_type
+from .._shared.quantization.forms import repair
 
 _PAIR = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
 
@@ -29,7 +36,7 @@ RULES = [
     Restriction(
         "missing-zero-point",
         "QuantizeLinear DequantizeLinear",
-        Versions("7.2-8.6", False),
+        Versions(before="9.0"),
         "refuses {op} with no zero point",
         lambda node: not node.optional_input(2),
         "float[4] x <float s = {0.1}, int8 z = {0}> : q = QuantizeLinear(x, s, z) "
@@ -39,7 +46,7 @@ RULES = [
     Restriction(
         "odd-int4",
         "DequantizeLinear",
-        Versions("10.1-11.0+", True),
+        Versions("10.1"),
         "refuses {op} on an odd number of INT4 values",
         lambda node: has_type(node.input(), "int4") and (node.input().size or 0) % 2 == 1,
         "float[3] x <float s = {0.1}, int4[3] q = {33, 3}> : w = DequantizeLinear(q, s) y = Add(x, w)",
@@ -50,7 +57,7 @@ RULES = [
     Restriction(
         "partial-block",
         "QuantizeLinear DequantizeLinear",
-        Versions("", True),
+        Versions.RTX,
         "refuses {op} whose last block is not full",
         _has_partial_block,
         "float[2,5] x <float[2,2] s = {0.1,0.2,0.3,0.4}, int8[5,2] q> : "
@@ -62,7 +69,7 @@ RULES = [
     Restriction(
         "non-positive-scale",
         "QuantizeLinear DequantizeLinear",
-        Versions("8.0-11.0+", True),
+        Versions("8.0"),
         "refuses {op} with a scale that is not positive",
         lambda node: (
             (node.input(1).size or 0) < 1 << 16 and min(node.param("scale", 1) or [1]) <= 0

@@ -7,17 +7,21 @@ from onnxdoc.kit import (
     Expr,
     Node,
     Patch,
+    Restriction,
     Tensor,
+    Versions,
     constant_sources,
     ints,
+    is_dynamic,
     protos,
+    rewriting,
     static,
+    updating,
 )
 
-from .._lowering import rewriting
-from .._lowering.einsum import split_equation
-from .._table import HEADERS, TABLES, Versions, is_dynamic, is_used, updating
-from ._restriction import Restriction
+from .._shared.conditions import is_used
+from .._shared.lowerings.einsum import split_equation
+from .._shared.sources import HEADERS, TABLES
 
 _TOPK_LIMIT = 3840
 _ROWS = "float[5,3] x, int64[2,1] at, float[2,3] new"
@@ -87,7 +91,7 @@ RULES = [
     Restriction(
         "topk-limit",
         "TopK",
-        Versions("7.2-11.1", True),
+        Versions(confirmed="11.1"),
         f"refuses {{op}} with K above {_TOPK_LIMIT}",
         lambda node: max(node.param("k", 1) or [0]) > _TOPK_LIMIT,
         "float[5000] x <int64[1] k = {3841}> : y, y2 = TopK(x, k)",
@@ -98,7 +102,7 @@ RULES = [
     Restriction(
         "scatter-nd-reduction",
         "ScatterND",
-        Versions("10.0-11.0+", True),
+        Versions("10.0"),
         "refuses {op} with a reduction",
         _reduces,
         f'{_ROWS} : y = ScatterND<reduction="add">(x, at, new)',
@@ -107,7 +111,7 @@ RULES = [
     Restriction(
         "scatter-nd-written-default",
         "ScatterND",
-        Versions("10.0-10.8", False),
+        Versions("10.0", before="10.9"),
         "refuses {op} that spells out reduction=none",
         lambda node: node.attr("reduction") == "none",
         f'{_ROWS} : y = ScatterND<reduction="none">(x, at, new)',
@@ -116,7 +120,7 @@ RULES = [
     Restriction(
         "scatter-elements-reduction",
         "ScatterElements",
-        Versions("", True),
+        Versions.RTX,
         "refuses {op} with a reduction",
         _reduces,
         f'{_ELEMENTS} : y = ScatterElements<reduction="mul">(x, at, new)',
@@ -125,7 +129,7 @@ RULES = [
     Restriction(
         "scatter-elements-size",
         "Scatter ScatterElements",
-        Versions("8.2-10.1+", True),
+        Versions("8.2", confirmed="10.1"),
         "refuses {op} with more indices than data along any axis",
         _more_indices_than_data,
         "float[3,3] x, int64[4,3] at, float[4,3] new : y = ScatterElements(x, at, new)",
@@ -134,7 +138,7 @@ RULES = [
     Restriction(
         "dynamic-gather-elements",
         "GatherElements",
-        Versions("8.0", False),
+        Versions("8.0", before="8.2"),
         "refuses {op} on dynamic shapes",
         lambda node: is_dynamic(node.input()) or is_dynamic(node.input(1)),
         "float[N,3] x, int64[N,2] at : y = GatherElements<axis=1>(x, at)",
@@ -142,7 +146,7 @@ RULES = [
     Restriction(
         "dynamic-reverse-sequence",
         "ReverseSequence",
-        Versions("8.0-8.5", False),
+        Versions("8.0", before="8.6"),
         "refuses {op} on dynamic shapes",
         lambda node: is_dynamic(node.input()),
         "float[T,2,3] x <int64[2] n = {2,3}> : y = ReverseSequence(x, n)",
@@ -150,7 +154,7 @@ RULES = [
     Restriction(
         "dynamic-eye",
         "EyeLike",
-        Versions("8.0-11.0+", True),
+        Versions("8.0"),
         "refuses {op} on a dynamic shape",
         lambda node: is_dynamic(node.input()),
         "float[N,3] x : e = EyeLike(x) y = Add(x, e)",
@@ -159,7 +163,7 @@ RULES = [
     Restriction(
         "dynamic-hardmax",
         "Hardmax",
-        Versions("10.1-11.1", False),
+        Versions("10.1", confirmed="11.1", rtx=False),
         "refuses {op} along a dynamic axis",
         lambda node: is_dynamic(node.input(), node.attr("axis", -1)),
         "float[2,N] x : y = Hardmax(x)",
@@ -168,7 +172,7 @@ RULES = [
     Restriction(
         "squeeze-without-axes",
         "Squeeze",
-        Versions("8.0-11.0+", True, rtx_lifted="1.7"),
+        Versions("8.0", rtx_before="1.7"),
         "refuses {op} with no axes on a dynamic shape",
         lambda node: not node.has_param("axes", 1) and is_dynamic(node.input()),
         "float[N,1,3] x : s = Squeeze(x) y = ReduceMax<keepdims=0>(s) ",
@@ -177,7 +181,7 @@ RULES = [
     Restriction(
         "implicit-squeeze",
         "Squeeze",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "refuses {op} with no axes",
         lambda node: not node.has_param("axes", 1),
         "float[2,1,3] x : y = Squeeze(x)",
@@ -186,7 +190,7 @@ RULES = [
     Restriction(
         "constant-shorthand",
         "Constant",
-        Versions("7.2", False),
+        Versions(before="8.0"),
         "does not know value_int and value_ints on {op}",
         lambda node: node.attr("value_int") is not None or node.attr("value_ints") is not None,
         "int64[2] x : k = Constant<value_ints=[1,2]>() y = Add(x, k)",
@@ -195,7 +199,7 @@ RULES = [
     Restriction(
         "random-like-constant",
         "RandomNormalLike RandomUniformLike",
-        Versions("7.2-10.10", False),
+        Versions(before="10.11"),
         "refuses {op} whose input is a constant",
         lambda node: node.input().is_literal,
         "float[3] x <float[3] k> : r = RandomUniformLike(k) y = Add(x, r)",
@@ -204,7 +208,7 @@ RULES = [
     Restriction(
         "one-hot-depth",
         "OneHot",
-        Versions("8.5-11.1", False),
+        Versions("8.5", confirmed="11.1", rtx=False),
         "needs the depth of {op} when it builds",
         lambda node: node.input(1).is_input,
         "int64[3] x, int64 n <float[2] v = {0,1}> : y = OneHot(x, n, v)",
@@ -215,7 +219,7 @@ RULES = [
     Restriction(
         "slice-without-axes",
         "Slice",
-        Versions("7.2-11.0+", True),
+        Versions(),
         "refuses {op} that omits axes and covers only the first few",
         _short_starts,
         "float[4,3] x <int64[1] a = {1}, int64[1] b = {3}> : y = Slice(x, a, b)",
@@ -225,7 +229,7 @@ RULES = [
     Restriction(
         "trilu-rank",
         "Trilu",
-        Versions("8.5", False),
+        Versions("8.5", before="8.6"),
         "refuses {op} beyond rank 3",
         lambda node: (node.input().rank or 0) > 3,
         "float[2,2,3,3] x : y = Trilu<upper=0>(x)",
@@ -233,7 +237,7 @@ RULES = [
     Restriction(
         "tensor-scatter-form",
         "TensorScatter",
-        Versions("10.15-11.0+", True),
+        Versions("10.15"),
         "takes {op} only in linear mode, on a fixed axis 2 of rank 4",
         _is_odd_cache,
         f'{_CACHE} : y = TensorScatter<mode="circular">(x, new, at)',
@@ -243,7 +247,7 @@ RULES = [
     Restriction(
         "einsum-labels",
         "Einsum",
-        Versions("8.2-11.0+", True),
+        Versions("8.2"),
         "takes only lower-case labels in {op}",
         lambda node: re.search("[A-Z]", node.attr("equation")),
         f'{_MATRICES} : y = Einsum<equation="Ij,jk->Ik">(x, w)',
@@ -252,7 +256,7 @@ RULES = [
     Restriction(
         "einsum-form",
         "Einsum",
-        Versions("8.2-8.6+", False),
+        Versions("8.2", before="11.0", confirmed="8.6"),
         "refuses {op} with an ellipsis, a diagonal, broadcasting or three inputs",
         _is_fancy_einsum,
         f'{_MATRICES} : y = Einsum<equation="...j,jk->...k">(x, w)',
@@ -261,7 +265,7 @@ RULES = [
     Restriction(
         "vector-times-batch",
         "MatMul",
-        Versions("", True),
+        Versions.RTX,
         "fails on {op} of a vector by a batch of matrices",
         lambda node: node.input().rank == 1 and (node.input(1).rank or 0) > 2,
         "float[4] x, float[2,4,3] w : y = MatMul(x, w)",
@@ -270,7 +274,7 @@ RULES = [
     Restriction(
         "stft-form",
         "STFT",
-        Versions("10.5-11.0+", True),
+        Versions("10.5"),
         "takes {op} only on a real FP32 signal, with constant parameters",
         _is_odd_stft,
         "float[1,32,2] x <int64 hop = {4}, int64 n = {8}> : y = STFT<onesided=0>(x, hop, , n)",
@@ -279,7 +283,7 @@ RULES = [
     Restriction(
         "layer-norm-statistics",
         "LayerNormalization",
-        Versions("8.6-11.0+", True),
+        Versions("8.6"),
         "has no Mean or InvStdDev output for {op}",
         lambda node: any(map(is_used, node.outputs[1:])),
         "float[2,4] x <float[4] w> : y, y2, y3 = LayerNormalization(x, w)",
@@ -288,7 +292,7 @@ RULES = [
     Restriction(
         "group-norm-per-channel",
         "GroupNormalization",
-        Versions("8.6-10.8", False),
+        Versions("8.6", before="10.9"),
         "refuses the per-channel weights that {op} has from opset 21",
         lambda node: node.graph.index.opset >= 21,
         "float[2,4,3,3] x <float[4] w, float[4] b> : y = GroupNormalization<num_groups=2>(x, w, b)",
@@ -297,7 +301,7 @@ RULES = [
     Restriction(
         "instance-norm-form",
         "InstanceNormalization",
-        Versions("7.2-8.6", False),
+        Versions(before="9.0"),
         "takes {op} only with constant weights, and up to rank 5 (4 in 7.2)",
         lambda node: (
             (node.input().rank or 0) > 5 or not all(constant_sources(node.input(n)) for n in (1, 2))
@@ -307,7 +311,7 @@ RULES = [
     Restriction(
         "training-batch-norm",
         "BatchNormalization",
-        Versions("8.5-10.1+", True),
+        Versions("8.5", confirmed="10.1"),
         "refuses {op} in training mode",
         lambda node: node.attr("training_mode"),
         "float[2,3,4] x <float[3] w> : y, y2, y3 = BatchNormalization<training_mode=1>(x, w, w, w, w)",
@@ -316,7 +320,7 @@ RULES = [
     Restriction(
         "training-dropout",
         "Dropout",
-        Versions("8.0-11.0+", True),
+        Versions("8.0"),
         "refuses {op} in training mode",
         lambda node: node.param("training_mode", 2, [False]) != [False],
         "float[4] x <float ratio = {0}, bool on = {1}> : y = Dropout(x, ratio, on)",

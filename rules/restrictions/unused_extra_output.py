@@ -2,7 +2,8 @@ from functools import partial
 
 from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule
 
-from .._table import PARSER, is_used
+from .._shared.conditions import is_used
+from .._shared.sources import PARSER
 
 
 class UnusedExtraOutput(Rule):

@@ -7,8 +7,8 @@ import numpy as np
 
 from onnxdoc.kit import Array, Node, Operand, Patch, Tensor, Value, ints, is_float, operators
 
-from .._resize_form import resize_parameter, resized_axes
-from ..layout._flips import perm_of
+from .._shared.layout import perm_of
+from .._shared.resize import resize_parameter, resized_axes
 
 _SAME_FOR_EACH_CHANNEL = operators.UNARY | {"AveragePool", "MaxPool"}
 

@@ -16,7 +16,7 @@ from onnxdoc.kit import (
     inputs,
 )
 
-from ..layout._boundary import entry_transposes, feeds_channels_first
+from .._shared.layout import entry_transposes, feeds_channels_first
 from ._gray import feed_gray
 
 

@@ -1,6 +1,8 @@
 from functools import partial
 
-from onnxdoc.kit import Adapter, Array, Context, Example, Findings, Fix, Index, Patch, Rule, Value
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule
+
+from .._shared.pinning import pin
 
 
 class PinnedInput(Rule):
@@ -35,14 +37,3 @@ class PinnedInput(Rule):
         ),
     )
     near_misses = (Example("plain (float[2] x, float gain) => (float[2] y) { y = Mul(x, gain) }"),)
-
-
-def pin(value: Value, contents: Array, patch: Patch) -> None:
-    name = value.name
-    patch.drop_input(value, contents)
-    patch.adapt(
-        Adapter(
-            lambda run_old, feeds: run_old({**feeds, name: contents}),
-            lambda samples: [{k: x for k, x in each.items() if k != name} for each in samples],
-        )
-    )

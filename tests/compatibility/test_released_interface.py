@@ -123,6 +123,8 @@ def test_names_and_their_parameters():
         except AttributeError:
             broken.append(path)
             continue
+        if path == "onnxdoc.kit.Context":  # it takes any arguments; test_released_kit.py gives them
+            continue
         if then is not None and not accepts(parameters(thing), then.split()):
             broken.append(f"{path}({' '.join(parameters(thing))})")
     assert broken == []

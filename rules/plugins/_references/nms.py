@@ -11,7 +11,7 @@ from onnxdoc.kit import Array, Detections, emulates
 
 from .._contract import has_meaning
 from .._settings import Settings
-from .crowds import crowded
+from .nms_inputs import crowded
 
 _EFFICIENT_CANDIDATES = 5000
 

@@ -9,9 +9,9 @@ from onnx import helper
 
 from onnxdoc.kit import Expr, Node, Patch
 
-from ..._lowering import sampling
-from ..._lowering.elementwise import in_float32
-from ..._lowering.registry import operands
+from ..._shared.lowerings import sampling
+from ..._shared.lowerings.elementwise import in_float32
+from ..._shared.operands import operands
 from .._settings import Settings
 from .registry import replaces
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from onnxdoc.kit import CannotFixError, Expr, Fix, Node, Patch, Target
+from onnxdoc.kit import CannotFixError, Expr, Fix, Node, Patch, Target, rewriting
 
-from ..._lowering import rewriting
 from .._contract import breaches
 from .._settings import Settings
 

@@ -1,0 +1,1 @@
+"""Types, shapes, constants and symbolic sizes."""

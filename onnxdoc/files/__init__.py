@@ -1,0 +1,1 @@
+"""Reads and writes models, with large weights left on disk."""

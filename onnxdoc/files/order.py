@@ -1,0 +1,68 @@
+"""Topological order, and the structural faults that make one impossible."""
+
+from collections.abc import Container, Sequence
+
+from onnx import GraphProto, NodeProto
+
+from onnxdoc.errors import InputError
+from onnxdoc.protos import given_names, node_label, reads, replace_items, subgraphs
+
+
+def sorted_nodes(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """Sort, moving a node only when an earlier one needs it."""
+    producers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+    entered = [False] * len(nodes)
+    placed = [False] * len(nodes)
+    result = []
+    for root in range(len(nodes)):
+        stack = [root]
+        while stack:
+            at = stack[-1]
+            if not entered[at]:
+                entered[at] = True
+                for name in reads(nodes[at]):
+                    source = producers.get(name)
+                    if source is not None and not placed[source]:
+                        if entered[source]:
+                            raise InputError(
+                                f"the graph has a cycle through node '{node_label(nodes[at])}'"
+                            )
+                        stack.append(source)
+                continue
+            stack.pop()
+            if not placed[at]:
+                placed[at] = True
+                result.append(nodes[at])
+    return result
+
+
+def sort_and_validate(graph: GraphProto, outer: tuple[Container[str], ...] = ()) -> None:
+    """Sort every scope in place, and refuse values that are undefined or defined twice."""
+    defined = given_names(graph)
+    early: dict[str, NodeProto] = {}
+    owners = []
+    for node in graph.node:
+        if next(subgraphs(node), None):
+            owners.append(node)
+        for name in reads(node):
+            if name not in defined:
+                early.setdefault(name, node)
+        for name in filter(None, node.output):
+            if name in defined:
+                raise InputError(f"the value '{name}' is defined twice")
+            defined.add(name)
+
+    def exists(name: str) -> bool:
+        return name in defined or any(name in scope for scope in outer)
+
+    for node in owners:
+        for _, child in subgraphs(node):
+            sort_and_validate(child, (defined, *outer))
+    for name, node in early.items():
+        if not exists(name):
+            raise InputError(f"node '{node_label(node)}' reads '{name}', which nothing produces")
+    for value in graph.output:
+        if not exists(value.name):
+            raise InputError(f"nothing produces the output '{value.name}'")
+    if any(name in defined for name in early):
+        replace_items(graph.node, sorted_nodes(graph.node))

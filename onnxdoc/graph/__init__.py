@@ -1,0 +1,1 @@
+"""The read-only index of a model: its nodes, values and scopes."""

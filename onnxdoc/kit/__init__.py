@@ -1,0 +1,133 @@
+"""Everything that a rule imports. See docs/kit.md."""
+
+from onnxdoc import protos
+from onnxdoc.analysis import folding, fp16, inputs, shape_functions, symbols
+from onnxdoc.analysis.dynamic import Answer, Dynamic, is_dynamic
+from onnxdoc.analysis.evaluation import constant_sources, evaluate
+from onnxdoc.analysis.facts import Fact, ShapeConflictError
+from onnxdoc.analysis.index import Index, first_conflict
+from onnxdoc.analysis.inference import is_placeholder
+from onnxdoc.analysis.propagation import Propagation, never_stops
+from onnxdoc.analysis.shape_functions import Operands, defer, infers
+from onnxdoc.config.requests import NmsRequest
+from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.example import Example
+from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
+from onnxdoc.diagnosis.log import Log, Sighting
+from onnxdoc.diagnosis.rule import Findings, Rule
+from onnxdoc.diagnosis.signature import Reading, Role, Signature
+from onnxdoc.errors import CannotFixError
+from onnxdoc.files.functions import Expander
+from onnxdoc.graph import operators
+from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.graph.profile import Range, corners, shapes_text
+from onnxdoc.kit.aliases import Tensor, halves, signatures
+from onnxdoc.kit.table import Misread, Restriction, updating
+from onnxdoc.protos import Array, Dim, DType, Shape, fits, is_float, numpy_type, static
+from onnxdoc.surgery.expression import Expr
+from onnxdoc.surgery.lowering import lower, lowered_operators, lowering_fix, lowers, rewriting
+from onnxdoc.surgery.opset import LOWERING_OPSET, raise_opset
+from onnxdoc.surgery.patch import Patch, rehearsed
+from onnxdoc.surgery.scratch import SLICE_END, Operand, ints
+from onnxdoc.target.target import (
+    Plugin,
+    PluginKey,
+    Target,
+    first_versions,
+    parse_version,
+    stock_plugins,
+)
+from onnxdoc.target.versions import Versions
+from onnxdoc.text import count, dims_text, listing, suggestion
+from onnxdoc.verification.runtime.adapter import Adapter, Run, Tensors
+from onnxdoc.verification.runtime.emulation import Detections, emulates
+
+__all__ = [
+    "LOWERING_OPSET",
+    "SLICE_END",
+    "Adapter",
+    "Answer",
+    "Array",
+    "CannotFixError",
+    "Context",
+    "DType",
+    "Detections",
+    "Dim",
+    "Dynamic",
+    "Example",
+    "Expander",
+    "Expr",
+    "Fact",
+    "Finding",
+    "Findings",
+    "Fix",
+    "FixKind",
+    "Graph",
+    "Index",
+    "Log",
+    "Misread",
+    "NmsRequest",
+    "Node",
+    "Operand",
+    "Operands",
+    "Patch",
+    "Plugin",
+    "PluginKey",
+    "Propagation",
+    "Range",
+    "Reading",
+    "Restriction",
+    "Role",
+    "Rule",
+    "Run",
+    "Severity",
+    "Shape",
+    "ShapeConflictError",
+    "Sighting",
+    "Signature",
+    "Target",
+    "Tensor",
+    "Tensors",
+    "Value",
+    "Versions",
+    "constant_sources",
+    "corners",
+    "count",
+    "defer",
+    "dims_text",
+    "emulates",
+    "evaluate",
+    "first_conflict",
+    "first_versions",
+    "fits",
+    "folding",
+    "fp16",
+    "halves",
+    "infers",
+    "inputs",
+    "ints",
+    "is_dynamic",
+    "is_float",
+    "is_placeholder",
+    "listing",
+    "lower",
+    "lowered_operators",
+    "lowering_fix",
+    "lowers",
+    "never_stops",
+    "numpy_type",
+    "operators",
+    "parse_version",
+    "protos",
+    "raise_opset",
+    "rehearsed",
+    "rewriting",
+    "shape_functions",
+    "shapes_text",
+    "signatures",
+    "static",
+    "stock_plugins",
+    "suggestion",
+    "symbols",
+    "updating",
+]

@@ -1,1 +1,0 @@
-"""Reading, indexing and writing models, with large weights left on disk."""

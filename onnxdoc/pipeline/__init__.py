@@ -1,0 +1,1 @@
+"""The order of the work: one module for each command, and the steps that they share."""

@@ -1,0 +1,50 @@
+"""Turns folders into the models that they hold."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from onnxdoc.config.file import ConfigFinder
+from onnxdoc.errors import InputError
+from onnxdoc.files import sniff
+from onnxdoc.files.reader import ModelSource, open_file
+
+# Packages ship thousands of test models.
+_NOT_THE_USERS = ("node_modules", "site-packages", "__pycache__")
+
+
+def models_in(sources: Sequence[ModelSource], finder: ConfigFinder) -> list[ModelSource]:
+    """A path that is reached twice is listed once."""
+    found: dict[object, ModelSource] = {}
+    for number, source in enumerate(sources):
+        if not isinstance(source, str | os.PathLike):
+            found[number] = source
+        elif not os.path.isdir(source):  # noqa: PTH112 (it never raises)
+            found.setdefault(Path(source), source)
+        elif inside := list(_walk(Path(source), finder)):
+            found |= {path: path for path in inside}
+        else:
+            raise InputError(f"The folder {source} holds no .onnx file to check.")
+    return list(found.values())
+
+
+def _walk(root: Path, finder: ConfigFinder) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
+
+    for folder, children, names in os.walk(root, onerror=refuse):
+        children[:] = sorted(n for n in children if n[0] != "." and n not in _NOT_THE_USERS)
+        for path in (Path(folder, n) for n in sorted(names) if n.lower().endswith(".onnx")):
+            config = finder.find(path)
+            if not (config and config.matches(config.shared.get("exclude", []), path)):
+                yield path
+
+
+def lfs_notice(source: ModelSource) -> str | None:
+    """Why the file is passed over, if it is a Git LFS pointer."""
+    if isinstance(source, str | os.PathLike):
+        with suppress(InputError), open_file(Path(source)).open() as stream:
+            if stream.read(len(sniff.LFS_POINTER)) == sniff.LFS_POINTER:
+                return f"Skipped {source}, a Git LFS pointer; 'git lfs pull' fetches the model."
+    return None

@@ -1,0 +1,105 @@
+"""Finds the lowering of an operator: one that rules registered, or else its ONNX function body."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from onnxdoc.analysis.shape_functions import load_deferred
+from onnxdoc.diagnosis.finding import Fix
+from onnxdoc.errors import CannotFixError
+from onnxdoc.graph.index import Node
+from onnxdoc.surgery.expression import Expr
+from onnxdoc.surgery.function_body import expand_body, has_body
+from onnxdoc.surgery.opset import LOWERING_OPSET, raise_opset
+from onnxdoc.surgery.patch import Patch, rehearsed
+from onnxdoc.surgery.scratch import Operand
+from onnxdoc.target.target import MISSING_TYPES, Target
+
+# Returns what computes the node's outputs, in order; None leaves one alone.
+Lower = Callable[[Node, Patch], Expr | Sequence[Operand] | None]
+Cost = str | Callable[[Node], str | None] | None
+
+
+@dataclass(frozen=True)
+class _Lowering:
+    lower: Lower
+    cost: Cost = None
+
+
+_LOWERINGS: dict[str, _Lowering] = {}
+
+
+def lowers(ops: str, cost: Cost = None) -> Callable[[Lower], Lower]:
+    """Register a function that returns what computes a node's outputs, from other operators."""
+
+    def register(function: Lower) -> Lower:
+        _LOWERINGS.update(dict.fromkeys(ops.split(), _Lowering(function, cost)))
+        return function
+
+    return register
+
+
+def _can_lower(op: str, opset: int) -> bool:
+    load_deferred()
+    return op in _LOWERINGS or has_body(op, opset)
+
+
+def _registered(node: Node) -> _Lowering | None:
+    """The domain '*' stands for any, since TensorRT finds a plugin whatever its domain."""
+    load_deferred()
+    return _LOWERINGS.get(node.op) or _LOWERINGS.get(f"*.{node.proto.op_type}")
+
+
+def _lowering_of(node: Node) -> _Lowering:
+    return _registered(node) or _Lowering(partial(expand_body, can_lower=_can_lower))
+
+
+def _apply(function: Lower, node: Node, patch: Patch) -> None:
+    if any(str(value.dtype) in MISSING_TYPES for value in node.inputs if value):
+        raise CannotFixError("TensorRT lacks the type of its operands")
+    results = function(node, patch)
+    listed = [results] if isinstance(results, Expr) else results or ()
+    for value, result in zip(node.outputs, listed, strict=False):
+        if value and result is not None:
+            patch.replace(value, result)
+
+
+def _apply_or_raise_opset(function: Lower, node: Node, patch: Patch) -> None:
+    if patch.opset < LOWERING_OPSET:
+        raise_opset(patch)
+    else:
+        _apply(function, node, patch.inside(node.graph))
+
+
+def lower(node: Node, patch: Patch) -> None:
+    """Lower a node as part of a larger fix."""
+    if not (_registered(node) or has_body(node.op, patch.opset)):
+        raise CannotFixError(f"no rule rewrites {node.op}")
+    _apply_or_raise_opset(_lowering_of(node).lower, node, patch)
+
+
+def rewriting(
+    description: str, function: Lower, cost: str | None = None
+) -> Callable[[Node, Target], Fix | str]:
+    """A fix that replaces a node's outputs with what the function returns."""
+
+    def offer(node: Node, target: Target) -> Fix | str:
+        fix = Fix.exact(description, partial(_apply_or_raise_opset, function, node), cost=cost)
+        return rehearsed(fix, node, target)
+
+    return offer
+
+
+def lowering_fix(node: Node, target: Target) -> Fix | str:
+    """The fix that lowers the node, or the reason that there is none."""
+    if not (_registered(node) or has_body(node.op, node.graph.index.opset)):
+        return "no rule rewrites this operator"
+    found = _lowering_of(node)
+    cost = found.cost(node) if callable(found.cost) else found.cost
+    return rewriting(f"express {node.op} in other operators", found.lower, cost)(node, target)
+
+
+def lowered_operators() -> set[str]:
+    """The operators of other domains that have a lowering, without their domain."""
+    load_deferred()
+    return {op.rpartition(".")[2] for op in _LOWERINGS if "." in op}

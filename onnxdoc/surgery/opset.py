@@ -1,0 +1,151 @@
+"""Raises an old model to the opset that lowerings are written for."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from onnxdoc.diagnosis.finding import Fix
+from onnxdoc.errors import CannotFixError
+from onnxdoc.graph.index import Node
+from onnxdoc.surgery.patch import Patch
+from onnxdoc.surgery.scratch import ints
+
+# Every target reads this opset, and it has Range, Round and negative axes.
+LOWERING_OPSET = 11
+
+
+def raise_opset(patch: Patch, opset: int = LOWERING_OPSET) -> None:
+    """To 11, or at most to 13."""
+    if patch.opset < 7 and any(map(_predates_opset_7, patch.graph.index.nodes)):
+        raise CannotFixError(f"opset {patch.opset} is too old to convert; export at 11 or later")
+    patch.alone(
+        Fix.exact(f"raise the opset to {opset}, which the rewrite needs", partial(_convert, opset))
+    )
+
+
+def _predates_opset_7(node: Node) -> bool:
+    """skl2onnx writes the oldest opset that has its few standard nodes, or none at all."""
+    unchanged = node.op == "Identity" or (node.op == "Cast" and isinstance(node.attr("to"), int))
+    return node.op == node.proto.op_type and not unchanged
+
+
+def _convert(opset: int, root: Patch) -> None:
+    model = root.graph.index
+    root.set_opset(opset)
+    for node in model.nodes:
+        changed_in, upgrade = _UPGRADES.get(node.op, (0, None))
+        if upgrade and model.opset < changed_in <= opset:
+            upgrade(node, root.inside(node.graph))
+        elif opset == 13 and node.op in _UPGRADES_TO_13:
+            _UPGRADES_TO_13[node.op](node, root.inside(node.graph))
+
+
+def _slice(node: Node, patch: Patch) -> None:
+    names = ("starts", "ends", "axes")
+    lists = {slot: ints(node.attr(name)) for slot, name in enumerate(names, 1) if node.attr(name)}
+    patch.update(node, lists, **dict.fromkeys(names))
+
+
+def _pad(node: Node, patch: Patch) -> None:
+    fill = np.array(node.attr("value"), node.input().dtype) if node.attr("value") else None
+    patch.update(node, {1: ints(node.attr("pads")), 2: fill}, pads=None, value=None)
+
+
+def _clip(node: Node, patch: Patch) -> None:
+    with np.errstate(over="ignore"):
+        bounds = {
+            slot: np.array(node.attr(name)).astype(node.input().dtype)
+            for slot, name in ((1, "min"), (2, "max"))
+            if node.attr(name) is not None
+        }
+    patch.update(node, bounds, min=None, max=None)
+
+
+def _resize(node: Node, patch: Patch) -> None:
+    scales = node.optional_input(1) or np.array(node.attr("scales"), np.float32)
+    mode, known = node.attr("mode", "nearest"), node.param("scales", 1)
+    rounding = "floor"
+    if mode == "nearest" and node.op == "Resize" and (known is None or min(known) < 1):
+        if known is None or max(known) > 1:
+            raise CannotFixError(f"'{node.label}' rounds in a way that opset 11 cannot state")
+        rounding = "ceil"
+    resized = patch.expr(node.input()).op(
+        "Resize",
+        np.zeros(0, np.float32),
+        scales,
+        mode=mode,
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode=rounding,
+    )
+    patch.replace(node.output, resized)
+
+
+def _scatter(node: Node, patch: Patch) -> None:
+    patch.replace(
+        node.output, patch.add("ScatterElements", *node.inputs, axis=node.attr("axis"))[0]
+    )
+
+
+def _batch_norm(node: Node, patch: Patch) -> None:
+    if node.attr("spatial") == 0:
+        _refuse(node, patch)
+    if node.attr("spatial"):
+        patch.update(node, spatial=None)
+
+
+def _dropout(node: Node, patch: Patch) -> None:
+    if any(value and (value.uses or value.is_output) for value in node.outputs[1:]):
+        _refuse(node, patch)  # its mask changed type
+    if len(node.outputs) > 1 or patch.opset > 11:
+        # The ratio, which plays no part in inference, becomes an input in opset 12.
+        patch.replace(node.output, patch.copy(node, outputs=1, ratio=None)[0])
+
+
+def _list_as_input(name: str, node: Node, patch: Patch) -> None:
+    if node.attr(name) is not None:
+        patch.update(node, {1: ints(node.attr(name))}, **{name: None})
+
+
+def _over_one_axis(node: Node, patch: Patch) -> None:
+    """Before opset 13 these work on all the axes from `axis` on."""
+    source, axis = patch.expr(node.input()), node.attr("axis", 1)
+    if axis == -1 or (source.shape and axis == source.rank - 1):
+        if node.attr("axis") is None:
+            patch.update(node, axis=axis)
+    else:
+        rows = source.op("Flatten", axis=axis).op(node.op, axis=1)
+        patch.replace(node.output, rows.op("Reshape", patch.shape_of(source)))
+
+
+def _resize_modes(node: Node, patch: Patch) -> None:
+    if node.attr("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
+        _refuse(node, patch)
+
+
+def _refuse(node: Node, patch: Patch) -> None:
+    raise CannotFixError(f"'{node.label}' has no equivalent in opset {patch.opset}")
+
+
+# For each operator: the opset in which its form last changed, and the change.
+_UPGRADES: dict[str, tuple[int, Callable[[Node, Patch], None]]] = {
+    "BatchNormalization": (9, _batch_norm),
+    "Clip": (11, _clip),
+    "Dropout": (10, _dropout),
+    "Pad": (11, _pad),
+    "Resize": (11, _resize),
+    "Scan": (9, _refuse),
+    "Scatter": (11, _scatter),
+    "Slice": (10, _slice),
+    "TopK": (10, lambda node, patch: patch.update(node, {1: ints([node.attr("k")])}, k=None)),
+    "Upsample": (11, _resize),
+}
+_UPGRADES_TO_13: dict[str, Callable[[Node, Patch], None]] = {
+    **dict.fromkeys(["ReduceSum", "Squeeze", "Unsqueeze"], partial(_list_as_input, "axes")),
+    **dict.fromkeys(["Hardmax", "LogSoftmax", "Softmax"], _over_one_axis),
+    "Dropout": lambda node, patch: (
+        _dropout(node, patch) if node.attr("ratio") is not None else None
+    ),
+    "Resize": _resize_modes,
+    "Split": partial(_list_as_input, "split"),
+}

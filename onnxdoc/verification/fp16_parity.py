@@ -1,0 +1,156 @@
+"""Compares an FP16 model with its original in true half arithmetic.
+
+onnxruntime on a CPU computes most FP16 operators in FP32 and drops the casts between them, which
+hides overflow. Here the graph runs in FP32, and each result is rounded to FP16 and back.
+"""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from onnxdoc import protos
+from onnxdoc.analysis import fp16
+from onnxdoc.analysis.index import Index
+from onnxdoc.evidence import Rung, Status
+from onnxdoc.graph.index import Node
+from onnxdoc.graph.operators import MOVEMENT, is_foreign
+from onnxdoc.graph.profile import Profile
+from onnxdoc.text import count, listing
+from onnxdoc.verification.difference import is_informative
+from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
+from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.runner import RunError, Runner
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
+
+# A near tie tips these either way in any FP16, and what follows then differs in every digit.
+_CHOOSERS = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "QuantizeLinear", "TopK"})
+
+
+def rounded_names(index: Index) -> set[str]:
+    """The results that are computed in FP16."""
+    return {
+        value.name
+        for node in index.nodes
+        if node.op not in MOVEMENT and node.op != "Constant"
+        for value in node.outputs
+        if value and value.dtype == fp16.HALF
+    }
+
+
+def with_true_rounding(model: ModelProto, rounded: Collection[str]) -> ModelProto:
+    wide = with_halves_in_float32(model)
+    fresh = protos.Names(wide.graph).fresh
+
+    def rounding(node: NodeProto) -> list[NodeProto]:
+        nodes = [node]
+        for slot, name in enumerate(node.output):
+            if name in rounded:
+                node.output[slot], half, fenced = fresh(name), fresh(name), fresh(name)
+                nodes += [
+                    helper.make_node("Cast", [node.output[slot]], [half], to=TensorProto.FLOAT16),
+                    # Without a node in between, onnxruntime may cancel the two casts.
+                    helper.make_node("Identity", [half], [fenced]),
+                    helper.make_node("Cast", [fenced], [name], to=TensorProto.FLOAT),
+                ]
+        return nodes
+
+    for graph in reversed(list(protos.all_graphs(wide.graph))):
+        protos.replace_items(graph.node, [new for node in graph.node for new in rounding(node)])
+    return wide
+
+
+class Fp16Comparator:
+    """Runs the original once, in FP32, and holds any number of FP16 variants to it.
+
+    Raises RunError if the original does not run. `other` is a variant that came from elsewhere.
+    """
+
+    def __init__(self, reference: Reference, profile: Profile, other: Index | None = None) -> None:
+        index = reference.index
+        self.part, self._is_made_up = Runnable(index), not reference.samples
+        self.tolerance = reference.tolerance or DRIFT_TOLERANCE
+        results = [value.name for value in self.part.results()]
+        if not results:
+            raise RunError("nothing can be computed without its plugins")
+        self.samples = reference.prepare(self.part, results, Candidate(index, profile))[1]
+        self._choosers = [
+            node for node in index.graph.nodes if self._chooses(node) and _is_in(other, node)
+        ]
+        self._choices = [
+            value.name
+            for node in self._choosers
+            for value in node.outputs
+            if value and (is_foreign(node.proto) or not fp16.is_retypable(value))
+        ]
+        offered = [
+            value.name
+            for node in self._choosers
+            for value in node.inputs
+            if value and fp16.is_retypable(value) and not value.is_constant
+        ]
+        self._watched = [n for n in dict.fromkeys(results + offered) if n not in self._choices]
+        model = with_halves_in_float32(self.part.model(self._watched + self._choices))
+        run = Runner(model, index.model.weights, lenient=True)
+        self._expected = [run(widened_feeds(sample)) for sample in self.samples]
+
+    def _chooses(self, node: Node) -> bool:
+        is_nms = node in self.part.emulated and "NMS" in node.op
+        return (
+            (node.op in _CHOOSERS or is_nms)
+            and node.output not in self.part.blocked
+            and not node.input().is_constant
+        )
+
+    def drift(self, index: Index, stop_early: bool = False) -> Drift:
+        drift = Drift()
+        try:
+            run = Runner(self._model(index), index.model.weights, lenient=True)
+            narrow = {value.name for value in index.inputs if value.dtype == fp16.HALF}
+            for sample, expected in zip(self.samples, self._expected, strict=True):
+                with np.errstate(over="ignore"):
+                    feeds = sample | {name: sample[name].astype(fp16.HALF) for name in narrow}
+                actual = run(widened_feeds(feeds) | {n: expected[n] for n in self._choices})
+                for name, array in actual.items():
+                    drift.add(name, expected.get(name, np.empty(0)), array)
+                if stop_early and drift.error > self.tolerance:
+                    break
+        except RunError as error:
+            return Drift(math.inf, 0, f"the FP16 model does not run ({error})")
+        return drift
+
+    def _model(self, index: Index) -> ModelProto:
+        model = Runnable(index).model(self._watched)
+        protos.prune(model.graph, self._choices)
+        fresh = protos.Names(model.graph).fresh
+        for node in model.graph.node if self._choices else ():
+            names = [fresh(name) if name in self._choices else name for name in node.output]
+            protos.replace_items(node.output, names)
+        for name in self._choices:
+            kind = protos.onnx_type(self._expected[0][name].dtype)
+            model.graph.input.append(helper.make_tensor_value_info(name, kind, None))
+        return with_true_rounding(model, rounded_names(index))
+
+    def rung(self, drift: Drift) -> Rung:
+        if drift.error > self.tolerance:
+            return Rung(Status.FAILED, f"in true FP16, {drift.description}", drift.absolute)
+        if not any(is_informative(a) for each in self._expected for a in each.values()):
+            doubt = "the outputs are all zero or NaN on these samples; try real ones (--inputs)"
+            return Rung(Status.INCONCLUSIVE, doubt, drift.absolute)
+        samples = count(len(self.samples), "made-up sample" if self._is_made_up else "given sample")
+        detail = f"{samples} in true FP16, {drift} (tolerance {self.tolerance:g})"
+        if self._choosers:
+            ops = listing(dict.fromkeys(node.proto.op_type for node in self._choosers))
+            detail += f"; compared before {ops} and, with the original's choices, after it"
+        if self.part.plugins:
+            detail += "; compared up to the inputs of the plugins"
+        if self._is_made_up:
+            detail += "; made-up samples prove less than real ones (--inputs), which may overflow"
+        return Rung(Status.PASSED, detail, drift.absolute)
+
+
+def _is_in(other: Index | None, node: Node) -> bool:
+    values = (value for value in (*node.inputs, *node.outputs) if value and not value.is_literal)
+    return other is None or all(value.name in other.graph.values for value in values)

@@ -1,0 +1,1 @@
+"""Runs models, and parts of them, on the CPU."""

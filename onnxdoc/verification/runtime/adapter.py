@@ -1,0 +1,52 @@
+"""How a model with a changed interface relates to the model that it came from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
+
+from onnxdoc.protos import Array
+
+Tensors: TypeAlias = dict[str, Array]
+Run: TypeAlias = Callable[[Tensors], Tensors]
+Convert: TypeAlias = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    emulate: Callable[[Run, Tensors], Tensors] = lambda run_old, feeds: run_old(feeds)
+    """What the new model should return for these inputs, worked out by running the old one."""
+    convert_samples: Callable[[list[Tensors]], list[Tensors]] = list
+    """Turns inputs of the old model into inputs of the new one."""
+    moved_axes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """For each transposed input, the permutation from its old axes to its new ones."""
+    trim: Callable[[Tensors], Tensors] = dict
+    """Takes from the new model's results what the old one cannot vouch for, such as padding."""
+    inner: Sequence[str] = ()
+    """New inner values that `emulate` works out too."""
+
+    @staticmethod
+    def for_input(
+        name: str, to_new: Convert, to_old: Convert, moved_axes: Sequence[int] | None = None
+    ) -> "Adapter":
+        return Adapter(
+            lambda run_old, feeds: run_old(_converted(feeds, name, to_old)),
+            lambda samples: [_converted(sample, name, to_new) for sample in samples],
+            {name: moved_axes} if moved_axes else {},
+        )
+
+    @staticmethod
+    def for_output(name: str, to_new: Convert) -> "Adapter":
+        return Adapter(lambda run_old, feeds: _converted(run_old(feeds), name, to_new))
+
+
+def _converted(tensors: Tensors, name: str, convert: Convert) -> Tensors:
+    return {key: convert(array) if key == name else array for key, array in tensors.items()}
+
+
+def emulation(run_original: Run, adapters: Sequence[Adapter]) -> Run:
+    """The original model, seen through every interface change."""
+    run = run_original
+    for adapter in adapters:
+        run = partial(adapter.emulate, run)
+    return run

@@ -1,0 +1,122 @@
+"""Makes runnable models out of the parts of a model that verification needs to see."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+
+from onnxdoc import protos
+from onnxdoc.analysis.index import Index
+from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.graph.operators import is_foreign
+from onnxdoc.verification.runtime.emulation import emulation_of
+
+
+class Runnable:
+    """The part of a model that lies before those of its plugins that have no reference.
+
+    With `stand_ins`, a plugin output of known type and rank becomes an input, so that
+    what follows it can run too.
+    """
+
+    def __init__(self, index: Index, *, stand_ins: bool = False) -> None:
+        self.index = index
+        foreign = [node for node in index.nodes if is_foreign(node.proto)]
+        self.emulated = [node for node in foreign if emulation_of(node)]
+        self.plugins = [node for node in foreign if node not in self.emulated]
+        self.stand_ins: list[Value] = []
+        self.blocked: set[Value] = set()
+        if not self.plugins:
+            return
+        opaque = {graph.owner for node in self.plugins for graph in node.graph.lineage()}
+        opaque.update(self.plugins)
+        for node in index.graph.nodes:
+            outputs = list(filter(None, node.outputs))
+            if node in opaque or not self.blocked.isdisjoint(self._reads(node)):
+                known = all(value.dtype is not None and value.shape for value in outputs)
+                if stand_ins and node in opaque and known:
+                    self.stand_ins += outputs
+                else:
+                    self.blocked.update(outputs)
+        self._opaque = opaque
+
+    def _reads(self, node: Node) -> Iterator[Value]:
+        return map(self.index.graph.value, protos.reads(node.proto))
+
+    def results(self) -> list[Value]:
+        """The outputs that can be computed, and the values at which the plugins take over."""
+        if not self.plugins:
+            return self.index.outputs
+        handed_over = [
+            value
+            for node in self.index.graph.nodes
+            if node in self._opaque
+            for value in self._reads(node)
+            if not value.is_literal
+        ]
+        return [
+            value
+            for value in dict.fromkeys([*self.index.outputs, *handed_over])
+            if value not in self.blocked and value not in self.stand_ins
+        ]
+
+    def model(self, wanted: Sequence[str], scope: Graph | None = None) -> ModelProto:
+        """A model that returns these values.
+
+        A subgraph's values are those of its first run, whether or not its owner would run it.
+        """
+        model = protos.copy_of(self.index.model.proto)
+        graph = model.graph
+        declared = {value.name: value for value in graph.output}
+        outputs = [declared.get(name, ValueInfoProto(name=name)) for name in wanted]
+        nested = scope is not None and scope.owner is not None
+        protos.replace_items(graph.output, outputs)
+        # Recorded shapes play no part in TensorRT, and onnxruntime trips over stale ones.
+        del graph.value_info[:]
+        if not self.plugins and not nested:
+            return model
+        if scope and nested:
+            model.ir_version = max(model.ir_version, 4)
+            protos.replace_items(graph.node, _hoisted(scope, graph))
+        for value in self.stand_ins:
+            assert value.dtype is not None
+            rank = [None] * (value.rank or 0)
+            graph.input.append(
+                helper.make_tensor_value_info(value.name, protos.onnx_type(value.dtype), rank)
+            )
+        protos.prune(graph, {value.name for value in self.stand_ins})
+        return model
+
+
+def _hoisted(scope: Graph, into: GraphProto) -> Iterator[NodeProto]:
+    chain = list(scope.lineage())[::-1]
+    for outer, inner in pairwise(chain):
+        assert inner.owner
+        yield from outer.proto.node[: inner.owner.position]
+        yield from _first_arguments(inner, inner.owner)
+        into.initializer.extend(inner.proto.initializer)
+    yield from scope.proto.node
+
+
+def _first_arguments(body: Graph, owner: Node) -> Iterable[NodeProto]:
+    formals = [value.name for value in body.inputs]
+    actuals = list(owner.proto.input)
+
+    def constant(name: str, value: object) -> NodeProto:
+        return helper.make_node(
+            "Constant", [], [name], value=numpy_helper.from_array(np.array(value))
+        )
+
+    if owner.op == "Loop":
+        yield constant(formals[0], np.int64(0))
+        yield constant(formals[1], True)
+        formals, actuals = formals[2:], actuals[2:]
+    scanned = owner.attr("num_scan_inputs", 0)
+    axes = owner.attr("scan_input_axes", [0] * scanned)
+    for position, (formal, actual) in enumerate(zip(formals, actuals, strict=False)):
+        if (scan := position - (len(formals) - scanned)) >= 0:
+            yield constant(f"{formal}#first", np.int64(0))
+            yield helper.make_node("Gather", [actual, f"{formal}#first"], [formal], axis=axes[scan])
+        elif formal != actual:
+            yield helper.make_node("Identity", [actual], [formal])

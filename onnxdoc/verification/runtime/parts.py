@@ -1,0 +1,139 @@
+"""Runs a model in parts.
+
+Plugins run as their references in NumPy, with the rest in between as usual. A huge graph is cut up
+too, because the time that onnxruntime takes to open a graph grows with the square of its size.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+
+from onnxdoc import protos
+from onnxdoc.files.weights import Weights, is_external
+from onnxdoc.protos import Array
+from onnxdoc.verification.runtime.adapter import Run, Tensors
+from onnxdoc.verification.runtime.emulation import EMULATIONS
+
+PART_NODES = 2500
+_EXOTIC = ("Sequence", "Optional", "ZipMap")
+
+
+def needs_parts(model: ModelProto) -> bool:
+    nodes = model.graph.node
+    return holds_references(nodes) or (len(nodes) > 2 * PART_NODES and _is_all_numpy(model))
+
+
+def _is_all_numpy(model: ModelProto) -> bool:
+    """Whether any value can be handed from one part to the next."""
+    kinds = {value.type.tensor_type.elem_type for value in model.graph.input}
+    kinds |= {tensor.data_type for tensor in protos.all_tensors(model)}
+    for node in model.graph.node:
+        if any(word in node.op_type for word in _EXOTIC):
+            return False
+        kinds.update(each.i for each in node.attribute if each.name in ("to", "output_dtype"))
+    types = map(protos.numpy_type, kinds)
+    return all(dtype is not None and dtype.isbuiltin == 1 for dtype in types)
+
+
+def holds_references(nodes: Sequence[NodeProto]) -> bool:
+    return any(
+        node.op_type in EMULATIONS
+        or any(holds_references(g.node) for _, g in protos.subgraphs(node))
+        for node in nodes
+    )
+
+
+class PartedSession:
+    """`open_part` makes a runner for a part that has no plugin."""
+
+    def __init__(
+        self, model: ModelProto, weights: Weights, open_part: Callable[[ModelProto], Run]
+    ) -> None:
+        self._model, self._weights, self._open_part = model, weights, open_part
+        self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
+        self._declared = {value.name: value for value in model.graph.output}
+        self._parts: list[tuple[bool, list[NodeProto]]] = []
+        for is_plugin, group in groupby(model.graph.node, lambda node: holds_references([node])):
+            nodes = list(group)
+            starts = range(0, len(nodes), PART_NODES)
+            self._parts += [(is_plugin, nodes[start : start + PART_NODES]) for start in starts]
+        self._last_reader = {
+            name: position
+            for position, (_, nodes) in enumerate(self._parts)
+            for node in nodes
+            for name in protos.reads(node)
+        } | dict.fromkeys(self._declared, len(self._parts))
+        self._runners: dict[int, Run] = {}
+
+    def run(self, wanted: list[str], feeds: Tensors, *_: object) -> list[Array]:
+        known = dict(feeds)
+        for position, (is_plugin, nodes) in enumerate(self._parts):
+            if is_plugin:
+                for node in nodes:
+                    known |= self._emulate(node, known)
+                continue
+            if position not in self._runners:
+                self._runners[position] = self._open_part(self._part(position, known))
+            known |= self._runners[position](known)
+        return [self._contents(name, known) for name in wanted]
+
+    def _contents(self, name: str, known: Tensors) -> Array:
+        return known[name] if name in known else self._weights.array(self._stored[name])
+
+    def _part(self, position: int, known: Tensors) -> ModelProto:
+        nodes = self._parts[position][1]
+        read = dict.fromkeys(name for node in nodes for name in protos.reads(node))
+        made = [name for node in nodes for name in node.output if name]
+        needed = [name for name in made if self._last_reader.get(name, 0) > position]
+        graph = GraphProto(name="part", node=nodes)
+        graph.initializer.extend(self._stored[name] for name in read if name in self._stored)
+        graph.input.extend(
+            helper.make_tensor_value_info(name, protos.onnx_type(known[name].dtype), None)
+            for name in read
+            if name in known
+        )
+        graph.output.extend(ValueInfoProto(name=name) for name in needed or made)
+        return helper.make_model(
+            graph, ir_version=max(self._model.ir_version, 4), opset_imports=self._model.opset_import
+        )
+
+    def _emulate(self, node: NodeProto, known: Tensors) -> Tensors:
+        operands = {name: self._contents(name, known) for name in protos.reads(node)}
+        holder = helper.make_model(GraphProto(node=[node]), opset_imports=self._model.opset_import)
+        for tensor in filter(is_external, protos.all_tensors(holder)):
+            self._weights.load(tensor)
+        if node.op_type in EMULATIONS:
+            arrays = [operands[name] for name in node.input if name]
+            results = EMULATIONS[node.op_type].compute(holder.graph.node[0], arrays)
+        else:
+            results = _with_subgraphs(holder, operands)
+        outputs = {name: array for name, array in zip(node.output, results, strict=False) if name}
+        # The parser gives an output of the model the type that the file declares.
+        for name in outputs.keys() & self._declared.keys():
+            if kind := self._declared[name].type.tensor_type.elem_type:
+                outputs[name] = outputs[name].astype(protos.numpy_type(kind))
+        return outputs
+
+
+def _with_subgraphs(holder: ModelProto, operands: Tensors) -> Any:
+    """A branch or a loop with a plugin inside goes to ONNX's evaluator, which takes Python code."""
+    from onnx.reference import ReferenceEvaluator
+    from onnx.reference.op_run import OpRun
+
+    def compute(self: Any, *arrays: Array, **_: object) -> tuple[Array, ...]:
+        results = EMULATIONS[self.onnx_node.op_type].compute(self.onnx_node, arrays)
+        return tuple(map(np.asarray, results[: len(self.onnx_node.output)]))
+
+    nodes = [node for node in protos.all_nodes(holder.graph) if node.op_type in EMULATIONS]
+    classes: list[Any] = [
+        type(op, (OpRun,), {"op_domain": domain, "_run": compute})
+        for op, domain in {(node.op_type, node.domain) for node in nodes}
+    ]
+    for domain in {node.domain for node in nodes} - protos.opsets_of(holder).keys():
+        holder.opset_import.add(domain=domain, version=1)
+    holder.graph.input.extend(ValueInfoProto(name=name) for name in operands)
+    holder.graph.output.extend(ValueInfoProto(name=name) for name in holder.graph.node[0].output)
+    return ReferenceEvaluator(holder, new_ops=classes).run(None, operands)

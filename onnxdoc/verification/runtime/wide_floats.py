@@ -1,0 +1,81 @@
+"""Second opinions from onnxruntime, in a wider type.
+
+In float32 its Fourier transforms are off by about 1e-3 when the length is not a power of two,
+which is more than a correct rewrite is. In FP16 it rounds between operators but not inside them,
+so a fused operator is more precise than its own definition.
+"""
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from onnxdoc import protos
+from onnxdoc.verification.runtime.adapter import Tensors
+
+# The inputs that hold samples.
+SIGNAL_SLOTS = {"DFT": (0,), "STFT": (0, 2)}
+
+
+def with_transforms_in_float64(model: ModelProto) -> ModelProto:
+    precise = protos.copy_of(model)
+    names = protos.Names(precise.graph)
+    for graph in reversed(list(protos.all_graphs(precise.graph))):
+        protos.replace_items(
+            graph.node, [new for node in graph.node for new in _widened(node, names)]
+        )
+    return precise
+
+
+def _widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
+    if node.op_type not in SIGNAL_SLOTS:
+        return [node]
+    signal, result = node.input[0], node.output[0]
+    casts = []
+    for slot in SIGNAL_SLOTS[node.op_type]:
+        if any(node.input[slot : slot + 1]):
+            wide = names.fresh(node.input[slot])
+            casts.append(
+                helper.make_node("Cast", [node.input[slot]], [wide], to=TensorProto.DOUBLE)
+            )
+            node.input[slot] = wide
+    node.output[0] = names.fresh(result)
+    return [*casts, node, helper.make_node("CastLike", [node.output[0], signal], [result])]
+
+
+def with_halves_in_float32(model: ModelProto) -> ModelProto:
+    """Inputs and outputs are widened too."""
+    wide, half = protos.copy_of(model), TensorProto.FLOAT16
+    names = protos.Names(wide.graph)
+
+    def widened(name: str) -> NodeProto:
+        return helper.make_node("Cast", [names.fresh(name)], [name], to=TensorProto.FLOAT)
+
+    wide.ir_version = max(wide.ir_version, 4)
+    for graph in reversed(list(protos.all_graphs(wide.graph))):
+        del graph.value_info[:]
+        protos.replace_items(graph.input, protos.real_inputs(graph))
+        for value in (*graph.input, *graph.output):
+            if value.type.tensor_type.elem_type == half:
+                value.type.tensor_type.elem_type = TensorProto.FLOAT
+        nodes = []
+        for tensor in graph.initializer:
+            if tensor.data_type == half:
+                nodes.append(widened(tensor.name))
+                tensor.name = nodes[-1].input[0]
+        for node in graph.node:
+            nodes.append(node)
+            for attribute in node.attribute:
+                if attribute.name in ("to", "dtype") and attribute.i == half:
+                    attribute.i = TensorProto.FLOAT
+                elif attribute.t.data_type == half:
+                    nodes.append(widened(node.output[0]))
+                    node.output[0] = nodes[-1].input[0]
+        protos.replace_items(graph.node, nodes)
+    return wide
+
+
+def widened_feeds(sample: Tensors) -> Tensors:
+    """Inputs for a model that `with_halves_in_float32` made."""
+    return {
+        name: array.astype(np.float32) if array.dtype == np.float16 else array
+        for name, array in sample.items()
+    }

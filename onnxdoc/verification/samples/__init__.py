@@ -1,0 +1,1 @@
+"""Makes and reads the inputs that models are compared on."""

@@ -1,0 +1,152 @@
+"""Finds seeded inputs that a model accepts."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from onnxdoc import limits, protos
+from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.inputs import given_sizes, is_batch_axis, required_sizes
+from onnxdoc.graph.index import Value
+from onnxdoc.graph.profile import Profile, Sizes
+from onnxdoc.protos import Array, Shape
+from onnxdoc.text import dims_text
+from onnxdoc.verification.runtime.adapter import Adapter, Run, Tensors
+from onnxdoc.verification.runtime.runner import EndlessError, RunError
+from onnxdoc.verification.samples.sizes import SizePlanner
+from onnxdoc.verification.samples.values import INTEGER_STYLES, draw, use_of
+
+_SHAPES_WANTED = 3
+_REPEATS = 2  # further samples of the first shape, which show whether the outputs move
+
+
+def plan_sizes(
+    inputs: Sequence[Value], new: Index, adapters: Sequence[Adapter], profile: Profile
+) -> SizePlanner:
+    """Sizes for the old model's inputs that the new model, and its profile, can take as well."""
+    counterparts = {value.name: value for value in new.inputs}
+    shapes: dict[str, Shape] = {}
+    batch_symbols = set()
+    for value in inputs:
+        shape = value.shape
+        if shape is None and value.name in profile:
+            shape = profile[value.name].opt
+        if shape is None or value.dtype is None:
+            raise RunError(f"the input '{value.name}' is not a tensor of known rank")
+        narrowed = _in_old_order(counterparts.get(value.name), adapters, len(shape))
+        shapes[value.name] = tuple(
+            dim if isinstance(dim, int) else other or dim or f"{value.name}[{axis}]"
+            for axis, (dim, other) in enumerate(zip(shape, narrowed, strict=True))
+        )
+        batch_symbols |= {
+            dim
+            for axis, dim in enumerate(shapes[value.name])
+            if isinstance(dim, str) and is_batch_axis(value, axis)
+        }
+    return SizePlanner(
+        shapes, frozenset(batch_symbols), required_sizes(new), given_sizes(new, profile)
+    )
+
+
+def _in_old_order(value: Value | None, adapters: Sequence[Adapter], rank: int) -> Shape:
+    shape = value.shape if value else None
+    if value is None or shape is None or len(shape) != rank:
+        return (None,) * rank
+    for adapter in reversed(adapters):
+        if perm := adapter.moved_axes.get(value.name):
+            shape = tuple(shape[axis] for axis in np.argsort(perm))
+    return shape
+
+
+class Sampler:
+    """`fixed` gives the values of some inputs, such as pinned ones."""
+
+    def __init__(
+        self, inputs: Sequence[Value], planner: SizePlanner, fixed: Mapping[str, Array]
+    ) -> None:
+        self._inputs, self._planner, self._fixed = inputs, planner.agreeing_with(fixed), fixed
+        self._uses = {value: use_of(value) for value in inputs}
+        self._random = np.random.default_rng(0)
+        self._elements_left = limits.SAMPLE_ELEMENTS
+        self._refusal = "no size was small enough to try"
+        has_integers = not all(protos.is_float(value.dtype) for value in inputs)
+        self._styles = INTEGER_STYLES if has_integers else INTEGER_STYLES[:1]
+
+    def made_up(self, run: Run, *, profile_only: bool = False) -> list[Tensors]:
+        planner = self._planner
+        tried: list[dict[str, Sizes]] = []
+        samples: list[Tensors] = []
+        shapes = 0
+
+        def explore(plans: Iterable[dict[str, Sizes]], wanted: int) -> None:
+            nonlocal shapes
+            for plan in plans:
+                if shapes < wanted and plan not in tried:
+                    tried.append(plan)
+                    found = self._accepted(plan, run, {}, 1 if samples else 1 + _REPEATS)
+                    samples.extend(found)
+                    shapes += bool(found)
+
+        explore(planner.from_profile(), 2)
+        if not (profile_only and planner.ranges):
+            explore(planner.made_up(), _SHAPES_WANTED)
+            explore(planner.last_resorts(), 1)
+        if not samples:
+            raise RunError(self._refusal)
+        return samples
+
+    def completed(self, given: Sequence[Tensors], run: Run) -> list[Tensors]:
+        """The user's samples, with made-up values for any input that they leave out."""
+        samples = []
+        for sample in given:
+            planner = self._planner.agreeing_with(sample)
+            found = self._accepted(next(planner.made_up()), run, sample, 1)
+            if not found:
+                raise RunError(self._refusal)
+            samples += found
+        return samples
+
+    def _accepted(
+        self, plan: dict[str, Sizes], run: Run, given: Tensors, wanted: int
+    ) -> list[Tensors]:
+        elements = sum(math.prod(sizes) for name, sizes in plan.items() if name not in given)
+        if elements > self._elements_left:
+            name = max(plan, key=lambda each: math.prod(plan[each]))
+            self._refusal = f"a sample of '{name}' ({dims_text(plan[name])}) would be too large"
+            return []
+        wanted = min(wanted, self._elements_left // max(elements, 1))
+        samples: list[Tensors] = []
+        for style in self._styles:
+            for sample in self._draws(plan, style, given):
+                try:
+                    run(sample)
+                except EndlessError:
+                    raise
+                except RunError as error:
+                    self._refusal = str(error)
+                    continue
+                samples.append(sample)
+                self._elements_left -= elements
+                if len(samples) == wanted:
+                    return samples
+        return samples
+
+    def _draws(self, plan: dict[str, Sizes], style: str, given: Tensors) -> Iterator[Tensors]:
+        length = min((sizes[1] for sizes in plan.values() if len(sizes) > 1), default=1)
+        known = {**given, **self._fixed}
+        for signed in (True, False, False):
+            yield {
+                value.name: known[value.name]
+                if value.name in known
+                else draw(
+                    value,
+                    self._uses[value],
+                    plan[value.name],
+                    self._random,
+                    style=style,
+                    signed=signed,
+                    sequence_length=length,
+                )
+                for value in self._inputs
+            }

@@ -1,0 +1,118 @@
+"""The linear models and the preprocessing of `ai.onnx.ml`."""
+
+import numpy as np
+
+from onnxdoc.kit import CannotFixError, Expr, Fact, Node, Operands, Patch, infers, ints, lowers
+
+# SOFTMAX_ZERO leaves out the scores that onnxruntime takes for zero.
+_NEGLIGIBLE = 1e-7
+
+
+def _features(node: Node, patch: Patch) -> Expr:
+    return patch.expr(node.input()).cast(np.float32)
+
+
+def _floats(node: Node, name: str, default: float) -> np.typing.NDArray[np.float32]:
+    return np.array(node.attr(name) or [default], np.float32)
+
+
+@lowers("ai.onnx.ml.Scaler")
+def scaler(node: Node, patch: Patch) -> Expr:
+    x = patch.expr(node.input())
+    x = x if x.dtype == np.float64 else x.cast(np.float32)
+    return ((x - _floats(node, "offset", 0)) * _floats(node, "scale", 1)).cast(np.float32)
+
+
+@lowers("ai.onnx.ml.Normalizer")
+def normalizer(node: Node, patch: Patch) -> Expr:
+    x = _features(node, patch)
+    norm = x.reduce(node.attr("norm", "MAX").title(), [-1], keep=True)
+    return x / norm.equals(0).where(1, norm)
+
+
+@lowers("ai.onnx.ml.Binarizer")
+def binarizer(node: Node, patch: Patch) -> Expr:
+    x = patch.expr(node.input())
+    return (x.cast(np.float32) > float(node.attr("threshold", 0.0))).cast(x.dtype)
+
+
+@lowers("ai.onnx.ml.Imputer")
+def imputer(node: Node, patch: Patch) -> Expr:
+    x = patch.expr(node.input())
+    kind = "float" if node.attr("imputed_value_floats") else "int64"
+    missing = node.attr(f"replaced_value_{kind}", 0)
+    is_missing = x.op("IsNaN", dtype=bool) if np.isnan(missing) else x.equals(missing)
+    return is_missing.where(np.array(node.attr(f"imputed_value_{kind}s")), x)
+
+
+@lowers("ai.onnx.ml.ArrayFeatureExtractor")
+def feature_extractor(node: Node, patch: Patch) -> Expr:
+    x = patch.expr(node.input())
+    chosen = x.gather(patch.expr(node.input(1)).reshape(-1), x.rank - 1)
+    return chosen.unsqueeze(0) if x.rank == 1 else chosen
+
+
+def _scores(node: Node, patch: Patch, count: int) -> Expr:
+    weights = _floats(node, "coefficients", 0).reshape(count, -1)
+    x = _features(node, patch)
+    rows = x.reshape(-1, weights.shape[1]) if x.shape is None or x.rank != 2 else x
+    return rows @ weights.T + _floats(node, "intercepts", 0)
+
+
+def _transformed(scores: Expr, node: Node) -> Expr:
+    transform = node.attr("post_transform", "NONE")
+    if transform == "SOFTMAX_ZERO":
+        powers = (scores - scores.reduce("Max", [1], keep=True)).op("Exp")
+        powers = (abs(scores) > _NEGLIGIBLE).where(powers, 0)
+        return powers / powers.reduce("Sum", [1], keep=True)
+    if transform == "SOFTMAX":
+        return scores.op("Softmax", axis=1)
+    return scores.op("Sigmoid") if transform == "LOGISTIC" else scores
+
+
+def _refuse_probit(node: Node) -> None:
+    if node.attr("post_transform") == "PROBIT":
+        raise CannotFixError("no operator gives the inverse error function that PROBIT needs")
+
+
+@lowers("ai.onnx.ml.LinearRegressor")
+def linear_regressor(node: Node, patch: Patch) -> Expr:
+    _refuse_probit(node)
+    targets = node.attr("targets", 1)
+    scores = _scores(node, patch, targets)
+    return _transformed(scores, node) if targets > 1 else scores  # as onnxruntime does
+
+
+@lowers("ai.onnx.ml.LinearClassifier")
+def linear_classifier(node: Node, patch: Patch) -> list[Expr]:
+    _refuse_probit(node)
+    if node.attr("classlabels_strings"):
+        raise CannotFixError("its labels are text; see the rule text-labels")
+    labels = ints(node.attr("classlabels_ints"))
+    count = len(node.attr("intercepts") or labels)
+    scores = _scores(node, patch, count)
+    if count > 1:
+        best = scores.op("ArgMax", dtype=np.int64, axis=1, keepdims=0)
+        return [patch.expr(labels).gather(best), _transformed(scores, node)]
+    # One score decides between two classes, and onnxruntime then applies no transform but LOGISTIC.
+    best = (scores > 0).cast(np.int64).reshape(-1)
+    if len(labels) != 2:
+        return [best, scores]
+    if node.attr("post_transform") == "LOGISTIC":
+        scores = scores.op("Sigmoid")
+    return [patch.expr(labels).gather(best), (1 - scores).concat([scores], 1)]
+
+
+@infers("ai.onnx.ml.Normalizer ai.onnx.ml.Scaler")
+def _as_floats(x: Operands) -> Fact:
+    return Fact(np.dtype(np.float32), x[0].shape)
+
+
+@infers("ai.onnx.ml.Binarizer ai.onnx.ml.Imputer")
+def _same_shape(x: Operands) -> Fact:
+    return x.like(x[0].shape)
+
+
+@infers("ai.onnx.ml.LinearRegressor")
+def _regression_shape(x: Operands) -> Fact:
+    return Fact(np.dtype(np.float32), (*(x.shape()[:-1] or [1]), x.node.attr("targets", 1)))

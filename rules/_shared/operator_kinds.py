@@ -1,0 +1,78 @@
+"""How the parser resolves an operator: a built-in importer, a local function, then a plugin."""
+
+from enum import Enum, auto
+
+from onnxdoc.kit import Index, Node, PluginKey, Target, operators, stock_plugins
+
+# The parser ignores domains. Only these of onnxruntime's operators mean what their namesakes do.
+_SAME_IN_ONNXRUNTIME = operators.names(
+    "DequantizeLinear Gelu GridSample QuantizeLinear Range Trilu"
+)
+
+
+MAKERS = operators.names(
+    "SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceMap SplitToSequence"
+)
+READERS = operators.names("ConcatFromSequence SequenceAt SequenceLength")
+_WITH_OWN_RULES = (
+    MAKERS
+    | READERS
+    | operators.names("Compress NonMaxSuppression NonZero Unique ai.onnx.ml.ZipMap")
+)
+
+
+class Kind(Enum):
+    BUILT_IN = auto()
+    STOCK_PLUGIN = auto()
+    USER_PLUGIN = auto()
+    MISSING_STOCK_PLUGIN = auto()
+    UNSUPPORTED = auto()
+    BLOCKED_LAYOUT = auto()
+    OWN_RULE = auto()
+    THIRD_PARTY_PLUGIN = auto()
+
+
+def plugin_version(node: Node) -> str:
+    version = node.attr("plugin_version", "1")
+    return f"{version:g}" if isinstance(version, int | float) else str(version)
+
+
+def _is_supplied(node: Node, target: Target) -> bool:
+    """By the user: promised, or seen in a library."""
+    name, version = node.proto.op_type, plugin_version(node)
+    namespaces = [
+        str(node.attr("plugin_namespace", "")),
+        *[node.proto.domain] * target.since("10.10"),
+    ]
+    is_loaded = any(PluginKey(name, version, each) in target.loaded for each in namespaces)
+    return is_loaded or not target.assumed.isdisjoint((name, node.op))
+
+
+def kind_of(node: Node, target: Target) -> Kind:
+    name = node.proto.op_type
+    if name not in target.operators and _is_supplied(node, target):
+        return Kind.USER_PLUGIN
+    if node.proto.domain == "com.microsoft.nchwc":
+        return Kind.BLOCKED_LAYOUT
+    if operators.is_onnxruntime_own(node.proto) and name not in _SAME_IN_ONNXRUNTIME:
+        return Kind.UNSUPPORTED
+    if name in target.operators:
+        return Kind.BUILT_IN
+    if node.op in _WITH_OWN_RULES:
+        return Kind.OWN_RULE
+    is_stock = name in stock_plugins() and not node.attr("plugin_namespace")
+    if is_stock and any(p.version == plugin_version(node) for p in target.plugins.get(name, ())):
+        return Kind.STOCK_PLUGIN
+    if not operators.is_foreign(node.proto):
+        return Kind.UNSUPPORTED
+    return Kind.MISSING_STOCK_PLUGIN if is_stock else Kind.THIRD_PARTY_PLUGIN
+
+
+def nodes_of_kind(model: Index, target: Target, kind: Kind) -> list[Node]:
+    return [
+        node
+        for op, nodes in model.by_op.items()
+        if op not in target.operators
+        for node in nodes
+        if kind_of(node, target) is kind and node.graph.is_parsed
+    ]

@@ -1,0 +1,1 @@
+"""Rewrites QuantizeLinear and DequantizeLinear into forms that TensorRT takes."""

@@ -1,1 +1,0 @@
-"""Messages about the machine, the installation and the calling program, not about the graph."""

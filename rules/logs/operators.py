@@ -1,0 +1,166 @@
+from onnxdoc.kit import (
+    Log,
+    Reading,
+    Role,
+    Sighting,
+    Signature,
+    first_versions,
+    lowered_operators,
+    operators,
+    stock_plugins,
+)
+
+from .._shared.operator_kinds import MAKERS, READERS
+
+_FIX = "No plugin is needed: 'onnxdoc fix' can express it in other operators."
+_OPSET = 24
+
+
+def _stock(op: str, log: Log, is_loading: bool) -> Reading:
+    plugins, target = stock_plugins()[op], log.target
+    replace = "'onnxdoc fix' replaces it by standard operators."
+    if log.has_version and op not in target.plugins:
+        why = (
+            "it has no stock plugins"
+            if target.is_rtx
+            else f"it came with {plugins[0].added}"
+            if target.before(plugins[0].added)
+            else f"it was removed in {plugins[-1].removed}"
+        )
+        return Reading(
+            f"{target.title} lacks the stock plugin {op}: {why}.", replace, id="missing-plugin"
+        )
+    span = (
+        f"{plugins[0].added} to before {plugins[-1].removed}"
+        if plugins[-1].removed
+        else f"{plugins[0].added} on"
+    )
+    doubt = "" if log.has_version else f" Or this version lacks it: it exists from {span}."
+    return Reading(
+        f"{op} is a stock plugin, and it is not registered in this process.{doubt}",
+        "Call trt.init_libnvinfer_plugins(logger, '') before "
+        f"{'loading the engine' if is_loading else 'parsing'}, "
+        "and check plugin_version and plugin_namespace.",
+        id="plugin-not-registered",
+        rules=("missing-plugin", "plugin-namespace", "plugin-attribute"),
+    )
+
+
+def missing_operator(seen: Sighting, log: Log) -> Reading:
+    """The parser asks for a plugin whenever it has no importer, so the name tells what is wrong."""
+    op, target = seen.fields.get("op", ""), log.target
+    is_loading = any("deserialize" in each.text.lower() for each in log.sightings)
+    title = target.title if log.has_version else "this TensorRT"
+    if not op:
+        return Reading(
+            "An operator has neither an importer nor a registered plugin; the log does not say which.",
+            "'onnxdoc check' names it. For a stock plugin, call init_libnvinfer_plugins first.",
+            Role.CONSEQUENCE
+            if any(each.fields.get("op") for each in log.seen(seen.signature.id, "no-importer"))
+            else None,
+            rules=("unsupported-operator", "missing-plugin", "third-party-plugin"),
+        )
+    if op in ("NonZero", "NonMaxSuppression", "Compress", "Unique"):
+        since = (
+            f" Classic TensorRT has it from {first_versions()[op]}."
+            if op in first_versions()
+            else ""
+        )
+        return Reading(
+            f"{op} has a size that depends on data, and {title} cannot build it.{since}",
+            "'onnxdoc fix' rewrites masks and pads an NMS; otherwise do this step outside the engine.",
+            id="unpadded-nms" if op == "NonMaxSuppression" else "data-dependent-shape",
+        )
+    if op in MAKERS | READERS:
+        message = f"The model uses sequences ({op}), which no TensorRT has."
+        return Reading(message, "'onnxdoc fix' turns them into tensors.", id="sequence-operators")
+    if op in first_versions() or operators.schema_of(op, _OPSET):
+        first = first_versions().get(op)
+        if first and log.has_version and op in target.operators:
+            message = f"The standard operator {op} runs as a plugin, and the stock plugins are not registered."
+            return Reading(
+                message, "Call init_libnvinfer_plugins first.", id="plugin-not-registered"
+            )
+        when = (
+            f"it came with {first}"
+            if first and not target.is_rtx
+            else "classic TensorRT has it"
+            if first
+            else "no version has it"
+        )
+        return Reading(
+            f"{op} is a standard operator that {title} lacks; {when}.",
+            _FIX,
+            id="unsupported-operator",
+        )
+    if op in stock_plugins():
+        return _stock(op, log, is_loading)
+    if op == "ZipMap" or op in lowered_operators():
+        return Reading(
+            f"{op} is an operator of onnxruntime or of classical ML, which TensorRT lacks.",
+            f"{_FIX} Or start from the model as it was before it was optimized.",
+            id="unsupported-operator",
+            rules=("unsupported-operator", "map-output"),
+        )
+    if op.startswith(("aten_", "_aten_", "prims_")) and target.before("9.0"):
+        message = f"{op} is a local function, which TensorRT parses only from 9.0."
+        return Reading(message, "'onnxdoc fix' inlines it.", id="local-function")
+    flag = "--staticPlugins" if target.since("8.6") else "--plugins"
+    return Reading(
+        f"{op} is a third-party plugin, and its library is not loaded.",
+        f"Load it both to build and to run; trtexec takes {flag}=LIBRARY.",
+        id="third-party-plugin",
+    )
+
+
+def _no_importer(seen: Sighting, log: Log) -> Reading:
+    op = seen.fields["op"]
+    if any(each.fields["op"] == op for each in log.seen("plugin-not-found") if "op" in each.fields):
+        return Reading("", "", Role.CONTEXT)
+    is_created = any(each.fields["op"] == op for each in log.seen("plugin-created"))
+    has_other_cause = any(
+        each.signature.role is Role.CAUSE
+        and each.signature.id not in ("no-importer", "plugin-not-found", "unknown-error")
+        for each in log.sightings
+    )
+    is_expected = op in log.target.plugins and not log.seen("plugin-not-found")
+    if (
+        is_created
+        or log.passed
+        or is_expected
+        or (has_other_cause and not operators.schema_of(op, _OPSET))
+    ):
+        message = f"'No importer registered' only says that {op} is imported as a plugin."
+        return Reading(message, "Nothing need be done.", Role.HARMLESS)
+    return missing_operator(seen, log)
+
+
+SIGNATURES = [
+    Signature("no-importer", ("No importer registered for op: <op>",), by="op", read=_no_importer),
+    Signature("plugin-created", ("Successfully created plugin: <op>",), role=Role.CONTEXT, by="op"),
+    Signature(
+        "plugin-not-found",
+        (
+            "getPluginCreator could not find plugin: <op>",
+            "getPluginCreator could not find plugin <op>",
+            "Cannot find plugin: <op>,",
+            "Plugin not found, are the plugin name",
+            "IPluginCreator not found in Plugin Registry",
+            "<op> plugin creator version <> was not found in plugin registry",
+            "plugin was not found in the plugin registry",
+            "and operator: <op> (<>): UNSUPPORTED_NODE: false",
+            "UNSUPPORTED_NODE: false",
+            "[8] false",
+        ),
+        by="op",
+        read=missing_operator,
+    ),
+    Signature(
+        "local-function",
+        ("Output name is not unique", "Failed to sort the model topologically"),
+        "The parser cannot order the graph. Empty optional outputs of fused operators, or local "
+        "functions, do this.",
+        "Start from the unoptimized export; 'onnxdoc fix' decomposes fused operators and inlines functions.",
+        rules=("unsupported-operator",),
+    ),
+]

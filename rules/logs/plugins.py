@@ -1,0 +1,84 @@
+from onnxdoc.kit import Log, Reading, Sighting, Signature
+
+from ..plugins._ssd import solutions
+
+_CONFIDENCES = ("numClasses", "C2 ==", ",249")
+_LOCATIONS = ("numLocClasses", "C1 ==", ",246")
+
+
+def _ssd(seen: Sighting, log: Log) -> Reading:
+    what = "the number or the sizes of its inputs"
+    if any(mark in seen.text for mark in _LOCATIONS):
+        what = "the size of its location input"
+    elif any(mark in seen.text for mark in _CONFIDENCES):
+        what = "the size of its confidence input"
+    message = f"The SSD DetectionOutput plugin (NMS_TRT) failed its assertion on {what}."
+    for layer in (each for each in log.layers if each.op != "Transpose" and len(each.inputs) == 3):
+        shapes = [shape for _, shape in layer.inputs]
+        if found := [len(each) for each in shapes] == [4] * 3 and next(solutions(shapes, 1), None):
+            classes, order = found.attributes["numClasses"], found.attributes["inputOrder"]
+            return Reading(
+                f"{message} The layer shapes imply {found.priors} priors and {classes} classes.",
+                f"Check numClasses ({classes}, with the background) and inputOrder ({order}) against them. "
+                "The log does not show the parameters.",
+                lines=[layer.line],
+                nodes=[layer.name],
+                values={"priors": found.priors, "classes": classes},
+            )
+    return Reading(
+        message,
+        "With P priors it needs 4P locations and P x numClasses confidences. Check numClasses, which counts "
+        "the background, and inputOrder; 'onnxdoc check' solves for them.",
+    )
+
+
+SIGNATURES = [
+    Signature(
+        "ssd-sizes",
+        (
+            "== inputDims[param",
+            "DetectionOutputLegacy::configure<>Assertion",
+            "DetectionOutput::configure<>Assertion",
+            "#assertion<>nmsPlugin.cpp",
+            "#assertionnmsPlugin.cpp",
+            "nmsPlugin.cpp<>nbInputDims == 3",
+            "nbInputDims == 3",
+        ),
+        read=_ssd,
+    ),
+    Signature(
+        "plugin-tensors",
+        (
+            "inputs[<>].nbDims ==",
+            "inputs[<>].d[<>] ==",
+            "batchedNMSPlugin.cpp",
+            "#assertionbatchedNMSPlugin.cpp",
+            "efficientNMSPlugin.cpp",
+        ),
+        "A plugin refuses its inputs or attributes: {gist}.",
+        "BatchedNMS wants boxes [N, B, 1 or classes, 4] and scores [N, B, classes]; EfficientNMS also takes "
+        "[N, B, 4]. 'onnxdoc check' says what is wrong.",
+        rules=("plugin-attribute",),
+    ),
+    Signature(
+        "plugin-attribute",
+        ("missing required field<>", "Could not create plugin", "Could not create the plugin"),
+        "A plugin[[ ({op})]] refuses its attributes.",
+        "One is missing, misspelt or of the wrong type; 'onnxdoc check' says which.",
+        follows=("plugin-tensors", "ssd-sizes", "plugin-not-found"),
+    ),
+    Signature(
+        "static-plugin",
+        ("must be V2DynamicExt when there are runtime input dimensions",),
+        "A plugin[[ ({op})]] that takes only fixed sizes gets a dynamic one.",
+        "Use its dynamic form or static shapes; 'onnxdoc fix' does the first for stock plugins.",
+    ),
+    Signature(
+        "plugin-formats",
+        ("could not find any supported formats consistent with input/output data types",),
+        "A plugin takes none of the types that the graph gives it. From 9.0 that may be INT64, "
+        "which was narrowed before.",
+        "Cast its inputs and outputs to the types that it has.",
+        rules=("plugin-tensors", "mixed-integer-types"),
+    ),
+]

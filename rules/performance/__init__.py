@@ -1,1 +1,0 @@
-"""What a log shows of an engine's speed."""

@@ -1,0 +1,121 @@
+"""A log gives the same findings however it was saved."""
+
+import gzip
+import html
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import log_samples
+import onnxdoc
+from onnxdoc.diagnosis.discovery import log_knowledge
+from onnxdoc.logs import source
+from onnxdoc.logs.state import READERS
+
+SAMPLES = [
+    log_samples.UPSAMPLER,
+    log_samples.trtexec(*log_samples.no_plugin("GridSample"), version="8401"),
+]
+
+
+def each_line(change):
+    return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines()).encode()
+
+
+FORMS = {
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
+    "big-endian": lambda text: text.encode("utf-16-be"),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "colour": each_line(lambda line: f"\x1b[0;31m{line}\x1b[0m".replace("[E]", "\x1b[1m[E]\x1b[m")),
+    "colour without escapes": each_line(lambda line: f"[38;5;9m{line}[0m"),
+    "ci timestamps": each_line(lambda line: f"2025-03-09T14:02:11.1234567Z {line}"),
+    "compose": each_line(lambda line: f"builder-1  | {line}"),
+    "docker build": each_line(lambda line: f"#12 4.207 {line}"),
+    "docker json": each_line(lambda line: json.dumps({"log": f"{line}\n", "stream": "stderr"})),
+    "quoted": each_line(lambda line: f"> {line}"),
+    "html": each_line(lambda line: f"{html.escape(line)}<br>"),
+    "markdown": each_line(lambda line: re.sub(r"([_*\[\]])", r"\\\1", line)),
+    "forum": lambda text: (
+        f"[code]{text}[/code]".replace("->", "\u2192").replace(" --", " \u2013").encode()
+    ),
+    "smart quotes": lambda text: re.sub(r'"(.*?)"', "\u201c\\1\u201d", text).encode("cp1252"),
+    "invalid bytes": lambda text: text.encode().replace(b"[TRT]", b"[TRT]\xff\xfe", 2),
+    "hard spaces": lambda text: text.replace(" ", "\u00a0").encode(),
+}
+
+
+def summary(contents):
+    result = onnxdoc.explain(contents)
+    found = [
+        (each.rule, each.severity, each.message, each.lines, each.nodes) for each in result.findings
+    ]
+    return found, result.facts, result.evidence
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=["build", "parse"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_log_gives_the_same_findings(sample, form):
+    assert summary(FORMS[form](sample)) == summary(sample.encode())
+
+
+@pytest.mark.parametrize("form", ["powershell", "colour"])
+@pytest.mark.parametrize("size", [701, 1024])
+def test_where_a_block_ends_makes_no_difference(monkeypatch, form, size):
+    expected = summary(log_samples.UPSAMPLER.encode())
+    monkeypatch.setattr(source, "HEAD_BYTES", size)
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    assert summary(FORMS[form](log_samples.UPSAMPLER)) == expected
+
+
+def test_a_fragment_of_one_line_is_enough():
+    [cause] = onnxdoc.explain(b"not find any implementation for node Conv_7").errors
+    assert cause.nodes == ("Conv_7",)
+
+
+def test_a_message_is_found_in_the_middle_of_a_huge_line():
+    padding = "[ ( <a> " * 40_000
+    [cause] = onnxdoc.explain(
+        f"first\n{padding}K exceeds the maximum value allowed {padding}".encode()
+    ).errors
+    assert (cause.rule, cause.lines) == ("topk-limit", (2,))
+
+
+PHRASES = [text for each in log_knowledge().signatures for text in each.phrases] + [
+    p.text for p, _ in READERS
+]
+FILLINGS = [
+    "",
+    "0",
+    "-1",
+    "1e+99",
+    "9" * 5000,
+    "\u0130\u00b2",
+    "a, b",
+    "(1, 2)",
+    "{x}",
+    "nan",
+    "x=1x2+3+4",
+    ".",
+]
+LINES = st.builds(
+    lambda text, filling, level: level + re.sub(r"<[\w.]*>", lambda _: filling, text),
+    st.sampled_from(PHRASES),
+    st.sampled_from(FILLINGS),
+    st.sampled_from(["", "[E] ", "[I] "]),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(LINES | st.text(max_size=30), max_size=25), st.binary(max_size=8))
+def test_no_log_raises_anything_but_an_input_error(lines, junk):
+    try:
+        result = onnxdoc.explain("\n".join(lines).encode(errors="replace") + junk)
+    except onnxdoc.InputError:
+        return
+    assert bool(result.errors) == (result.evidence.build.status == "failed")
