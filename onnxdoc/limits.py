@@ -14,3 +14,5 @@ TENSOR_ELEMENTS = 1 << 30
 
 LOOP_SECONDS = 120.0
 """For one run of a model that holds a Loop."""
+# The default time limit for one call to TensorRT, in seconds.
+DEFAULT_TIMEOUT = 1800.0

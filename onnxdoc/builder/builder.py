@@ -14,14 +14,13 @@ from onnxdoc.builder.process import Transcript, run_worker
 from onnxdoc.errors import InputError
 from onnxdoc.graph.index import Value
 from onnxdoc.graph.profile import Profile, Range
+from onnxdoc.limits import DEFAULT_TIMEOUT
 from onnxdoc.progress import Progress, silent
 from onnxdoc.target.catalog import nearest_target
 from onnxdoc.target.installed import Installed
 from onnxdoc.target.target import PluginKey, parse_version
 from onnxdoc.text import dims_text, first_line
 from onnxdoc.verification.runtime.adapter import Tensors
-
-DEFAULT_TIMEOUT = 1800.0
 
 _TYPE_NAMES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16"}
 _COMPARABLE_TYPES = {*_TYPE_NAMES.values(), "int8", "uint8", "int32", "int64", "bool"}

@@ -8,6 +8,7 @@ import click
 
 import onnxdoc
 from onnxdoc.cli import options
+from onnxdoc.cli.options import BUILDING, OUTPUT, TARGET, option
 from onnxdoc.cli.output import complain, notify, progress_display
 from onnxdoc.errors import InputError
 from onnxdoc.report import text_listings
@@ -43,12 +44,17 @@ def cli() -> None:
     """
 
 
+cli.command_class = options.Command
+
+
 @cli.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
-@options.common
+@options.model
 @options.diagnosis
 @options.calibration_cache
+@options.fail_on
 @options.skip_lfs_pointers
+@options.reporting
 def check(models: tuple[str, ...], **given: Any) -> int:
     """Name every blocker. Needs no TensorRT.
 
@@ -59,18 +65,19 @@ def check(models: tuple[str, ...], **given: Any) -> int:
 
 @cli.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
-@click.option("-o", "--output", metavar="OUT", help="Write the fixed model here.")
-@click.option("--in-place", is_flag=True, help="Overwrite the model.")
-@click.option("--dry-run", is_flag=True, help="Write no file.")
-@click.option("--no-build", is_flag=True, help="Stop before TensorRT.")
-@options.building
-@options.common
+@option(OUTPUT, "-o --output OUT", "Write the fixed model here.")
+@option(OUTPUT, "--in-place", "Overwrite the model with the fixed one.")
+@option(OUTPUT, "--dry-run", "Write no file.")
+@options.model
 @options.diagnosis
 @options.tolerance
-@options.conversion
-@options.interface
-@options.nms
+@options.calibration_cache
+@options.changes
+@option(BUILDING, "--no-build", "Do not run TensorRT.")
+@options.building
+@options.fail_on
 @options.skip_lfs_pointers
+@options.reporting
 def fix(models: tuple[str, ...], no_build: bool, skip_lfs_pointers: bool, **given: Any) -> int:
     """Repair a model, verify the result and build it.
 
@@ -99,9 +106,10 @@ def fix(models: tuple[str, ...], no_build: bool, skip_lfs_pointers: bool, **give
 @cli.command()
 @click.argument("original", metavar="A")
 @click.argument("other", metavar="B")
-@options.common
+@options.model
 @options.tolerance
 @options.timeout
+@options.reporting
 def verify(original: str, other: str, **given: Any) -> int:
     """Compare two models, or a model and an engine."""
     return _call(onnxdoc.verify, original, other, **given)
@@ -110,9 +118,11 @@ def verify(original: str, other: str, **given: Any) -> int:
 @cli.command()
 @click.argument("model")
 @options.building
-@options.common
+@options.model
 @options.diagnosis
 @options.tolerance
+@options.fail_on
+@options.reporting
 def build(model: str, **given: Any) -> int:
     """Build an engine and, on a GPU, verify it."""
     return _call(onnxdoc.build, model, **given)
@@ -120,8 +130,8 @@ def build(model: str, **given: Any) -> int:
 
 @cli.command()
 @click.argument("log")
-@click.option("--model", metavar="MODEL", help="Tie the messages to this model's nodes.")
-@click.option("--target", metavar="T", help="The TensorRT that wrote it, if the log does not say.")
+@option(TARGET, "--model MODEL", "Tie the log's messages to this model's nodes.")
+@option(TARGET, "--target T", "The TensorRT that wrote the log, if the log does not say.")
 @options.fail_on
 @options.output_format
 def explain(log: str, **given: Any) -> int:
@@ -131,15 +141,15 @@ def explain(log: str, **given: Any) -> int:
 
 @cli.command()
 @click.argument("model")
-@click.option("-o", "--output", metavar="OUT", required=True, help="Write the reduced model here.")
-@click.option(
-    "--budget", type=float, metavar="SECONDS", help="The time for the search (default 600)."
-)
-@click.option("--random-weights", is_flag=True, help="Replace the weights with random ones.")
+@option(OUTPUT, "-o --output OUT", "Write the reduced model here.", required=True)
+@option(OUTPUT, "--random-weights", "Replace the weights with noise.")
+@option(BUILDING, "--budget SECONDS", "The time for the search (default 600).", type=float)
 @options.workspace
 @options.timeout
-@options.common
+@options.model
 @options.diagnosis
+@options.fail_on
+@options.reporting
 def reduce(model: str, **given: Any) -> int:
     """Find the smallest part that still fails to build."""
     return _call(onnxdoc.reduce, model, **given)

@@ -1,130 +1,179 @@
-"""Groups of options. Each option has the name of the API argument that it fills."""
+"""Options, by the heading that `--help` puts them under. Each fills the API argument of its name."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import reduce
+from typing import Any
 
 import click
 
 from onnxdoc.evidence import RUNGS
 from onnxdoc.report.formats import FORMATS
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Decorator = Callable[[Any], Any]
 
 
-def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
-    def decorate(command: _Command) -> _Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+class _Option(click.Option):
+    def __init__(self, *names: Any, heading: str, **settings: Any) -> None:
+        super().__init__(*names, **settings)
+        self.heading = heading
 
 
-def _shapes(*names: str, help: str) -> Callable[[Any], Any]:
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                sections.setdefault(getattr(option, "heading", "Help"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def option(heading: str, usage: str, help: str, **settings: Any) -> _Decorator:
+    """`usage` is the flags, then the placeholder for a value if the option takes one."""
+    names = [word for word in usage.split() if not word[0].isupper()]
+    if (last := usage.split()[-1]) not in names:
+        settings["metavar"] = last
+    elif "type" not in settings:
+        settings["is_flag"] = True
+    return click.option(*names, cls=_Option, heading=heading, help=help, **settings)
+
+
+def _group(*options: _Decorator) -> _Decorator:
+    return lambda command: reduce(lambda made, each: each(made), reversed(options), command)
+
+
+OUTPUT, TARGET, RULES, SHAPES = "Output", "Target", "Rules", "Shapes and samples"
+PRECISION, CHANGES, NMS = "Precision", "Changes to the model", "Non-maximum suppression"
+BUILDING, REPORT, CONFIG = "Building", "Report and exit status", "Config file"
+
+
+def _shapes(usage: str, help: str) -> _Decorator:
     # As in trtexec, repeats add up.
-    return click.option(
-        *names,
-        metavar="SPEC",
+    return option(
+        SHAPES,
+        f"{usage} SPEC",
+        help,
         multiple=True,
-        callback=lambda context, option, specs: ",".join(specs) if specs else None,
-        help=help,
+        callback=lambda _, __, specs: ",".join(specs) or None,
     )
 
 
-def _format(choices: Sequence[str]) -> Callable[[Any], Any]:
-    return click.option(
-        "--format",
-        "output_format",
+def _format(choices: Sequence[str]) -> _Decorator:
+    return option(
+        REPORT,
+        "--format output_format",
+        "The form of the report.",
         type=click.Choice(choices),
         default="text",
-        help="The form of the report.",
     )
 
 
 output_format, listing_format = _format(FORMATS), _format(FORMATS[:2])
-skip_lfs_pointers = click.option(
-    "--skip-lfs-pointers", is_flag=True, help="Pass over a Git LFS pointer, with a notice."
+skip_lfs_pointers = option(
+    REPORT, "--skip-lfs-pointers", "Skip a Git LFS pointer with a notice, not an error."
 )
-common = group(
-    click.option("--target", metavar="T", help="The TensorRT to aim at; see 'onnxdoc targets'."),
-    click.option("--plugin-lib", metavar="PATH", multiple=True, help="Load this plugin library."),
-    _shapes("--shapes", help="Input sizes, as in a:1x3x8x8,b:1x10."),
-    _shapes("--min-shapes", "--minShapes", "min_shapes", help="The profile's smallest sizes."),
-    _shapes("--opt-shapes", "--optShapes", "opt_shapes", help="The profile's usual sizes."),
-    _shapes("--max-shapes", "--maxShapes", "max_shapes", help="The profile's largest sizes."),
-    click.option("--inputs", metavar="FILE", help="Real samples: .npz, .npy or Polygraphy JSON."),
-    click.option(
-        "--precision",
-        type=click.Choice(["fp32", "fp16", "int8"]),
-        help="The precision that the engine is meant for.",
-    ),
-    click.option(
-        "--require", type=click.Choice(RUNGS), multiple=True, help="Fail unless this rung passes."
-    ),
-    click.option("--config", metavar="FILE", help="Read settings from this TOML file."),
-    click.option("--no-config", is_flag=True, help="Read no settings from a file."),
-    output_format,
-)
-fail_on = click.option(
+fail_on = option(
+    REPORT,
     "--fail-on",
+    "The least severity that fails the run.",
     type=click.Choice(["error", "warning", "note"]),
-    help="The least severity that fails the run.",
+)
+timeout = option(
+    BUILDING, "--timeout SECONDS", "The time limit for one build (default 1800).", type=float
+)
+workspace = option(BUILDING, "--workspace MIB", "Limit the builder's workspace.", type=int)
+building = _group(option(BUILDING, "--engine PATH", "Save the engine here."), workspace, timeout)
+tolerance = option(
+    PRECISION, "--tolerance X", "The relative error to accept in a comparison.", type=float
+)
+calibration_cache = option(
+    PRECISION, "--calibration-cache FILE", "TensorRT's INT8 scales, for --precision int8."
 )
 
-diagnosis = group(
-    click.option("--select", metavar="RULES", multiple=True, help="Run only these rules."),
-    click.option("--ignore", metavar="RULES", multiple=True, help="Do not run these rules."),
-    click.option(
-        "--assume-plugin", metavar="NAME", multiple=True, help="The target will have this plugin."
-    ),
-    fail_on,
-)
-timeout = click.option(
-    "--timeout", type=float, metavar="SECONDS", help="The time limit for TensorRT (default 1800)."
-)
-workspace = click.option(
-    "--workspace", type=int, metavar="MIB", help="Limit the builder's workspace."
-)
-
-building = group(
-    click.option("--engine", metavar="PATH", help="Save the engine here."),
-    workspace,
-    timeout,
-)
-interface = group(
-    click.option("--input-layout", type=click.Choice(["nchw"]), help="Take images channels-first."),
-    click.option(
-        "--output-layout", type=click.Choice(["nchw"]), help="Return images channels-first."
-    ),
-    click.option("--input-channels", type=int, metavar="1", help="Take grayscale instead of RGB."),
-    click.option("--dynamic-batch", is_flag=True, help="Free a frozen batch size."),
-    click.option("--static-shapes", is_flag=True, help="Fix the input sizes to --shapes."),
-    click.option("--pin", metavar="NAME=VALUE", multiple=True, help="Make an input a constant."),
-    click.option(
-        "--allow-interface-change", is_flag=True, help="Let fixes change inputs or outputs."
-    ),
-    click.option("--allow-lossy", is_flag=True, help="Let fixes move the results measurably."),
-)
-
-nms = group(
-    click.option("--attach-nms", is_flag=True, help="End a YOLO-style head with an NMS."),
-    click.option("--score-threshold", type=float, metavar="X", help="For it (default 0.25)."),
-    click.option("--iou-threshold", type=float, metavar="X", help="For it (default 0.45)."),
-    click.option("--max-detections", type=int, metavar="N", help="For it (default 100)."),
-    click.option("--class-agnostic", is_flag=True, help="Let it suppress across classes."),
-    click.option("--box-format", type=click.Choice(["xywh", "xyxy"]), help="The head's boxes."),
-    click.option(
-        "--objectness/--no-objectness", default=None, help="Whether its fifth column is objectness."
+model = _group(
+    option(TARGET, "--target T", "The TensorRT to aim at; see 'onnxdoc targets'."),
+    option(TARGET, "--plugin-lib PATH", "Load this plugin library.", multiple=True),
+    _shapes("--shapes", "Input sizes, as in a:1x3x8x8,b:1x10."),
+    _shapes("--min-shapes --minShapes min_shapes", "The profile's smallest input sizes."),
+    _shapes("--opt-shapes --optShapes opt_shapes", "The profile's usual input sizes."),
+    _shapes("--max-shapes --maxShapes max_shapes", "The profile's largest input sizes."),
+    option(SHAPES, "--inputs FILE", "Real samples: .npz, .npy or Polygraphy JSON."),
+    option(
+        PRECISION,
+        "--precision",
+        "The precision that the engine is meant for.",
+        type=click.Choice(["fp32", "fp16", "int8"]),
     ),
 )
-calibration_cache = click.option(
-    "--calibration-cache", metavar="FILE", help="TensorRT's INT8 scales, with --precision int8."
+diagnosis = _group(
+    option(
+        TARGET, "--assume-plugin NAME", "Take it that the target has this plugin.", multiple=True
+    ),
+    option(
+        RULES, "--select RULES", "Run only these rules: ids, patterns or families.", multiple=True
+    ),
+    option(
+        RULES, "--ignore RULES", "Do not run these rules: ids, patterns or families.", multiple=True
+    ),
 )
-tolerance = click.option(
-    "--tolerance", type=float, metavar="X", help="The relative error to accept in a comparison."
+reporting = _group(
+    output_format,
+    option(
+        REPORT,
+        "--require",
+        "Fail unless this rung of evidence passes.",
+        type=click.Choice(RUNGS),
+        multiple=True,
+    ),
+    option(CONFIG, "--config FILE", "Read settings from this TOML file."),
+    option(CONFIG, "--no-config", "Read no settings from a file."),
 )
-conversion = group(
-    calibration_cache,
-    click.option("--fp16-io", is_flag=True, help="Make the inputs and outputs FP16 as well."),
-    click.option("--align-channels", is_flag=True, help="Pad inner channels for Tensor Cores."),
+changes = _group(
+    option(PRECISION, "--fp16-io", "With --precision fp16, make the inputs and outputs FP16 too."),
+    option(PRECISION, "--align-channels", "Pad inner channels for Tensor Cores."),
+    option(CHANGES, "--allow-lossy", "Let fixes move the results measurably."),
+    option(CHANGES, "--allow-interface-change", "Let fixes change inputs or outputs."),
+    option(CHANGES, "--input-layout", "Take images channels-first.", type=click.Choice(["nchw"])),
+    option(
+        CHANGES, "--output-layout", "Return images channels-first.", type=click.Choice(["nchw"])
+    ),
+    option(
+        CHANGES, "--input-channels N", "With 1, take grayscale images instead of RGB.", type=int
+    ),
+    option(CHANGES, "--dynamic-batch", "Make a fixed batch size dynamic."),
+    option(CHANGES, "--static-shapes", "Fix the input sizes to those of --shapes."),
+    option(CHANGES, "--pin NAME=VALUE", "Make an input a constant.", multiple=True),
+    option(
+        CHANGES,
+        "--request NAME[=VALUE]",
+        "Ask for a change that another package's rule makes.",
+        multiple=True,
+    ),
+    option(NMS, "--attach-nms", "Add an NMS to a YOLO-style detection head."),
+    option(
+        NMS, "--score-threshold X", "The least score that the NMS keeps (default 0.25).", type=float
+    ),
+    option(
+        NMS,
+        "--iou-threshold X",
+        "The overlap above which the NMS drops a box (default 0.45).",
+        type=float,
+    ),
+    option(
+        NMS, "--max-detections N", "The most boxes that the NMS returns (default 100).", type=int
+    ),
+    option(NMS, "--class-agnostic", "Let the NMS suppress boxes across classes."),
+    option(
+        NMS,
+        "--box-format",
+        "The form of the detection head's boxes.",
+        type=click.Choice(["xywh", "xyxy"]),
+    ),
+    option(
+        NMS,
+        "--objectness/--no-objectness",
+        "Whether the detection head's fifth column is objectness.",
+        default=None,
+    ),
 )

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
-from onnxdoc.config.requests import NmsRequest
 from onnxdoc.diagnosis.finding import Severity
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import RUNGS
@@ -54,21 +53,6 @@ def destination(path: PathArg | None, protected: Iterable[Path | None]) -> Path 
             raise InputError(f"Writing {path} would overwrite {other}, which this run needs.")
     require_writable(Path(path))
     return Path(path)
-
-
-def nms_request(attach: bool, **settings: Any) -> NmsRequest | None:
-    given = {name: value for name, value in settings.items() if value is not None}
-    if given and not attach:
-        raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --attach-nms.")
-    request = NmsRequest(**given)
-    one_of("box_format", request.box_format, [None, "xywh", "xyxy"])
-    if not isinstance(positive("max_detections", request.max_detections), int):
-        raise InputError("max_detections must be a whole number.")
-    if not (isinstance(request.score_threshold, int | float) and 0 <= request.score_threshold <= 1):
-        raise InputError("score_threshold must lie between 0 and 1.")
-    if positive("iou_threshold", request.iou_threshold) > 1:
-        raise InputError("iou_threshold must lie above 0, and be at most 1.")
-    return request if attach else None
 
 
 def calibration(cache: CacheArg, precision: str) -> dict[str, float] | None:

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from onnxdoc.analysis.index import Index
-from onnxdoc.config.arguments import PRECISIONS, RungsArg, make_gates, one_of, positive
-from onnxdoc.config.file import SHAPE_KEYS, ConfigArg, ConfigFinder
-from onnxdoc.diagnosis.discovery import RuleIds, Selection, select_rules
-from onnxdoc.files.reader import ModelSource
-from onnxdoc.graph.profile import Profile, ShapesArg, make_profile, parse_shapes, shapes_text
-from onnxdoc.pipeline.reading import LibrariesArg, NamesArg, with_user_plugins
+from onnxdoc.config.arguments import PRECISIONS, calibration, make_gates, one_of, positive
+from onnxdoc.config.file import SHAPE_KEYS, ConfigFinder
+from onnxdoc.config.options import LibrariesArg, NamesArg, Options
+from onnxdoc.diagnosis.discovery import Selection, select_rules
+from onnxdoc.errors import InputError
+from onnxdoc.files.reader import ModelSource, open_file
+from onnxdoc.graph.profile import Profile, make_profile
 from onnxdoc.results import Gates
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.target.target import Target
@@ -28,6 +28,7 @@ class Settings:
     gates: Gates
     precision: str
     tolerance: float | None
+    requests: Mapping[str, Any]
     given_profile: Profile
     stored_profile: Profile
     shared_inputs: Collection[str]
@@ -43,63 +44,49 @@ class Settings:
         return stored | profile_of(samples, index) | self.given_profile
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The arguments that the commands share. None leaves a choice to the config file."""
+def settings_for(
+    model: ModelSource, options: Options, finder: ConfigFinder | None = None
+) -> Settings:
+    path = Path(model) if isinstance(model, str | os.PathLike) else None
+    config = (finder or ConfigFinder(options.config)).find(path)
+    shared: Mapping[str, Any] = config.shared if config else {}
+    stored = dict(shared)
+    for override in config.overriding(path) if config else ():
+        if not override.keys().isdisjoint(SHAPE_KEYS):
+            shared = {}
+            stored = {key: value for key, value in stored.items() if key not in SHAPE_KEYS}
+        stored |= override
+    target = resolve_target(stored.get("target") if options.target is None else options.target)
+    if config and options.target is None and "target" in stored:
+        target = replace(target, origin=f"{stored['target']} in {config.path.name}")
+    # Rules that are named on the command line run, whatever the file ignores.
+    ignored = options.ignore or (None if options.select else stored.get("ignore"))
+    precision = one_of(
+        "precision", options.precision or stored.get("precision", "fp32"), PRECISIONS
+    )
+    scales = calibration(options.calibration_cache, precision)
+    return Settings(
+        _with_plugins(
+            target, options.plugin_lib, options.assume_plugin or stored.get("assume-plugin")
+        ),
+        select_rules(options.select or stored.get("select"), ignored),
+        make_gates(options.fail_on or stored.get("fail-on", "error"), options.require),
+        precision,
+        positive("tolerance", options.tolerance) or stored.get("tolerance"),
+        {"calibration_cache": scales} if scales else {},
+        make_profile(options.shapes, options.min_shapes, options.opt_shapes, options.max_shapes),
+        make_profile(*map(stored.get, SHAPE_KEYS)),
+        {name for key in SHAPE_KEYS for name in shared.get(key, ())},
+    )
 
-    config: ConfigArg = None
-    target: str | None = None
-    select: RuleIds = None
-    ignore: RuleIds = None
-    plugin_lib: LibrariesArg = None
-    assume_plugin: NamesArg = None
-    shapes: tuple[ShapesArg, ShapesArg, ShapesArg, ShapesArg]
-    precision: str | None = None
-    tolerance: float | None = None
-    fail_on: str | None = None
-    require: RungsArg = None
 
-    @cached_property
-    def finder(self) -> ConfigFinder:
-        return ConfigFinder(self.config)
-
-    def words(self, **files: object) -> list[str]:
-        """The options that ask the same of another command. Only files can stand in one."""
-        names = ("shapes", "min_shapes", "opt_shapes", "max_shapes")
-        shapes = (shapes_text(parse_shapes(spec)) for spec in self.shapes)
-        given = {**dict(zip(names, shapes, strict=True)), **files}
-        for name in ("select", "ignore", "plugin_lib", "assume_plugin", "precision", "config"):
-            given[name] = getattr(self, name)
-        words = ["--no-config"] if self.config is False else []
-        for name, value in given.items():
-            for each in value if isinstance(value, list | tuple) else [value]:
-                if each and isinstance(each, str | os.PathLike):
-                    words += [f"--{name.replace('_', '-')}", str(each)]
-        return words
-
-    def settings(self, model: ModelSource) -> Settings:
-        path = Path(model) if isinstance(model, str | os.PathLike) else None
-        config = self.finder.find(path)
-        shared: Mapping[str, Any] = config.shared if config else {}
-        stored = dict(shared)
-        for override in config.overriding(path) if config else ():
-            if not override.keys().isdisjoint(SHAPE_KEYS):
-                shared = {}
-                stored = {key: value for key, value in stored.items() if key not in SHAPE_KEYS}
-            stored |= override
-        target = resolve_target(stored.get("target") if self.target is None else self.target)
-        if config and self.target is None and "target" in stored:
-            target = replace(target, origin=f"{stored['target']} in {config.path.name}")
-        assumed = self.assume_plugin or stored.get("assume-plugin")
-        # Rules that are named on the command line run, whatever the file ignores.
-        ignored = self.ignore or (None if self.select else stored.get("ignore"))
-        return Settings(
-            with_user_plugins(target, self.plugin_lib, assumed),
-            select_rules(self.select or stored.get("select"), ignored),
-            make_gates(self.fail_on or stored.get("fail-on", "error"), self.require),
-            one_of("precision", self.precision or stored.get("precision", "fp32"), PRECISIONS),
-            positive("tolerance", self.tolerance) or stored.get("tolerance"),
-            make_profile(*self.shapes),
-            make_profile(*map(stored.get, SHAPE_KEYS)),
-            {name for key in SHAPE_KEYS for name in shared.get(key, ())},
-        )
+def _with_plugins(target: Target, plugin_lib: LibrariesArg, assume_plugin: NamesArg) -> Target:
+    """Libraries are code, so their paths come from the caller alone and never from a file."""
+    paths = [plugin_lib] if isinstance(plugin_lib, str | os.PathLike) else list(plugin_lib or ())
+    entries = [assume_plugin] if isinstance(assume_plugin, str) else list(assume_plugin or ())
+    if not all(isinstance(entry, str) for entry in entries):
+        raise InputError("assume_plugin takes the names of plugins.")
+    for path in paths:
+        open_file(Path(path))
+    names = frozenset(name for entry in entries for name in entry.replace(",", " ").split())
+    return replace(target, libraries=tuple(Path(p).absolute() for p in paths), assumed=names)

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeAlias
 from onnxdoc.diagnosis.rule import Rule
 from onnxdoc.diagnosis.signature import LogCheck, Signature
 from onnxdoc.errors import InputError
+from onnxdoc.target.target import Target
 from onnxdoc.text import first_line, suggestion
 
 ENTRY_POINT = "onnxdoc.rules"
@@ -109,7 +110,7 @@ class Selection:
     def left_out(self) -> int:
         return len(all_rules()) - len(self.rules)
 
-    def serving(self, requests: Collection[str], precision: str) -> "Selection":
+    def serving(self, requests: Collection[str], precision: str, target: Target) -> "Selection":
         """With the rules that serve the requests, so that none is dropped.
 
         A precision also describes the engine, so a rule for it can be ignored by its id.
@@ -118,6 +119,9 @@ class Selection:
         served = {name for rule in rules for name in rule.serves}
         for name in sorted(set(requests) - served):
             raise InputError(f"No rule serves the request '{name}'{suggestion(name, served)}.")
+        for name in requests:
+            if not any(name in rule.serves and rule.applies(target) for rule in rules):
+                raise InputError(f"--{name.replace('_', '-')} cannot be met on {target.title}.")
         needed = (
             rule
             for rule in rules

@@ -6,17 +6,18 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from onnxdoc import protos
-from onnxdoc.diagnosis.diagnose import by_severity, diagnose
+from onnxdoc.diagnosis.diagnose import by_severity
 from onnxdoc.diagnosis.finding import Finding, FixKind, Severity
-from onnxdoc.diagnosis.rule import Rule
 from onnxdoc.errors import CannotFixError, InputError
 from onnxdoc.evidence import Rung, Status, not_run
 from onnxdoc.graph.index import Node
+from onnxdoc.pipeline.job import Job
 from onnxdoc.pipeline.policy import Policy
-from onnxdoc.progress import Progress
 from onnxdoc.surgery.patch import Patch
+from onnxdoc.surgery.step import Step, after
 from onnxdoc.text import count, first_line
-from onnxdoc.verification.stage import Stage, Step
+from onnxdoc.verification.parity import compare
+from onnxdoc.verification.stage import Stage
 
 MAX_ROUNDS = 50
 # A rule that has been wrong this often is not tried again.
@@ -31,6 +32,12 @@ class Repair:
     remaining: list[Finding]
     rolled_back: list[Finding]
     parity: Rung
+    fp32_layers: Sequence[str] = ()
+    """After a conversion to FP16: the layers that stay in FP32."""
+
+    @property
+    def is_invalid(self) -> bool:
+        return any(each.invalid and each.severity is Severity.ERROR for each in self.remaining)
 
 
 @dataclass
@@ -43,49 +50,42 @@ class _Round:
 
 
 class FixLoop:
-    def __init__(
-        self,
-        start: Stage,
-        rules: Sequence[Rule],
-        policy: Policy,
-        verify: Callable[[Stage], Rung],
-        progress: Progress,
-    ) -> None:
-        self._rules, self._policy, self._verify, self._progress = rules, policy, verify, progress
+    def __init__(self, job: Job, policy: Policy) -> None:
+        self._job, self._policy, self._progress = job, policy, job.progress
         # One pool for the whole run, so that a swept name never comes back with another meaning.
-        self._names = protos.Names(start.index.model.proto.graph)
-        self._rounds = [self._diagnosed(start)]
+        self._names = protos.Names(job.original.index.model.proto.graph)
+        self._rounds = [self._diagnosed(job.original)]
         self._refused: dict[Hashable, str] = {}
         self._rolled_back: list[Finding] = []
         self._rollbacks: Counter[str] = Counter()
 
     def run(self) -> Repair:
         parity = not_run("no fix was applied, so the model is unchanged")
-        # Exact fixes are proven first, before a lossy one blurs the comparison.
+        # Exact fixes are verified first, before a lossy one blurs the comparison.
         for lossy in (False, True):
-            proven = len(self._rounds) - 1
+            verified = len(self._rounds) - 1
             while True:
                 self._advance(lossy)
-                if len(self._rounds) - 1 == proven:
+                if len(self._rounds) - 1 == verified:
                     break
-                verdict = self._verify(self._rounds[-1].stage)
+                verdict = compare(self._job.reference, self._rounds[-1].stage)
                 if verdict.status is not Status.FAILED:
                     parity = verdict
                     break
-                self._roll_back(proven)
+                self._roll_back(verified)
         last = self._rounds[-1]
         remaining = by_severity(self._left_standing(each) for each in last.findings)
         return Repair(last.stage, remaining, self._rolled_back, parity)
 
     def _diagnosed(self, stage: Stage) -> _Round:
-        return _Round(stage, diagnose(stage.index, self._rules, stage.context))
+        return _Round(stage, self._job.diagnose(stage))
 
     def _advance(self, lossy: bool) -> None:
         while len(self._rounds) <= MAX_ROUNDS and (steps := self._plan(lossy)):
             current = self._rounds[-1]
             self._progress(f"Applying {count(len(steps), 'fix', 'fixes')}")
             try:
-                stage = current.stage.after(steps, self._names)
+                stage = after(current.stage, steps, self._names)
             except Exception:
                 self._blame(current.stage, steps, lambda _: None)
                 continue
@@ -135,7 +135,7 @@ class FixLoop:
         scope = finding.subjects[0].graph if finding.subjects else stage.index.graph
         first = finding.subjects[0] if finding.subjects else None
         stem = (first.proto.name or first.op) if isinstance(first, Node) else finding.rule
-        patch = Patch(scope, stage.context.target, self._names, stem)
+        patch = Patch(scope, self._job.context.target, self._names, stem)
         assert finding.fix and finding.fix.rewrite
         try:
             finding.fix.rewrite(patch)
@@ -149,17 +149,17 @@ class FixLoop:
             return Step(finding, patch.edits)
         return None
 
-    def _roll_back(self, proven: int) -> None:
+    def _roll_back(self, verified: int) -> None:
         self._progress("Finding the fix that changed the results")
 
         def mismatch(stage: Stage) -> str | None:
-            verdict = self._verify(stage)
+            verdict = compare(self._job.reference, stage)
             return verdict.detail if verdict.status is Status.FAILED else None
 
         first_bad = bisect_left(
             self._rounds,
             True,
-            lo=proven + 1,
+            lo=verified + 1,
             hi=len(self._rounds) - 1,
             key=lambda each: mismatch(each.stage) is not None,
         )
@@ -178,7 +178,7 @@ class FixLoop:
             if not group:
                 continue
             try:
-                reason = fault(stage.after(good + group, self._names))
+                reason = fault(after(stage, good + group, self._names))
             except Exception as error:
                 reason = f"it broke the graph ({first_line(error)})"
             if reason is None:

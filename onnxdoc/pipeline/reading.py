@@ -1,35 +1,18 @@
 """Reads a model, and settles which plugins its target has."""
 
-import os
-from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
-from typing import TypeAlias
 
 from onnxdoc.analysis.index import Index
-from onnxdoc.config.arguments import PathArg
-from onnxdoc.errors import InputError
 from onnxdoc.files.atomic import scratch_folder
-from onnxdoc.files.reader import ModelSource, open_file, read_model
+from onnxdoc.files.reader import ModelSource, read_model
 from onnxdoc.graph.operators import is_foreign
 from onnxdoc.target.installed import builder_for
 from onnxdoc.target.target import Target
 
-LibrariesArg: TypeAlias = PathArg | Iterable[PathArg] | None
-NamesArg: TypeAlias = str | Iterable[str] | None
 
-
-def with_user_plugins(target: Target, plugin_lib: LibrariesArg, assume_plugin: NamesArg) -> Target:
-    """Libraries are code, so their paths come from the caller alone and never from a file."""
-    paths = [plugin_lib] if isinstance(plugin_lib, str | os.PathLike) else list(plugin_lib or ())
-    entries = [assume_plugin] if isinstance(assume_plugin, str) else list(assume_plugin or ())
-    if not all(isinstance(entry, str) for entry in entries):
-        raise InputError("assume_plugin takes the names of plugins.")
-    for path in paths:
-        open_file(Path(path))
-    names = frozenset(name for entry in entries for name in entry.replace(",", " ").split())
-    target = replace(target, libraries=tuple(Path(p).absolute() for p in paths), assumed=names)
-    return _asked(target) if paths else target
+def with_libraries(target: Target) -> Target:
+    """With the plugins that the user's libraries register."""
+    return _asked(target) if target.libraries else target
 
 
 def open_model(source: ModelSource, target: Target) -> tuple[Index, Target]:

@@ -1,16 +1,14 @@
 """The conversion to FP16, from the findings that ask for it to a verified model."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from onnxdoc.analysis import fp16
 from onnxdoc.analysis.index import Index
-from onnxdoc.diagnosis.diagnose import diagnose
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
-from onnxdoc.diagnosis.rule import Rule
 from onnxdoc.errors import CannotFixError
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.graph.index import Node, Value
@@ -38,12 +36,17 @@ class Converted:
 
 
 class Conversion:
-    """`findings` are those of the stage; some have a fix that asks for a precision."""
+    """The stage's findings say which nodes get which precision. `fp16_io` converts its interface."""
 
     def __init__(
-        self, stage: Stage, findings: Sequence[Finding], rules: Sequence[Rule], reference: Reference
+        self,
+        stage: Stage,
+        reference: Reference,
+        diagnose: Callable[[Stage], list[Finding]],
+        fp16_io: bool,
     ) -> None:
-        self._stage, self._findings, self._rules = stage, findings, rules
+        self._stage, self._diagnose, self._fp16_io = stage, diagnose, fp16_io
+        self._findings = findings = diagnose(stage)
         self._reference, self._progress = reference, reference.progress
         self._requests = [each for each in findings if each.fix and each.fix.precision]
         self._whole = next((each for each in self._requests if _asks_for(each, "fp16")), None)
@@ -60,25 +63,25 @@ class Conversion:
         """Raises CannotFixError if no verified FP16 model can be made."""
         self._progress("Measuring the ranges of the tensors")
         try:
-            trial = Fp16Comparator(self._reference, self._stage.context.profile)
-            self._keep_out_of_range(ranges.measure(trial.part, trial.samples))
+            comparator = Fp16Comparator(self._reference, self._stage.profile)
+            self._keep_out_of_range(ranges.measure(comparator.part, comparator.samples))
         except RunError as error:
             raise CannotFixError(
                 f"the model does not run, so it cannot be measured ({error})"
             ) from error
         self._keep(
-            (node for node in self._candidates if _lies_after_plugin(node, trial)),
+            (node for node in self._candidates if _lies_after_plugin(node, comparator)),
             "it follows a plugin that cannot be run here",
         )
         self._keep(self._assigner.bridges(self._kept), _FEWER_CASTS)
         index, findings = self._accepted_by_target()
         self._progress("Comparing the models in true FP16")
-        drift = trial.drift(index)
-        if drift.error > trial.tolerance:
-            self._search(trial, drift.description)
+        drift = comparator.drift(index)
+        if drift.error > comparator.tolerance:
+            self._search(comparator, drift.description)
             index, findings = self._accepted_by_target()
-            drift = trial.drift(index)
-        parity = trial.rung(drift)
+            drift = comparator.drift(index)
+        parity = comparator.rung(drift)
         if parity.status is Status.FAILED:
             raise CannotFixError(parity.detail)
         if (complaint := checker_complaint(index.model)) and not checker_complaint(
@@ -107,7 +110,7 @@ class Conversion:
             )
             self._keep(unfit[value], f"'{value.name}' {problem}")
         index = self._stage.index
-        if self._stage.context.requests.get("fp16_io"):
+        if self._fp16_io:
             self._boundary = [
                 value
                 for value in dict.fromkeys([*index.inputs, *index.outputs])
@@ -126,7 +129,7 @@ class Conversion:
                 by_label.setdefault(label, []).append(node)
         while True:
             index = self._variant(self._kept)
-            findings = diagnose(index, self._rules, self._stage.context)
+            findings = self._diagnose(replace(self._stage, index=index))
             errors = [each for each in findings if each.severity is Severity.ERROR]
             grown = Counter(each.rule for each in errors) - known
             before = len(self._kept)
@@ -139,7 +142,7 @@ class Conversion:
             if len(self._kept) == before:
                 raise CannotFixError(f"FP16 would bring the error {next(iter(grown))}")
 
-    def _search(self, trial: Fp16Comparator, symptom: str) -> None:
+    def _search(self, comparator: Fp16Comparator, symptom: str) -> None:
         kept, trials = self._kept, 0
         suspects = [node for node in self._assigner.candidates if node not in kept]
 
@@ -147,7 +150,10 @@ class Conversion:
             nonlocal trials
             trials += 1
             self._progress(f"Looking for the nodes that need FP32 (trial {trials})")
-            return trial.drift(self._variant(kept | more), stop_early=True).error <= trial.tolerance
+            return (
+                comparator.drift(self._variant(kept | more), stop_early=True).error
+                <= comparator.tolerance
+            )
 
         if not passes(set(suspects)):
             raise CannotFixError(f"in true FP16, {symptom}, whichever nodes are kept in FP32")
@@ -208,9 +214,9 @@ def _nodes(finding: Finding) -> list[Node]:
     return [each for each in finding.subjects if isinstance(each, Node)]
 
 
-def _lies_after_plugin(node: Node, trial: Fp16Comparator) -> bool:
+def _lies_after_plugin(node: Node, comparator: Fp16Comparator) -> bool:
     outermost = [graph.owner for graph in node.graph.lineage() if graph.owner][-1:] or [node]
-    return any(value in trial.part.blocked for value in outermost[0].outputs)
+    return any(value in comparator.part.blocked for value in outermost[0].outputs)
 
 
 def _adapters(boundary: list[Value]) -> Iterator[Adapter]:

@@ -18,10 +18,11 @@ from onnxdoc.files.functions import Calls
 from onnxdoc.graph.index import Graph, Node, Value
 from onnxdoc.graph.profile import Profile, Range, corners
 from onnxdoc.protos import Array
-from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
+from onnxdoc.verification.stage import Stage
 
 
 class CannotCutError(Exception):
@@ -53,7 +54,7 @@ class Submodel:
         if self.parent:
             return self.parent.computed([value.name for value in self.index.inputs])
         with suppress(RunError):
-            return Reference(self.index).cases(Candidate(self.index, self.profile))[0][0]
+            return Reference(self.index).cases(Stage(self.index, self.profile))[0][0]
         return {}
 
     def computed(self, names: Collection[str]) -> Tensors:

@@ -75,7 +75,9 @@ def next_step(report: Report) -> tuple[str, str | None] | None:
     if (repair := _repair(report)) or report.errors or not isinstance(report, BuildResult):
         return repair
     tool = " (tensorrt_rtx is its trtexec)" if report.target.is_rtx else ""
-    return f"build with {report.target.title}{tool}.", report.build_command
+    is_unsaved = isinstance(report, FixResult) and report.applied and not report.output
+    first = "run again with an output and without --dry-run, then " if is_unsaved else ""
+    return f"{first}build with {report.target.title}{tool}.", report.build_command
 
 
 def _repair(report: Report) -> tuple[str, str | None] | None:

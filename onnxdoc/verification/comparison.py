@@ -1,24 +1,25 @@
 """Runs two whole models side by side, and weighs what that shows."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, partial
 
 from onnx import ModelProto
 
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.graph.index import Graph, Value
+from onnxdoc.graph.index import Graph, Node, Value
 from onnxdoc.text import count, listing
 from onnxdoc.verification.changes import Change, changes, estimated_elements
 from onnxdoc.verification.comparator import CandidateError, Comparator, Record
 from onnxdoc.verification.detections import aligned, heads_of
 from onnxdoc.verification.difference import FLOAT32_TOLERANCE, tolerance_for
 from onnxdoc.verification.interface import plugins_differ
-from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Run, Tensors, emulation
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.runtime.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
 from onnxdoc.verification.runtime.wide_floats import SIGNAL_SLOTS, with_transforms_in_float64
+from onnxdoc.verification.stage import Stage
 
 _PROBE_ELEMENTS = 1 << 25
 
@@ -27,7 +28,7 @@ class Comparison:
     """`proven` names values whose rewrite was shown to be right in another way."""
 
     def __init__(
-        self, reference: Reference, candidate: Candidate, proven: Collection[str] = ()
+        self, reference: Reference, candidate: Stage, proven: Collection[str] = ()
     ) -> None:
         self._reference, self._candidate, self._proven = reference, candidate, proven
         old, new = reference.index, candidate.index
@@ -62,70 +63,77 @@ class Comparison:
         ]
 
     def verdict(self) -> Rung:
-        plugins = listing(dict.fromkeys(node.proto.op_type for node in self._old.plugins))
         if not self._results:
+            plugins = _operators(self._old.plugins)
             return Rung(Status.INCONCLUSIVE, f"nothing can be computed without {plugins}")
         wanted = list(dict.fromkeys([*self._old_results, *self._probes]))
         runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
-        trial = self._trial(runner, wanted, None, None)
-        records, ran = trial.run(samples)
+        comparator = self._comparator(runner, wanted, None, None)
+        records, ran = comparator.run(samples)
         if not ran:
             raise RunError("it refuses the inputs that the new interface implies")
         errors = {name: records[name].absolute for name in self._results if name in records}
-        largest = max(errors.values(), default=0)
-        doubts = self._doubts(records)
-        for change in self._changes:
-            if change.old.owner:
-                found = self._subgraph_records(change, samples)
-                records |= {f"{change.old.path}/{name}": each for name, each in found.items()}
-                differs = any(each.mismatch for each in found.values())
-                if differs or not any(each.is_evidence for each in found.values()):
-                    doubts.append(f"the change in {change.old.path} could not be shown to match")
+        doubts = [*self._doubts(records), *self._compare_subgraphs(records, samples)]
+        self.is_blurred_by_rounding = self._may_be_rounding(records.values())
+        if mismatch := self._mismatch(records):
+            return Rung(Status.FAILED, mismatch, errors)
+        if doubt := self._loss(records, errors) or next(iter(doubts), None):
+            return Rung(Status.INCONCLUSIVE, doubt, errors)
+        shapes = len({tuple(array.shape for array in each.values()) for each in samples})
+        detail = count(ran, "given sample" if self._reference.samples else "sample")
+        detail += f" of {count(shapes, 'shape')} in {runner.name}"
+        if comparator.candidate.name == REFERENCE != runner.name:
+            detail += f" against {REFERENCE}"
+        detail += f", largest difference {max(errors.values(), default=0):.2g}"
+        return Rung(Status.PASSED, detail + "".join(self._caveats(records)), errors)
 
-        self.is_blurred_by_rounding = (
-            (
-                rounds(self._old.index.model.proto)
-                or tolerance_for(self._old.index, self._new.index) > FLOAT32_TOLERANCE
-            )
-            and any(record.mismatch or record.chaotic for record in records.values())
-            and not any(record.structural for record in records.values())
+    def _compare_subgraphs(self, records: dict[str, Record], samples: list[Tensors]) -> list[str]:
+        """Add the records of each changed subgraph, and return the doubts that are left."""
+        doubts = []
+        for change in (each for each in self._changes if each.old.owner):
+            found = self._subgraph_records(change, samples)
+            records |= {f"{change.old.path}/{name}": each for name, each in found.items()}
+            differs = any(each.mismatch for each in found.values())
+            if differs or not any(each.is_evidence for each in found.values()):
+                doubts.append(f"the change in {change.old.path} could not be shown to match")
+        return doubts
+
+    def _may_be_rounding(self, records: Collection[Record]) -> bool:
+        old, new = self._old.index, self._new.index
+        return (
+            (rounds(old.model.proto) or tolerance_for(old, new) > FLOAT32_TOLERANCE)
+            and any(record.mismatch or record.chaotic for record in records)
+            and not any(record.structural for record in records)
             and not (self._old.plugins or any(change.old.owner for change in self._changes))
         )
-        inner = {name for name in records if not self._is_result(name)}
-        for name, record in records.items():
-            counts = self._candidate.is_patched or name not in inner
-            if record.mismatch and counts and (record.structural or not self._candidate.is_lossy):
-                return Rung(Status.FAILED, f"'{name}' {record.mismatch}", errors)
-        if self._candidate.is_lossy and any(record.mismatch for record in records.values()):
-            cosine = min((records[name].cosine for name in errors), default=1)
-            samples_used = "the given" if self._reference.samples else "made-up"
-            doubts = [
-                f"a lossy fix moved the outputs by up to {largest:.2g} "
-                f"(cosine similarity {cosine:.4f}) on {samples_used} samples"
-            ]
-        if doubts:
-            return Rung(Status.INCONCLUSIVE, doubts[0], errors)
 
-        shapes = len({tuple(array.shape for array in each.values()) for each in samples})
-        detail = f"{count(ran, 'given sample' if self._reference.samples else 'sample')}"
-        detail += f" of {count(shapes, 'shape')} in {runner.name}"
-        if trial.candidate.name == REFERENCE != runner.name:
-            detail += f" against {REFERENCE}"
-        detail += f", largest difference {largest:.2g}"
+    def _mismatch(self, records: dict[str, Record]) -> str | None:
+        for name, record in records.items():
+            counts = self._candidate.is_patched or self._is_result(name)
+            if record.mismatch and counts and (record.structural or not self._candidate.is_lossy):
+                return f"'{name}' {record.mismatch}"
+        return None
+
+    def _loss(self, records: dict[str, Record], errors: dict[str, float]) -> str | None:
+        if not (self._candidate.is_lossy and any(each.mismatch for each in records.values())):
+            return None
+        cosine = min((records[name].cosine for name in errors), default=1)
+        samples = "the given" if self._reference.samples else "made-up"
+        return (
+            f"a lossy fix moved the outputs by up to {max(errors.values(), default=0):.2g} "
+            f"(cosine similarity {cosine:.4f}) on {samples} samples"
+        )
+
+    def _caveats(self, records: dict[str, Record]) -> Iterator[str]:
         if any(record.noisy for record in records.values()):
-            detail += ", within what the original differs from itself"
-        if plugins:
-            detail += f"; compared up to the inputs of {plugins}"
+            yield ", within what the original differs from itself"
+        if self._old.plugins:
+            yield f"; compared up to the inputs of {_operators(self._old.plugins)}"
         emulated = (n for each in self._candidate.history for n in Runnable(each.index).emulated)
-        if names := listing(
-            dict.fromkeys(n.proto.op_type for n in (*self._old.emulated, *emulated))
-        ):
-            detail += f"; {names} ran as a NumPy reference that follows NVIDIA's source, not as the plugin itself"
+        if names := _operators([*self._old.emulated, *emulated]):
+            yield f"; {names} ran as a NumPy reference that follows NVIDIA's source, not as the plugin itself"
         if not self._outputs_move(records) and self._seams:
-            detail += (
-                "; the outputs barely depend on the inputs, so the rewritten parts were compared"
-            )
-        return Rung(Status.PASSED, detail, errors)
+            yield "; the outputs barely depend on the inputs, so the rewritten parts were compared"
 
     def _is_result(self, name: str) -> bool:
         return name in self._results or name.rpartition("[")[0] in self._results
@@ -170,7 +178,7 @@ class Comparison:
         try:
             model = self._old.model(wanted, change.old)
             runner = Runner(model, self._reference.index.model.weights, lenient=True)
-            return self._trial(runner, wanted, change.old, change.new).run(samples)[0]
+            return self._comparator(runner, wanted, change.old, change.new).run(samples)[0]
         except RunError:
             return {}
         except CandidateError:
@@ -178,7 +186,7 @@ class Comparison:
                 raise
             return {}
 
-    def _trial(
+    def _comparator(
         self, runner: Runner, wanted: list[str], old: Graph | None, new: Graph | None
     ) -> Comparator:
         adapters = self._candidate.adapters
@@ -223,9 +231,12 @@ class Comparison:
         return aligned(self._heads, self._candidate.adapters, expected, actual, self._tolerance)
 
 
+def _operators(nodes: Iterable[Node]) -> str:
+    return listing(dict.fromkeys(node.proto.op_type for node in nodes))
+
+
 def _affordable(seams: list[Value]) -> list[str]:
     """As many inner values as memory allows, smallest first."""
-
     names: list[str] = []
     total = 0
     # onnxruntime cannot hand over types that NumPy lacks, such as bfloat16.

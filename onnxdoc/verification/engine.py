@@ -13,10 +13,11 @@ from onnxdoc.verification.difference import (
     tolerance_for,
 )
 from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
-from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError
+from onnxdoc.verification.stage import Stage
 
 # A GPU sums in another order than onnxruntime, and uses faster forms of some functions.
 ENGINE_TOLERANCE = 1e-3
@@ -24,7 +25,7 @@ ENGINE_TOLERANCE = 1e-3
 
 def compare_engine(
     reference: Reference,
-    candidate: Candidate,
+    candidate: Stage,
     run_engine: Callable[[Sequence[Tensors]], list[Tensors]],
     precision: str = "fp32",
 ) -> Rung:

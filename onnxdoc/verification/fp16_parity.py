@@ -20,10 +20,11 @@ from onnxdoc.graph.profile import Profile
 from onnxdoc.text import count, listing
 from onnxdoc.verification.difference import is_informative
 from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
-from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
 from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
+from onnxdoc.verification.stage import Stage
 
 # A near tie tips these either way in any FP16, and what follows then differs in every digit.
 _CHOOSERS = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "QuantizeLinear", "TopK"})
@@ -75,7 +76,7 @@ class Fp16Comparator:
         results = [value.name for value in self.part.results()]
         if not results:
             raise RunError("nothing can be computed without its plugins")
-        self.samples = reference.prepare(self.part, results, Candidate(index, profile))[1]
+        self.samples = reference.prepare(self.part, results, Stage(index, profile))[1]
         self._choosers = [
             node for node in index.graph.nodes if self._chooses(node) and _is_in(other, node)
         ]

@@ -15,20 +15,21 @@ from onnxdoc.verification.difference import tolerance_for
 from onnxdoc.verification.fp16_parity import Fp16Comparator, rounded_names
 from onnxdoc.verification.interface import interface_mismatch
 from onnxdoc.verification.piecewise import pieces
-from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError
+from onnxdoc.verification.stage import Stage
 from onnxdoc.verification.validity import checker_complaint
 
 _PIECEWISE_SAMPLES = 2
 _GROSS_ERROR = 0.1
 
 
-def compare(reference: Reference, candidate: Candidate) -> Rung:
+def compare(reference: Reference, candidate: Stage) -> Rung:
     reference.progress("Comparing the models in onnxruntime")
     if not candidate.is_patched and _rounds_elsewhere(reference.index, candidate.index):
-        return _compare_in_true_half(reference, candidate)
+        return _compare_in_true_fp16(reference, candidate)
     verdicts = [_compare_span(*span) for span in spans(reference, candidate)]
     for status in (Status.FAILED, Status.INCONCLUSIVE):
         if found := next((each for each in verdicts if each.status is status), None):
@@ -44,17 +45,17 @@ def _rounds_elsewhere(original: Index, other: Index) -> bool:
     return len(rounded_names(other)) > len(rounded_names(original))
 
 
-def _compare_in_true_half(reference: Reference, candidate: Candidate) -> Rung:
+def _compare_in_true_fp16(reference: Reference, candidate: Stage) -> Rung:
     if fault := interface_mismatch(reference.index, candidate.index, any_float=True):
         return Rung(Status.FAILED, fault)
     try:
-        trial = Fp16Comparator(reference, candidate.profile, candidate.index)
+        comparator = Fp16Comparator(reference, candidate.profile, candidate.index)
     except RunError as error:
         return Rung(Status.INCONCLUSIVE, f"the original does not run ({error})")
-    return trial.rung(trial.drift(candidate.index))
+    return comparator.rung(comparator.drift(candidate.index))
 
 
-def spans(reference: Reference, candidate: Candidate) -> list[tuple[Reference, Candidate]]:
+def spans(reference: Reference, candidate: Stage) -> list[tuple[Reference, Stage]]:
     """A round that gives a broken node its meaning stands alone, and is the next reference."""
     history = candidate.history
     ends = {at for turn, each in enumerate(history) if each.is_redefined for at in (turn - 1, turn)}
@@ -64,35 +65,35 @@ def spans(reference: Reference, candidate: Candidate) -> list[tuple[Reference, C
     return found if ends else [(reference, candidate)]
 
 
-def rebased(reference: Reference, state: Candidate) -> Reference:
+def rebased(reference: Reference, stage: Stage) -> Reference:
     samples = list(reference.samples)
-    for adapter in state.adapters if samples else ():
+    for adapter in stage.adapters if samples else ():
         samples = adapter.convert_samples(samples)
-    return replace(reference, index=state.index, samples=samples)
+    return replace(reference, index=stage.index, samples=samples)
 
 
-def engine_sides(reference: Reference, candidate: Candidate) -> tuple[Reference, Candidate]:
+def engine_sides(reference: Reference, candidate: Stage) -> tuple[Reference, Stage]:
     """What an engine is held to: the original, once each of its nodes has a meaning."""
     history = candidate.history
     start = max((turn for turn, each in enumerate(history) if each.is_redefined), default=0)
     return rebased(reference, history[start]), _since(history[start:])
 
 
-def _since(states: Sequence[Candidate]) -> Candidate:
-    """The last state, as if the first were the original."""
-    known = len(states[0].adapters)
-    latest = replace(states[0], adapters=(), previous=None, is_redefined=False)
-    for state in states[1:]:
-        latest = replace(state, adapters=state.adapters[known:], previous=latest)
+def _since(stages: Sequence[Stage]) -> Stage:
+    """The last stage, as if the first were the original."""
+    known = len(stages[0].adapters)
+    latest = replace(stages[0], adapters=(), previous=None, causes=())
+    for stage in stages[1:]:
+        latest = replace(stage, adapters=stage.adapters[known:], previous=latest)
     # A node that had a meaning and was given another is bound to move the results.
-    return replace(latest, is_lossy=True) if latest.is_redefined and _ran(states[0]) else latest
+    return replace(latest, is_lossy=True) if latest.is_redefined and _ran(stages[0]) else latest
 
 
-def _ran(state: Candidate) -> bool:
-    return not Runnable(state.index).plugins
+def _ran(stage: Stage) -> bool:
+    return not Runnable(stage.index).plugins
 
 
-def _compare_span(reference: Reference, candidate: Candidate) -> Rung:
+def _compare_span(reference: Reference, candidate: Stage) -> Rung:
     if not candidate.adapters and (fault := interface_mismatch(reference.index, candidate.index)):
         return Rung(Status.FAILED, fault)
     complaint = checker_complaint(candidate.index.model) if candidate.is_patched else None
@@ -114,9 +115,7 @@ def _compare_span(reference: Reference, candidate: Candidate) -> Rung:
     return _with_nms_checks(verdict, checks)
 
 
-def _rounds(
-    reference: Reference, candidate: Candidate
-) -> Iterator[tuple[Candidate, Candidate, list[Tensors]]]:
+def _rounds(reference: Reference, candidate: Stage) -> Iterator[tuple[Stage, Stage, list[Tensors]]]:
     """Each round of patches, with samples for the model before it."""
     part = Runnable(reference.index)
     plain = (
@@ -124,14 +123,14 @@ def _rounds(
     )
     wanted = [value.name for value in part.results()]
     samples = reference.prepare(part, wanted, plain)[1][:_PIECEWISE_SAMPLES]
-    history = candidate.history if candidate.previous else [Candidate(reference.index), candidate]
+    history = candidate.history if candidate.previous else [Stage(reference.index), candidate]
     for old, new in pairwise(history):
         yield old, new, samples
         for adapter in new.adapters[len(old.adapters) :]:
             samples = adapter.convert_samples(samples)
 
 
-def _nms_checks(reference: Reference, candidate: Candidate) -> list[NmsCheck] | None:
+def _nms_checks(reference: Reference, candidate: Stage) -> list[NmsCheck] | None:
     """None if an NMS was replaced and that could not be tried."""
     heads = heads_of(reference.index, *(each.index for each in candidate.history))
     left = [head.node.proto for head in heads_of(candidate.index)]
@@ -168,7 +167,7 @@ def _with_nms_checks(verdict: Rung, checks: list[NmsCheck] | None) -> Rung:
     return replace(verdict, detail=f"{verdict.detail}; {found} matched on made-up boxes and scores")
 
 
-def _piece_by_piece(reference: Reference, candidate: Candidate, whole: Rung) -> Rung:
+def _piece_by_piece(reference: Reference, candidate: Stage, whole: Rung) -> Rung:
     """Settle a comparison that rounding has blurred, one round of patches at a time."""
     reference.progress("Comparing each rewritten part")
     names = set()

@@ -1,4 +1,4 @@
-"""The two sides of a comparison."""
+"""The original model, which other models and engines are compared with."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,32 +13,11 @@ from onnxdoc.graph.profile import Profile
 from onnxdoc.progress import Progress, silent
 from onnxdoc.protos import Array
 from onnxdoc.text import dims_text
-from onnxdoc.verification.runtime.adapter import Adapter, Tensors, emulation
+from onnxdoc.verification.runtime.adapter import Tensors, emulation
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
 from onnxdoc.verification.samples.sampler import Sampler, plan_sizes
-
-
-@dataclass(frozen=True)
-class Candidate:
-    index: Index
-    profile: Profile = field(default_factory=dict)
-    adapters: Sequence[Adapter] = ()
-    is_lossy: bool = False
-    is_patched: bool = True
-    """It came from patches, so a name that both models have means the same in both."""
-    previous: "Candidate | None" = None
-    """The model as it was one round of patches earlier."""
-    is_redefined: bool = False
-    """That round gave a broken node its meaning."""
-
-    @property
-    def history(self) -> list["Candidate"]:
-        """From the original to this one."""
-        states = [self]
-        while previous := states[-1].previous:
-            states.append(previous)
-        return states[::-1]
+from onnxdoc.verification.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -52,7 +31,7 @@ class Reference:
     tolerance: float | None = None
     """The user's own, in place of the one that suits the model's types."""
 
-    def cases(self, candidate: Candidate) -> list[tuple[Tensors, Tensors]]:
+    def cases(self, candidate: Stage) -> list[tuple[Tensors, Tensors]]:
         """Inputs for the candidate, inside its profile, with what the original makes of them."""
         part = Runnable(self.index)
         runner, samples = self.prepare(part, [v.name for v in part.results()], candidate, True)
@@ -68,7 +47,7 @@ class Reference:
         return [(sample, run(sample)) for sample in inside]
 
     def prepare(
-        self, part: Runnable, wanted: list[str], candidate: Candidate, profile_only: bool = False
+        self, part: Runnable, wanted: list[str], candidate: Stage, profile_only: bool = False
     ) -> tuple[Runner, list[Tensors]]:
         """A runner for the original, and samples for the candidate's interface."""
         for value in self.index.values():

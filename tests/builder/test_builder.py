@@ -12,10 +12,11 @@ from onnxdoc.builder.failure import failure_of
 from onnxdoc.builder.gpu import has_gpu
 from onnxdoc.builder.process import Transcript
 from onnxdoc.files.reader import read_model
-from onnxdoc.pipeline import build as build_step
+from onnxdoc.pipeline import engine as engine_step
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.verification.engine import compare_engine
-from onnxdoc.verification.reference import Candidate, Reference
+from onnxdoc.verification.reference import Reference
+from onnxdoc.verification.stage import Stage
 from support import FIXTURES, MODELS, fix, needs_rtx, parse, rule_ids, run
 
 pytestmark = needs_rtx
@@ -143,7 +144,7 @@ def test_a_crash_is_a_finding(monkeypatch):
 
 
 def test_without_tensorrt(monkeypatch, tmp_path):
-    monkeypatch.setattr(build_step, "builder_for", lambda target: None)
+    monkeypatch.setattr(engine_step, "builder_for", lambda target: None)
     result = fix(parse(RELU), build=True)
     assert (result.ok, result.evidence.build.status) == (True, "not run")
     with pytest.raises(onnxdoc.InputError, match="no TensorRT is installed"):
@@ -163,7 +164,7 @@ def test_without_a_gpu_the_engine_is_not_run(cli, tmp_path):
 
 @pytest.mark.skipif(has_gpu(), reason="there is a GPU")
 def test_an_engine_that_cannot_be_loaded_fails_and_is_not_kept(monkeypatch, tmp_path):
-    monkeypatch.setattr(build_step, "has_gpu", lambda: True)
+    monkeypatch.setattr(engine_step, "has_gpu", lambda: True)
     result = build(parse(RELU), engine=tmp_path / "a.engine")
     assert "Could not deserialize engine" in result.evidence.engine.detail
     assert (result.ok, list(tmp_path.iterdir())) == (False, [])
@@ -179,7 +180,7 @@ def test_results_are_held_to_onnxruntime_inside_the_profile(scale, status):
         return [{"y": run(model, sample)[0] * np.float32(scale)} for sample in samples]
 
     profile = onnxdoc.fix(model, build=False, min_shapes="x:2x3", max_shapes="x:4x3").profile
-    assert compare_engine(Reference(index), Candidate(index, profile), results).status == status
+    assert compare_engine(Reference(index), Stage(index, profile), results).status == status
 
 
 @pytest.mark.gpu

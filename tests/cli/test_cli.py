@@ -42,7 +42,7 @@ def test_exit_status(cli, arguments, status):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["check", DEMO, "--target", "8.6"], "did you mean 'trt-8.6'"),
+        (["check", DEMO, "--target", "ttr-8.6"], "did you mean 'trt-8.6'"),
         (["check", DEMO, "--select", "foldable-pads"], "did you mean 'foldable-pad'"),
         (["check", DEMO, "--shapes", "image:1x-1"], "is not a shape"),
         (["check", DEMO, "--format", "xml"], "'xml' is not one of"),

@@ -1,0 +1,86 @@
+"""The files that `fix` writes. They are checked before any work is done."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from onnx import ModelProto
+
+from onnxdoc.config.arguments import (
+    CacheArg,
+    PathArg,
+    destination,
+)
+from onnxdoc.config.options import BuildOptions, OutputOptions
+from onnxdoc.errors import InputError
+from onnxdoc.files.atomic import same_file
+from onnxdoc.files.model import Model
+from onnxdoc.files.reader import read_model
+from onnxdoc.files.writer import write_model
+from onnxdoc.pipeline.engine import require_builder
+from onnxdoc.pipeline.job import Job
+from onnxdoc.progress import Progress
+from onnxdoc.verification.stage import Stage
+
+# Up to this size the result holds the model itself, and so outlives the files that it came from.
+_EAGER_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class Destinations:
+    model: Path | None
+    engine: Path | None
+    options: OutputOptions
+
+    @staticmethod
+    def plan(
+        job: Job, options: OutputOptions, building: BuildOptions, cache: CacheArg
+    ) -> "Destinations":
+        source = job.original.index.model
+        cache_file = Path(cache) if isinstance(cache, str | PathLike) else None
+        model = destination(_output_path(source, options.output, options.in_place), [cache_file])
+        engine = destination(building.engine, [model, cache_file, *source.weights.paths])
+        if engine:
+            require_builder(job.context.target)
+        return Destinations(model, engine, options)
+
+    def named_in_command(self, stage: Stage) -> Path | None:
+        """The file that holds the fixed model, or that a run with an output would write."""
+        source = stage.history[0].index.model.path
+        return (
+            self.model
+            or (source and stage.previous and source.with_suffix(".fixed.onnx"))
+            or source
+        )
+
+
+def _output_path(model: Model, output: PathArg | None, in_place: bool) -> Path | None:
+    over_input = (
+        model.path is not None and output is not None and same_file(model.path, Path(output))
+    )
+    if not in_place:
+        if over_input:
+            raise InputError(f"{output} is the input itself; use --in-place to overwrite it.")
+        return destination(output, model.weights.paths)
+    if model.path is None:
+        raise InputError("in_place needs a model that is given by its path.")
+    if output is not None and not over_input:
+        raise InputError("--in-place and --output contradict each other.")
+    return destination(model.path, [])
+
+
+def write(model: Model, path: Path | None, progress: Progress) -> None:
+    if path:
+        progress(f"Writing {path}")
+        write_model(model, path)
+
+
+def model_loader(model: Model, written: Path | None) -> Callable[[], ModelProto]:
+    if sum(map(model.weights.size, model.weights.sources)) <= _EAGER_BYTES:
+        proto = model.to_proto()
+        return lambda: proto
+    if written is None:
+        return model.to_proto
+    path = written.absolute()
+    return lambda: read_model(path).to_proto()

@@ -1,0 +1,60 @@
+"""A model that has been read, with all that the user said about it."""
+
+from dataclasses import dataclass, replace
+
+from onnxdoc.config.options import Options
+from onnxdoc.config.requests import Requests
+from onnxdoc.config.settings import settings_for
+from onnxdoc.diagnosis.context import Context
+from onnxdoc.diagnosis.diagnose import diagnose
+from onnxdoc.diagnosis.discovery import Selection
+from onnxdoc.diagnosis.finding import Finding
+from onnxdoc.files.reader import ModelSource
+from onnxdoc.pipeline.reading import open_model, with_libraries
+from onnxdoc.progress import Progress
+from onnxdoc.results import Gates
+from onnxdoc.verification.reference import Reference
+from onnxdoc.verification.samples.user_inputs import read_samples
+from onnxdoc.verification.stage import Stage
+
+
+@dataclass(frozen=True)
+class Job:
+    original: Stage
+    reference: Reference
+    context: Context
+    selection: Selection
+    gates: Gates
+    progress: Progress
+
+    def diagnose(self, stage: Stage) -> list[Finding]:
+        requests = dict(self.context.requests)
+        if cache := requests.get("calibration_cache"):
+            # A copy of a node, as in another layout, has the range of its original.
+            scales = requests["calibration_cache"] = dict(cache)
+            for new, old in stage.originals.items():
+                if old in scales:
+                    scales.setdefault(new, scales[old])
+        context = replace(self.context, profile=stage.profile, requests=requests)
+        return diagnose(stage.index, self.selection.rules, context)
+
+
+def open_job(model: ModelSource, options: Options, requests: Requests | None = None) -> Job:
+    """With `requests`, the rules that serve them run whatever was selected."""
+    settings = settings_for(model, options)
+    options.progress("Checking the model")
+    index, target = open_model(model, with_libraries(settings.target))
+    selection, asked = settings.selection, settings.requests
+    if requests:
+        asked = {**asked, **requests.by_name(index, settings.precision)}
+        selection = selection.serving(asked, settings.precision, target)
+    samples = read_samples(options.inputs, index, any_batch="dynamic_batch" in asked)
+    profile = settings.profile(index, samples)
+    return Job(
+        Stage(index, profile),
+        Reference(index, samples, asked.get("pin", {}), options.progress, settings.tolerance),
+        Context(target, profile, settings.precision, requests=asked),
+        selection,
+        settings.gates,
+        options.progress,
+    )
