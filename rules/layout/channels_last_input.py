@@ -29,9 +29,10 @@ class ChannelsLastInput(Rule):
 
     id = "channels-last-input"
     source = "github.com/NVIDIA-AI-IOT/yolo_deepstream/issues/18"
+    serves = ("input_layout",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        requested = context.input_layout == "nchw"
+        requested = context.requests.get("input_layout") == "nchw"
         for value in model.inputs:
             transposes = entry_transposes(value)
             if transposes or (requested and _looks_channels_last(value)):

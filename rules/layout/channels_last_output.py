@@ -27,6 +27,7 @@ class ChannelsLastOutput(Rule):
 
     id = "channels-last-output"
     source = "github.com/NVIDIA-AI-IOT/yolo_deepstream/issues/18"
+    serves = ("output_layout",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in dict.fromkeys(model.outputs):
@@ -40,7 +41,7 @@ class ChannelsLastOutput(Rule):
                         f"return '{value.name}' channels-first",
                         partial(_make_channels_first, value, transposes),
                         flag="--output-layout nchw",
-                        requested=context.output_layout == "nchw",
+                        requested=context.requests.get("output_layout") == "nchw",
                     ),
                     shape=shape,
                 )

@@ -16,6 +16,7 @@ class RedundantTransposes(Rule):
 
     id = "redundant-transposes"
     source = "github.com/NVIDIA-AI-IOT/yolo_deepstream/issues/18"
+    serves = ("input_layout", "output_layout")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         explored: set[tuple[Value, object, Perm]] = set()

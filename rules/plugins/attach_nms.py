@@ -37,9 +37,10 @@ class AttachNms(Rule):
 
     id = "attach-nms"
     source = "NVIDIA/TensorRT, plugin/efficientNMSPlugin; real TensorRT-RTX builds"
+    serves = ("attach_nms",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        request = context.attach_nms
+        request = context.requests.get("attach_nms")
         if request is None or [value.name.removesuffix("_2") for value in model.outputs] == list(
             OUTPUTS
         ):

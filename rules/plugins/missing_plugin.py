@@ -26,6 +26,7 @@ class MissingPlugin(Rule):
 
     id = "missing-plugin"
     source = "NVIDIA/TensorRT, plugin/ and CHANGELOG.md, 6.0 to 11.1; real TensorRT-RTX builds"
+    serves = ("attach_nms",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for node in nodes_of_kind(model, context.target, Kind.MISSING_STOCK_PLUGIN):

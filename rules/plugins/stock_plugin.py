@@ -19,6 +19,7 @@ class StockPlugin(Rule):
     id = "stock-plugin"
     versions = "classic TensorRT"
     source = "NVIDIA/TensorRT, plugin/ and CHANGELOG.md, 6.0 to 11.1"
+    serves = ("attach_nms",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         target = context.target
@@ -35,7 +36,7 @@ class StockPlugin(Rule):
             if (
                 future
                 and isinstance(fix, Fix)
-                and context.attach_nms
+                and "attach_nms" in context.requests
                 and node.proto.doc_string == ATTACHED
             ):
                 fix = replace(fix, requested=True)

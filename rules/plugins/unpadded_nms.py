@@ -138,8 +138,8 @@ def _padded_rows(node: Node, patch: Patch) -> tuple[Expr, Expr]:
         # Corners may come in either order, but a negative width or height makes an empty box.
         boxes = corners_of(boxes.slice(2, 0, 2).concat([boxes.slice(2, 2, 4).at_least(0)], 2), 2)
     for_each_class = boxes.unsqueeze(1).expand(classes, 1, 1).reshape(-1, length, 4)
-    passing = (scores > least.reshape()).where(scores, _LOWEST) if least else scores
-    overlap = Overlap(iou.reshape() if iou else 0)
+    passing = scores if least is None else (scores > least.reshape()).where(scores, _LOWEST)
+    overlap = Overlap(0 if iou is None else iou.reshape())
     picks = stepwise(
         for_each_class, passing.reshape(-1, length), None, overlap, steps, patch, _LOWEST
     )

@@ -14,6 +14,7 @@ class Fp16BesideInt8(Rule):
 
     id = "fp16-beside-int8"
     source = "NVIDIA's guide to explicit quantization, on Q/DQ layer fusion"
+    serves = ("fp16",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         is_half = runs_in_half(model, context)

@@ -37,6 +37,7 @@ class Fp16Constant(Rule):
 
     id = "fp16-constant"
     source = "github.com/NVIDIA/TensorRT issue 2466; the builder's own warning"
+    serves = ("fp16",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         is_half = runs_in_half(model, context)

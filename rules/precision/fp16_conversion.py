@@ -13,6 +13,7 @@ class Fp16Conversion(Rule):
 
     id = "fp16-conversion"
     source = "TensorRT 11's NvInfer.h and trtexec's options"
+    serves = ("fp16", "fp16_io")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         if context.precision != "fp16" or fp16.is_half_model(model):

@@ -36,6 +36,7 @@ class Fp16Growth(Rule):
 
     id = "fp16-growth"
     source = "the range of IEEE 754 half precision"
+    serves = ("fp16",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         is_half = runs_in_half(model, context)

@@ -17,6 +17,7 @@ class Fp16Norm(Rule):
 
     id = "fp16-norm"
     source = "github.com/NVIDIA/TensorRT issues 2781 and 4493; the builder's own warning"
+    serves = ("fp16",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         is_half = runs_in_half(model, context)

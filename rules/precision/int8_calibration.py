@@ -45,9 +45,10 @@ class Int8Conversion(Rule):
 
     id = "int8-conversion"
     source = _SOURCE
+    serves = ("calibration_cache",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        target, scales = context.target, context.scales
+        target, scales = context.target, context.requests.get("calibration_cache")
         if context.precision != "int8" or model.nodes_of("QuantizeLinear", "DequantizeLinear"):
             return
         if scales is None:
@@ -96,9 +97,10 @@ class Int8MissingScale(Rule):
 
     id = "int8-missing-scale"
     source = _SOURCE
+    serves = ("calibration_cache",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        scales = context.scales
+        scales = context.requests.get("calibration_cache")
         if scales is None or is_foreign_cache(model, scales):
             return
         needed: set[Value] = set()
@@ -147,9 +149,10 @@ class Int8ForeignCache(Rule):
 
     id = "int8-foreign-cache"
     source = _SOURCE
+    serves = ("calibration_cache",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        scales = context.scales
+        scales = context.requests.get("calibration_cache")
         if scales is not None and is_foreign_cache(model, scales):
             names = {value.name for value in model.values()}
             strangers = [name for name in scales if name not in names]

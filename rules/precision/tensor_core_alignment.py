@@ -34,9 +34,10 @@ class TensorCoreAlignment(Rule):
 
     id = "tensor-core-alignment"
     source = "NVIDIA's TensorRT documentation, 'Optimizing for Tensor Cores'"
+    serves = ("align_channels",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if context.precision == "fp32" and not context.align_channels:
+        if context.precision == "fp32" and "align_channels" not in context.requests:
             return
         multiple, layers = _MULTIPLES[context.precision], model.nodes_of(*LAYERS)
         profile = inputs.completed_profile(model, context.profile)
@@ -69,7 +70,7 @@ class TensorCoreAlignment(Rule):
                 partial(pad_runs, model, runs, multiple),
                 "the weights grow, and no speed-up has been measured",
                 "--align-channels",
-                context.align_channels,
+                "align_channels" in context.requests,
             )
             if runs
             else "these sizes reach an input, an output or a node that would notice padding",

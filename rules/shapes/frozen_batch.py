@@ -17,9 +17,10 @@ class FrozenBatch(Rule):
 
     id = "frozen-batch"
     source = "github.com/NVIDIA/TensorRT/issues/3405"
+    serves = ("dynamic_batch",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if context.dynamic_batch and is_frozen(model):
+        if "dynamic_batch" in context.requests and is_frozen(model):
             yield self.note(
                 model.inputs,
                 "The batch size is frozen.",

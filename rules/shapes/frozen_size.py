@@ -35,7 +35,7 @@ class FrozenSize(Rule):
     source = "github.com/NVIDIA/TensorRT/issues/3405; real TensorRT-RTX builds"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if context.dynamic_batch or not inputs.dynamic_inputs(model):
+        if "dynamic_batch" in context.requests or not inputs.dynamic_inputs(model):
             return
         tries = inputs.sizes_to_try(model, context.profile)
         for corner, sizes in tries[1:]:

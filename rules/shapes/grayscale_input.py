@@ -31,9 +31,10 @@ class GrayscaleInput(Rule):
 
     id = "grayscale-input"
     source = "the linearity of convolution"
+    serves = ("input_channels",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if context.input_channels != 1:
+        if context.requests.get("input_channels") != 1:
             return
         if not any(_channel_axis(value, size) for value in model.inputs for size in (1, 3)):
             yield self.error(

@@ -14,17 +14,18 @@ class PinnedInput(Rule):
 
     id = "pinned-input"
     source = "github.com/NVIDIA/TensorRT/issues/2301"
+    serves = ("pin",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.inputs:
-            if value.name in context.pins:
+            if value.name in context.requests.get("pin", {}):
                 yield self.note(
                     value,
                     f"'{value.name}' is an input, and was given a fixed value.",
                     "Check that the model runs with that value.",
                     Fix.interface(
                         f"make '{value.name}' a constant",
-                        partial(pin, value, context.pins[value.name]),
+                        partial(pin, value, context.requests["pin"][value.name]),
                         flag="--pin",
                         requested=True,
                     ),

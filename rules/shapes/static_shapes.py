@@ -28,9 +28,10 @@ class StaticShapes(Rule):
 
     id = "static-shapes"
     source = "NVIDIA's DLA layer restrictions"
+    serves = ("static_shapes",)
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        dynamic = inputs.dynamic_inputs(model) if context.static_shapes else []
+        dynamic = inputs.dynamic_inputs(model) if "static_shapes" in context.requests else []
         if not dynamic:
             return
         ranges = inputs.given_sizes(model, context.profile)

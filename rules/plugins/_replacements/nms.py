@@ -162,7 +162,7 @@ def efficient_nms_indices(node: Node, patch: Patch, s: Settings) -> Expr:
     scores = _foreground(~(scores < s["score_threshold"]), scores, -1)
     overlap = Overlap(s["iou_threshold"], is_inclusive=True)
     found = _across_classes(boxes, scores, overlap, s["max_output_boxes_per_class"], False, patch)
-    assert found.positions
+    assert found.positions is not None
     images = found.labels * 0 + scores.size(0).range().unsqueeze(1)
     rows = images.unsqueeze(2).concat([found.labels.unsqueeze(2), found.positions.unsqueeze(2)], 2)
     packed, count = compacted(rows.reshape(-1, 3), found.is_valid.reshape(-1))
