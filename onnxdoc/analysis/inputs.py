@@ -24,6 +24,17 @@ def downstream(start: Value, passes: Callable[[Node, int], bool]) -> Iterator[tu
                 pending += fresh
 
 
+def upstream(start: Value, passes: Callable[[Node, int], bool]) -> Iterator[Value]:
+    """A value, and those that it is computed from through the inputs that `passes` accepts."""
+    seen, pending = set(), [start]
+    while pending:
+        if (value := pending.pop()) not in seen:
+            seen.add(value)
+            yield value
+            if node := value.producer:
+                pending += [v for slot, v in enumerate(node.inputs) if v and passes(node, slot)]
+
+
 def keeps_values(node: Node, slot: int) -> bool:
     return is_data_slot(node.op, slot) or node.op == "Cast"
 

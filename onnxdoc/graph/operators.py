@@ -6,7 +6,7 @@ from functools import cache
 import onnx
 from onnx import NodeProto
 
-from onnxdoc.protos import DEFAULT_DOMAINS
+from onnxdoc.protos import DEFAULT_DOMAINS, attribute_of
 
 
 def names(text: str) -> frozenset[str]:
@@ -67,6 +67,63 @@ SHAPE_SLOTS = {
     "TopK": (1,),
     "Upsample": (1,),
 }
+_ACTIVATIONS = """Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu
+    Softsign Softplus"""
+_AUTO_PADDED = "AveragePool Conv ConvInteger ConvTranspose LpPool MaxPool QLinearConv"
+# The values of string attributes, which the schemas give only in prose. Those of every opset are
+# allowed in all, since parsers do not tell them apart.
+_CHOICES = {
+    op: choices
+    for ops, choices in {
+        _AUTO_PADDED: {"auto_pad": "NOTSET SAME_UPPER SAME_LOWER VALID"},
+        "BitShift": {"direction": "LEFT RIGHT"},
+        "Cast CastLike": {"round_mode": "up down nearest"},
+        "CausalConvWithState": {"activation": "none silu swish"},
+        "DepthToSpace SpaceToDepth": {"mode": "DCR CRD"},
+        "GeGLU Gelu": {"approximate": "none tanh"},
+        "GRU LSTM RNN": {"direction": "forward reverse bidirectional", "activations": _ACTIVATIONS},
+        "GridSample": {
+            "mode": "linear nearest cubic bilinear bicubic",
+            "padding_mode": "zeros border reflection",
+        },
+        "ImageDecoder": {"pixel_format": "RGB BGR Grayscale"},
+        "LinearAttention": {"update_rule": "linear gated delta gated_delta"},
+        "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss": {"reduction": "none sum mean"},
+        "Pad": {"mode": "constant reflect edge wrap"},
+        "Resize": {
+            "coordinate_transformation_mode": """half_pixel half_pixel_symmetric pytorch_half_pixel
+                align_corners asymmetric tf_crop_and_resize tf_half_pixel_for_nn""",
+            "keep_aspect_ratio_policy": "stretch not_larger not_smaller",
+            "mode": "nearest linear cubic",
+            "nearest_mode": "round_prefer_floor round_prefer_ceil floor ceil",
+        },
+        "RoiAlign": {
+            "coordinate_transformation_mode": "half_pixel output_half_pixel",
+            "mode": "avg max",
+        },
+        "ScatterElements ScatterND": {"reduction": "none add mul max min"},
+        "StringNormalizer": {"case_change_action": "LOWER UPPER NONE"},
+        "TensorScatter": {"mode": "linear circular"},
+        "TfIdfVectorizer": {"mode": "TF IDF TFIDF"},
+        "Upsample": {"mode": "nearest linear bilinear"},
+    }.items()
+    for op in ops.split()
+}
+
+
+def undefined_choices(node: NodeProto) -> dict[str, list[str]]:
+    """The attributes whose value is outside the operator's enumeration, with its values."""
+    found = {}
+    for name, text in _CHOICES.get(node.op_type, {}).items():
+        allowed, value = text.split(), attribute_of(node, name)
+        if name == "activations" and isinstance(value, list):  # runtimes ignore their case
+            known = text.lower().encode().split()
+            is_defined = all(isinstance(each, bytes) and each.lower() in known for each in value)
+        else:  # runtimes read an empty auto_pad as NOTSET
+            is_defined = value is None or value in allowed or (name, value) == ("auto_pad", "")
+        if not is_defined and node.domain in DEFAULT_DOMAINS:
+            found[name] = allowed
+    return found
 
 
 def is_data_slot(op: str, slot: int) -> bool:

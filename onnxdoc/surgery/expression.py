@@ -1,6 +1,6 @@
 """New nodes, written as Python expressions that know their type and shape.
 
-Operations on constants are done on the spot. Sizes are constants when they are static, so one
+Operations on constants are folded at once. Sizes are constants when they are static, so one
 piece of code serves static and dynamic shapes, and leaves shape arithmetic only for the latter.
 """
 
@@ -31,7 +31,7 @@ _BOOL, _INT64 = np.dtype(bool), np.dtype(np.int64)
 
 
 class Expr:
-    """A tensor that a patch reads or makes. Python numbers take the type of the one they meet."""
+    """A tensor that a patch reads or makes. A Python number takes the other operand's type."""
 
     __array_ufunc__ = None  # so that `array * expr` comes here
 
@@ -119,6 +119,9 @@ class Expr:
 
     __hash__ = object.__hash__
 
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a tensor has no value until the model runs; use where(), or 'x is None'")
+
     def is_all(self, number: float) -> bool:
         """Whether every element is known to be this number."""
         constant = self.constant
@@ -200,6 +203,9 @@ class Expr:
             return self.op("Min", self.like(bound))
         return (self > self.like(bound)).where(bound, self)
 
+    def clamp(self, low: Term, high: Term) -> Expr:
+        return self.at_least(low).at_most(high)
+
     def floor(self) -> Expr:
         return self.op("Floor")
 
@@ -268,6 +274,15 @@ class Expr:
     def transpose(self, perm: Sequence[int]) -> Expr:
         return self if list(perm) == sorted(perm) else self.op("Transpose", perm=list(perm))
 
+    def swap_axes(self, first: int, second: int) -> Expr:
+        perm = list(range(self.rank))
+        perm[first], perm[second] = perm[second], perm[first]
+        return self.transpose(perm)
+
+    def stack(self, others: Sequence[Expr], axis: int) -> Expr:
+        """Join tensors of one shape along a new axis."""
+        return self.unsqueeze(axis).concat([each.unsqueeze(axis) for each in others], axis)
+
     def concat(self, others: Sequence[Expr], axis: int) -> Expr:
         return self.op("Concat", *others, axis=axis) if others else self
 
@@ -300,8 +315,7 @@ class Expr:
             return self.op("Softmax", axis=axis)
         if flattens:
             return self.op("Flatten", axis=axis).op("Softmax", axis=1).reshape(*self.sizes())
-        swap = [last if at == axis else axis if at == last else at for at in range(self.rank)]
-        return self.transpose(swap).op("Softmax", axis=last).transpose(swap)
+        return self.swap_axes(axis, last).op("Softmax", axis=last).swap_axes(axis, last)
 
     def slice(
         self,
@@ -384,11 +398,17 @@ class Builder(Scratch):
         """Start from a value of the model, or from an array. `dtype` states an unknown type."""
         return Expr(self, operand, dtype)
 
+    def constant(self, array: Array) -> Expr:
+        """An array that is stored once, however many nodes read it."""
+        stored = Expr(self, self.tensor(array), array.dtype)
+        stored.shape = array.shape
+        return stored
+
     def add(self, op: str, *inputs: Operand, outputs: int = 1, **attributes: Any) -> list[Expr]:
         """`Expr.op` in full, for a node with no input or with several outputs."""
         operands = self._wrapped(inputs)
-        # A folded Expand would store every element.
-        if op in folding.FOLDABLE and op != "Expand":
+        # A folded Expand would store every element, and an Identity is there to give a new name.
+        if op in folding.FOLDABLE and op not in ("Expand", "Identity"):
             constants = [None if each is None else each.constant for each in operands]
             if not any(each is None for each in constants):
                 typed = typed_attributes(op, self.opset, attributes)
@@ -407,7 +427,7 @@ class Builder(Scratch):
     ) -> list[Expr]:
         """Add a copy of a node, with inputs changed by slot and attributes changed by name.
 
-        None removes either. The copy keeps the node's metadata, and its name if that falls free.
+        None removes either. The copy keeps the node's metadata, and its name if the node is removed.
         `outputs` keeps only the first so many.
         """
         slots = range(max(len(node.inputs), max(inputs, default=-1) + 1))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from onnxdoc.analysis.shape_functions import load_deferred
 from onnxdoc.diagnosis.finding import Fix
@@ -17,6 +18,7 @@ from onnxdoc.target.target import MISSING_TYPES, Target
 
 # Returns what computes the node's outputs, in order; None leaves one alone.
 Lower = Callable[[Node, Patch], Expr | Sequence[Operand] | None]
+_L = TypeVar("_L", bound=Lower)
 Cost = str | Callable[[Node], str | None] | None
 
 
@@ -29,10 +31,10 @@ class _Lowering:
 _LOWERINGS: dict[str, _Lowering] = {}
 
 
-def lowers(ops: str, cost: Cost = None) -> Callable[[Lower], Lower]:
+def lowers(ops: str, cost: Cost = None) -> Callable[[_L], _L]:
     """Register a function that returns what computes a node's outputs, from other operators."""
 
-    def register(function: Lower) -> Lower:
+    def register(function: _L) -> _L:
         _LOWERINGS.update(dict.fromkeys(ops.split(), _Lowering(function, cost)))
         return function
 

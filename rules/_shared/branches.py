@@ -12,6 +12,7 @@ from onnxdoc.kit import (
     Fact,
     Fix,
     Graph,
+    Index,
     Node,
     Patch,
     Propagation,
@@ -29,7 +30,7 @@ UNDECIDED = "its condition is not known until the model runs"
 
 def decided_branch(node: Node) -> Graph | None:
     """The branch that constants, ranks and fixed sizes choose, whatever the inputs."""
-    if taken := node.graph.index.propagated().taken(node):
+    if taken := Index.of(node).propagated().taken(node):
         return taken
     condition = evaluate(node.input())
     if condition is None:
@@ -42,9 +43,8 @@ def _only_viable_branch(node: Node, base: Propagation) -> Graph | None:
     viable = []
     for role, graph in node.subgraphs.items():
         trial = base.fork()
-        trial.facts[node.input()] = Fact.of(
-            np.full(base.shape(node.input()) or (), role == "then_branch")
-        )
+        condition = np.full(base.shape(node.input()) or (), role == "then_branch")
+        trial.facts[node.input()] = Fact.of(condition)
         if not trial.run(node.graph.nodes[node.position :]).fails(node.graph):
             viable.append(graph)
     return viable[0] if len(viable) == 1 else None
@@ -54,7 +54,7 @@ def inlining(node: Node, target: Target | None = None) -> Fix | str:
     """The exact fix, if the branch is proved for every input."""
     if branch := decided_branch(node):
         return Fix.exact("inline the branch that always runs", partial(inline, node, branch))
-    if branch := _only_viable_branch(node, node.graph.index.propagated()):
+    if branch := _only_viable_branch(node, Index.of(node).propagated()):
         description = "inline one branch, since the model cannot run after the other"
         return Fix.exact(description, partial(inline, node, branch))
     return UNDECIDED
@@ -75,7 +75,7 @@ def deciding(node: Node, context: Context) -> Fix | str:
 
 
 def _fixing_sizes(node: Node, fixed: dict[str, list[int | None]]) -> Fix | None:
-    index = node.graph.index
+    index = Index.of(node)
     if not index.propagated(fixed).taken(node):
         return None
     needed: dict[Value, dict[int, int]] = {}
@@ -83,11 +83,9 @@ def _fixing_sizes(node: Node, fixed: dict[str, list[int | None]]) -> Fix | None:
         sizes = fixed.get(value.name, [])
         for axis, (size, dim) in enumerate(zip(sizes, value.shape or (), strict=False)):
             sizes[axis] = None
-            if (
-                size is not None
-                and not isinstance(dim, int)
-                and not Propagation(index, fixed).run().taken(node)
-            ):
+            if size is None or isinstance(dim, int):
+                continue
+            if not Propagation(index, fixed).run().taken(node):
                 sizes[axis] = needed.setdefault(value, {})[axis] = size
     described = listing(
         f"axis {axis} of '{value.name}' at {size}"
@@ -106,7 +104,7 @@ def _fix_axes(needed: dict[Value, dict[int, int]], patch: Patch) -> None:
 
 def _pinning(node: Node, fixed: dict[str, list[int | None]]) -> Fix | None:
     """For a switch such as a sample rate, where the profile suits only one setting."""
-    branch = _only_viable_branch(node, node.graph.index.propagated(fixed))
+    branch = _only_viable_branch(node, Index.of(node).propagated(fixed))
     switch = node.input()
     if branch is None:
         return None
@@ -137,7 +135,7 @@ def inline(node: Node, branch: Graph, root: Patch) -> None:
     protos.rename_values(body, renames)
     for tensor in body.initializer:
         tensor.name = renames.get(tensor.name, tensor.name)
-    results = patch.paste(GraphProto(node=body.node, initializer=body.initializer))
+    results = patch.inline(GraphProto(node=body.node, initializer=body.initializer))
     for outer, inner in zip(node.outputs, branch.outputs, strict=True):
         if outer:
             own = inner.graph is branch

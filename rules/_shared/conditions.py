@@ -1,4 +1,4 @@
-"""Tests of values that the tables of restrictions and misreads share."""
+"""Questions about values that several families ask."""
 
 from onnxdoc.kit import Node, Value, protos
 
@@ -13,15 +13,3 @@ def is_integer(node: Node, slot: int = 0) -> bool:
 
 def is_used(value: Value | None) -> bool:
     return value is not None and bool(value.uses or value.is_output)
-
-
-def inputs_behind(start: Value) -> list[Value]:
-    """The inputs whose contents, as opposed to sizes, the value follows."""
-    seen, pending = {start}, [start]
-    while pending:
-        node = pending.pop().producer
-        if node and node.op not in ("Shape", "Size"):
-            fresh = set(filter(None, node.inputs)) - seen
-            seen |= fresh
-            pending += fresh
-    return [value for value in seen if value.is_input]

@@ -1,6 +1,6 @@
 """Permutations, and the transposes that show an input or output to be channels-last."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 from onnxdoc.kit import Node, Value, inputs, operators
 
@@ -20,6 +20,10 @@ def inverse(perm: Sequence[int]) -> Perm:
 
 def to_channels_first(rank: int) -> Perm:
     return (0, rank - 1, *range(1, rank - 1))
+
+
+def to_channels_last(rank: int) -> Perm:
+    return (0, *range(2, rank), 1)
 
 
 def perm_of(node: Node | None) -> Perm | None:
@@ -73,17 +77,13 @@ def exit_transposes(value: Value) -> list[Node]:
         return []
     return [
         node
-        for node in _upstream(value, _keeps_axes)
-        if _permutes(node, inverse(to_channels_first(value.rank)))
-        if any(each.op in operators.CHANNELS_FIRST for each in _upstream(node.input(), _keeps_axes))
+        for node in _producers(value)
+        if _permutes(node, to_channels_last(value.rank))
+        if any(each.op in operators.CHANNELS_FIRST for each in _producers(node.input()))
     ]
 
 
-def _upstream(start: Value, passes: Callable[[Node, int], bool]) -> Iterator[Node]:
-    seen, pending = set(), [start]
-    while pending:
-        node = pending.pop().producer
-        if node and node not in seen:
-            seen.add(node)
-            yield node
-            pending += [v for slot, v in enumerate(node.inputs) if v and passes(node, slot)]
+def _producers(value: Value) -> list[Node]:
+    return list(
+        dict.fromkeys(v.producer for v in inputs.upstream(value, _keeps_axes) if v.producer)
+    )

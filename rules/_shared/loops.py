@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import GraphProto, ValueInfoProto, helper, numpy_helper
 
-from onnxdoc.kit import CannotFixError, Expr, Node, Operand, Patch, Value, protos, symbols
+from onnxdoc.kit import CannotFixError, Expr, Index, Node, Operand, Patch, Value, protos, symbols
 
 
 def passed_on(value: Value) -> Value:
@@ -26,7 +26,7 @@ def varies_by_step(value: Value, loop: Node) -> bool:
     body = loop.subgraphs["body"]
     return any(
         isinstance(origin, Value) and body in origin.graph.lineage()
-        for origin in symbols.origins(value.graph.index.propagated()[value].shape or ())
+        for origin in symbols.origins(Index.of(value).propagated()[value].shape or ())
     )
 
 
@@ -71,13 +71,13 @@ class LoopEdit:
         self._added.append((start, formal, self._returned(following)))
 
     def scan(self, value: Value) -> None:
-        shape = value.graph.index.propagated()[value].shape
+        shape = Index.of(value).propagated()[value].shape
         if shape is None or varies_by_step(value, self._loop):
             raise CannotFixError(f"'{value.name}' may have another shape at each step")
         self._scans.append(value)
 
     def _declared(self, like: Value, stem: str) -> ValueInfoProto:
-        dtype, shape, _ = like.graph.index.propagated()[like]
+        dtype, shape, _ = Index.of(like).propagated()[like]
         if dtype is None or shape is None:
             raise CannotFixError(f"the type or rank of '{like.name}' is not known")
         dims = [size if isinstance(size, int) else None for size in shape]
@@ -97,35 +97,19 @@ class LoopEdit:
         old_scans = list(range(max(count, 0), len(body.output) - 1))
         scans = [self._returned(value) for value in self._scans]
         starts, formals, results = zip(*self._added, strict=True) if self._added else ((), (), ())
-        protos.replace_items(
-            body.input, [*body.input[:2], *(body.input[at + 2] for at in kept), *formals]
-        )
-        protos.replace_items(
-            body.output,
-            [
-                body.output[0],
-                *(body.output[at + 1] for at in kept),
-                *results,
-                *(body.output[at + 1] for at in old_scans),
-                *scans,
-            ],
-        )
+        given = [*body.input[:2], *(body.input[at + 2] for at in kept), *formals]
+        states = [*(body.output[at + 1] for at in kept), *results]
+        returned = [body.output[0], *states, *(body.output[at + 1] for at in old_scans), *scans]
+        protos.replace_items(body.input, given)
+        protos.replace_items(body.output, returned)
         protos.prune(body)
-        outputs = patch.op_n(
-            "Loop",
-            len(body.output) - 1,
-            *self._limits,
-            *(loop.inputs[at + 2] for at in kept),
-            *starts,
-            body=body,
-        )
+        operands = [*self._limits, *(loop.inputs[at + 2] for at in kept), *starts]
+        outputs = patch.add("Loop", *operands, outputs=len(body.output) - 1, body=body)
         patch.supersede(loop)
         for at, output in zip([*kept, *[None] * len(starts), *old_scans], outputs, strict=False):
             if at is not None and at < len(loop.outputs) and (old := loop.outputs[at]):
                 patch.replace(old, output)
-        stacked = []
-        for info, output in zip(scans, outputs[len(outputs) - len(scans) :], strict=True):
-            steps = patch.expr(output, protos.numpy_type(info.type.tensor_type.elem_type))
+        stacked = outputs[len(outputs) - len(scans) :]
+        for info, steps in zip(scans, stacked, strict=True):
             steps.shape = (None, *(protos.shape_of(info.type) or ()))
-            stacked.append(steps)
         return stacked

@@ -3,7 +3,7 @@
 float32 holds every such value exactly, and every version of TensorRT computes in it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,16 +15,18 @@ from onnxdoc.kit import (
     Expr,
     Index,
     Node,
-    Operand,
     Patch,
     Target,
     Value,
+    Versions,
     is_float,
     lower,
     lowering_fix,
-    numpy_type,
     operators,
+    protos,
 )
+
+from .operands import cast_value
 
 _WRAPPING = operators.names("Abs Add Mul Neg Sub")
 _ORDERING = operators.COMPARISONS | operators.names("ArgMax ArgMin Shape Size")
@@ -33,6 +35,7 @@ _VALUE_KEEPING = operators.MOVEMENT | operators.names("""
     Trilu Upsample Where
 """)
 _IN_FLOAT = _WRAPPING | _ORDERING | _VALUE_KEEPING | {"Cast", "Div"}
+OLD_RTX = Versions(None, rtx_before="1.5")
 _QUANTIZED = ("DequantizeLinear", "QuantizeLinear")
 
 
@@ -89,11 +92,7 @@ def _live_values(model: Index, dtype: np.dtype[np.generic]) -> dict[Value, None]
             v for v in model.values() if v.is_literal and v.dtype == dtype and _is_computed_with(v)
         ]
     live = {value: None for value in seeds if value.dtype == dtype}
-    if live or any(
-        numpy_type(node.attr("to", 0)) == dtype
-        for node in model.nodes_of("Cast")
-        if node.attr("to")
-    ):
+    if live or any(node.attr("to") == protos.onnx_type(dtype) for node in model.nodes_of("Cast")):
         for node in model.nodes:
             # PyTorch writes a Cast to INT8 between a quantizer and its dequantizer.
             narrows = node.op == "Cast" and (dtype == np.uint8 or node.input().dtype != dtype)
@@ -129,7 +128,7 @@ def _takes_int8(node: Node, values: set[Value], target: Target) -> bool:
     if not _computes(node) or node.op in ("Shape", "Size"):
         return True
     has_constant = any(value in values and value.is_literal for value in node.inputs if value)
-    if target.rtx_before("1.5"):
+    if target in OLD_RTX:
         return False
     if target.is_rtx:
         return bool(node.optional_input(1)) if node.op == "Clip" else not has_constant
@@ -145,11 +144,11 @@ def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
     if node.op == "Cast":
         other = node.output.dtype if node.input().dtype == np.uint8 else node.input().dtype
         if target.is_rtx:
-            return other != np.int64 or not target.rtx_before("1.5")
+            return other != np.int64 or target not in OLD_RTX
         return str(other) in ("float32", "float16", "float64", "uint8")
     both_live = all(value in values for value in node.inputs)
     passes = ("Identity", "Flatten", "Equal") if target.is_rtx else ("Identity",)
-    return node.op in passes and both_live and not (node.op == "Equal" and target.rtx_before("1.5"))
+    return node.op in passes and both_live and not (node.op == "Equal" and target in OLD_RTX)
 
 
 def obstacle(region: Region, target: Target) -> str | None:
@@ -176,22 +175,16 @@ def lower_strangers(region: Region, patch: Patch) -> bool:
 
 
 def compute_in_float(
-    region: Region, root: Patch, floats: dict[Value, Operand] | None = None
-) -> dict[Value, Operand]:
-    """Return the float form of each value. `floats` gives those of inputs that already have one."""
+    region: Region, root: Patch, given: Mapping[Value, Expr] = {}
+) -> dict[Value, Expr]:
+    """Return the float form of each value. `given` holds those of inputs that already have one."""
     if any(node.op not in _IN_FLOAT for node in region.nodes):
         raise CannotFixError("one of its operators has no float form")
-    floats = dict(floats or {})
-    members = set(region.values)
+    floats, members = dict(given), set(region.values)
 
     def in_float(value: Value, patch: Patch) -> Expr:
         if value not in floats:
-            constant = value.constant
-            floats[value] = (
-                root.inside(value.graph).cast(value, np.float32)
-                if constant is None
-                else constant.astype(np.float32)
-            )
+            floats[value] = cast_value(value, np.float32, root)
         return patch.expr(floats[value], np.float32)
 
     for node in region.nodes:
@@ -201,20 +194,19 @@ def compute_in_float(
             for slot, value in enumerate(node.inputs)
             if value and value.dtype == region.dtype and (node.op != "Cast" or value in members)
         }
-        for value, result in zip(
-            node.outputs, _results(node, operands, region, patch), strict=True
-        ):
+        results = _results(node, operands, region, patch)
+        for value, result in zip(node.outputs, results, strict=True):
             if value in members:
-                floats[value] = getattr(result, "operand", result)
+                floats[value] = result
             elif value:
                 patch.replace(value, result)
     return floats
 
 
-def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch) -> list[Operand]:
+def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch) -> list[Expr]:
     if node.op == "Cast" and not operands:
         if _is_level(node.input(), region):
-            return [node.input()]
+            return [patch.expr(node.input())]
         return [_narrowed(patch.expr(node.input()), region)]
     if node.op == "Cast" and str(node.output.dtype) in ("float32", region.dtype.name):
         return [operands[0]]
@@ -226,15 +218,12 @@ def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch
         # The whole product is too long for float32, so one factor is taken a byte at a time.
         a, b = operands.values()
         high = (b / 256).floor()
-        return [
-            _wrapped((a * high).modulo(256) * 256 + (a * (b - high * 256)).modulo(65536), region)
-        ]
-    results = patch.redo(node, operands)
+        product = (a * high).modulo(256) * 256 + (a * (b - high * 256)).modulo(65536)
+        return [_wrapped(product, region)]
+    results = patch.copy(node, operands)
     if node.op == "Div":
-        return [_narrowed(patch.expr(results[0], np.float32), region)]
-    return (
-        [_wrapped(patch.expr(results[0], np.float32), region)] if node.op in _WRAPPING else results
-    )
+        return [_narrowed(results[0], region)]
+    return [_wrapped(results[0], region)] if node.op in _WRAPPING else results
 
 
 def _is_level(value: Value, region: Region) -> bool:
@@ -280,7 +269,7 @@ def cast_first(region: Region, root: Patch) -> None:
     floats = compute_in_float(region, root)
     for value in region.boundary:
         if value.producer:
-            root.replace(value, root.cast(floats[value], region.dtype))
+            root.replace(value, root.expr(floats[value], np.float32).cast(region.dtype))
 
 
 def widen_interface(region: Region, patch: Patch, wide: type) -> None:
@@ -292,7 +281,7 @@ def widen_interface(region: Region, patch: Patch, wide: type) -> None:
     if lower_strangers(region, patch):
         return
     inputs = {
-        value: patch.expr(patch.swap_input(value, wide), wide).cast(np.float32).operand
+        value: patch.swap_input(value, wide).cast(np.float32)
         for value in region.boundary
         if value.is_input
     }
@@ -302,5 +291,5 @@ def widen_interface(region: Region, patch: Patch, wide: type) -> None:
             patch.adapt(Adapter.for_input(value.name, widened, lambda x: x.astype(region.dtype)))
         else:
             result = patch.expr(floats[value], np.float32).cast(wide)
-            patch.swap_output(value, patch.op("Identity", result), wide)
+            patch.swap_output(value, result.op("Identity"), wide)
             patch.adapt(Adapter.for_output(value.name, widened))

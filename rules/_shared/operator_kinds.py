@@ -2,23 +2,18 @@
 
 from enum import Enum, auto
 
-from onnxdoc.kit import Index, Node, PluginKey, Target, operators, stock_plugins
+from onnxdoc.kit import Index, Node, PluginKey, Target, Versions, operators, stock_plugins
 
 # The parser ignores domains. Only these of onnxruntime's operators mean what their namesakes do.
 _SAME_IN_ONNXRUNTIME = operators.names(
     "DequantizeLinear Gelu GridSample QuantizeLinear Range Trilu"
 )
-
-
 MAKERS = operators.names(
     "SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceMap SplitToSequence"
 )
 READERS = operators.names("ConcatFromSequence SequenceAt SequenceLength")
-_WITH_OWN_RULES = (
-    MAKERS
-    | READERS
-    | operators.names("Compress NonMaxSuppression NonZero Unique ai.onnx.ml.ZipMap")
-)
+_VARIABLE_SIZED = operators.names("Compress NonMaxSuppression NonZero Unique")
+_WITH_OWN_RULES = MAKERS | READERS | _VARIABLE_SIZED | {"ai.onnx.ml.ZipMap"}
 
 
 class Kind(Enum):
@@ -38,12 +33,10 @@ def plugin_version(node: Node) -> str:
 
 
 def _is_supplied(node: Node, target: Target) -> bool:
-    """By the user: promised, or seen in a library."""
+    """Whether the user promised the plugin, or gave a library that registers it."""
     name, version = node.proto.op_type, plugin_version(node)
-    namespaces = [
-        str(node.attr("plugin_namespace", "")),
-        *[node.proto.domain] * target.since("10.10"),
-    ]
+    namespaces = [str(node.attr("plugin_namespace", ""))]
+    namespaces += [node.proto.domain] if target in Versions("10.10") else []
     is_loaded = any(PluginKey(name, version, each) in target.loaded for each in namespaces)
     return is_loaded or not target.assumed.isdisjoint((name, node.op))
 

@@ -25,9 +25,9 @@ def conversion(target: Target) -> Fix:
 def _convert(opset: int, root: Patch) -> None:
     model = root.graph.index
     nodes = [node for node in model.nodes if operators.schema_of(node.op, model.opset)]
-    if misfits := [node for node in nodes if not _has_older_form(node, opset)]:
+    if lacking := [node for node in nodes if not _has_older_form(node, opset)]:
         # These go first, in the present opset; the finding then comes up again.
-        for node in misfits:
+        for node in lacking:
             try:
                 lower(node, root)
             except CannotFixError as error:
@@ -110,7 +110,7 @@ def _axes_to_attribute(node: Node, patch: Patch, dropped: dict[str, Any]) -> Non
 def _split(node: Node, patch: Patch, dropped: dict[str, Any]) -> None:
     sizes = split_sizes(node, patch) if node.attr("num_outputs") else None
     if patch.opset >= 13:
-        patch.update(node, {1: sizes} if sizes else {}, **dropped)
+        patch.update(node, {} if sizes is None else {1: sizes}, **dropped)
         return
     known = required(node, "split", 1, []) if sizes is None else sizes.constant
     if known is None:
@@ -124,10 +124,8 @@ def _softmax(node: Node, patch: Patch, dropped: dict[str, Any]) -> None:
     if axis == -1 or axis == x.rank - 1:
         patch.update(node, axis=axis if x.shape is None else x.rank - 1)
         return
-    swap = list(range(x.rank))
-    swap[axis], swap[-1] = swap[-1], swap[axis]
-    [result] = patch.redo(node, {0: x.transpose(swap)}, axis=x.rank - 1)
-    patch.replace(node.output, patch.transpose(result, swap))
+    [result] = patch.copy(node, {0: x.swap_axes(axis, -1)}, axis=x.rank - 1)
+    patch.replace(node.output, result.swap_axes(axis, -1))
 
 
 def _resize(node: Node, patch: Patch, dropped: dict[str, Any]) -> None:
@@ -156,8 +154,7 @@ def _dropout(node: Node, patch: Patch, dropped: dict[str, Any]) -> None:
 
 
 def _grid_sample(node: Node, patch: Patch, dropped: dict[str, Any]) -> None:
-    older_name = {"linear": "bilinear", "cubic": "bicubic"}.get(node.attr("mode"))
-    if older_name:
+    if older_name := {"linear": "bilinear", "cubic": "bicubic"}.get(node.attr("mode")):
         patch.update(node, mode=older_name)
 
 

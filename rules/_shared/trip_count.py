@@ -123,7 +123,7 @@ class _Counters:
         if node is None or node.subgraphs or node.op in operators.RANDOM:
             raise CannotFixError(_BY_DATA)
         operands = {slot: self._invariant(each) for slot, each in enumerate(node.inputs) if each}
-        return self._patch.redo(node, operands)[node.outputs.index(value)]
+        return self._patch.copy(node, operands)[node.outputs.index(value)]
 
     def _number(self, operand: Operand, like: Value | None = None) -> Expr:
         x = self._patch.expr(operand, like.dtype if like else None)

@@ -50,13 +50,11 @@ def _labels(node: Node) -> list[object]:
 
 def _unzip(node: Node, patch: Patch) -> None:
     labels, scores = _labels(node), patch.expr(node.input())
-    rows = scores.shape[0] if scores.shape and scores.rank == 2 else None
+    is_table = len(scores.shape or ()) == 2
+    table = scores if is_table else scores.reshape(-1, len(labels))
+    shape = ((scores.shape or ())[0] if is_table else None, len(labels))
     for output in outputs_of(node.output):
-        table = patch.op(
-            "Identity",
-            scores if scores.shape and scores.rank == 2 else scores.reshape(-1, len(labels)),
-        )
-        patch.swap_output(output, table, np.float32, (rows, len(labels)))
+        patch.swap_output(output, table.op("Identity"), np.float32, shape)
         patch.adapt(Adapter(partial(_as_table, output.name, labels)))
 
 

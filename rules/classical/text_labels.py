@@ -50,11 +50,11 @@ def _number(node: Node, labels: list[str], patch: Patch) -> None:
     def numbered(texts: Array) -> Array:
         return np.array([labels.index(text) for text in texts.flat], np.int64).reshape(texts.shape)
 
-    number, scores = patch.redo(
+    number, scores = patch.copy(
         node, classlabels_strings=None, classlabels_ints=list(range(len(labels)))
     )
     for value in filter(None, node.outputs[1:]):
         patch.replace(value, scores)
     for output in outputs_of(node.output):
-        patch.swap_output(output, patch.op("Identity", number), np.int64)
+        patch.swap_output(output, number.op("Identity"), np.int64)
         patch.adapt(Adapter.for_output(output.name, numbered))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Index, Node, Patch, Value, symbols
 
 from .._shared.loops import LoopEdit, carried, merged_steps, passed_on
+from .._shared.lowerings.indexing import chunks, entries
 from .._shared.operator_kinds import MAKERS, READERS
 
 
@@ -60,7 +60,7 @@ class Unpacking:
     """Everything that one fix has worked out about its sequences."""
 
     def __init__(self, root: Patch) -> None:
-        self._root, self._known = root, root.graph.index.propagated()
+        self._root, self._known = root, Index.of(root.graph).propagated()
         self._parts: dict[Value, list[Part]] = {}
 
     def replace_reader(self, node: Node) -> None:
@@ -119,18 +119,15 @@ class Unpacking:
         if node.op == "SequenceErase":
             del parts[-1 if position[0] is None else position[0]]
         else:
-            parts.insert(
-                len(parts) if position[0] is None else position[0], self._part(node.input(1), patch)
-            )
+            place = len(parts) if position[0] is None else position[0]
+            parts.insert(place, self._part(node.input(1), patch))
         return parts
 
     def _open_chunk(self, split: Node) -> int | None:
         """The length of the chunks, where their number or the last one's length is not known."""
         given, axis = split.optional_input(1), split.attr("axis", 0)
         chunk = given.constant if given and given.rank == 0 else None
-        is_open = not isinstance(
-            (split.input().solved_shape or [None] * (abs(axis) + 1))[axis], int
-        )
+        is_open = not split.input().shape or not isinstance((split.input().shape or ())[axis], int)
         return int(chunk) if chunk is not None and chunk > 1 and is_open else None
 
     def _read_chunks(self, node: Node, split: Node, chunk: int, patch: Patch) -> Expr:
@@ -146,36 +143,27 @@ class Unpacking:
         return x
 
     def _split(self, node: Node, patch: Patch) -> list[Part]:
-        x, given, shape = (
-            patch.expr(node.input()),
-            node.optional_input(1),
-            self._known[node.input()].shape,
-        )
-        axis = node.attr("axis", 0) % x.rank
+        x, given = patch.expr(node.input()), node.optional_input(1)
+        axis, shape = node.attr("axis", 0) % x.rank, self._known[node.input()].shape
 
         def with_length(*length: symbols.Size) -> tuple[symbols.Size, ...] | None:
             return None if shape is None else (*shape[:axis], *length, *shape[axis + 1 :])
 
         if given is None or (given.rank == 0 and node.param("split", 1) == [1]):
-            keeps, count = node.attr("keepdims", 1), (node.input().solved_shape or ())[axis]
+            keeps, count = node.attr("keepdims", 1), (node.input().shape or ())[axis]
             rows = x.unsqueeze(axis + 1) if keeps else x
             rows = rows.transpose([axis, *(at for at in range(x.rank + keeps) if at != axis)])
             stack = patch.expr(rows.operand, x.dtype)
             stack.shape = (count, *(None,) * (x.rank + keeps - 1))
             return [Part(stack, with_length(*[1] * keeps), is_stack=True)]
-        size, lengths = (node.input().solved_shape or ())[axis], node.param("split", 1)
+        size, lengths = (node.input().shape or ())[axis], node.param("split", 1)
         if given.rank == 0 and lengths and isinstance(size, int):
             lengths = [min(lengths[0], size - start) for start in range(0, size, lengths[0])]
         elif given.rank == 0 or given.size is None:
             raise CannotFixError("the number of chunks follows a dynamic size")
-        sizes = [x.dims([n]) for n in lengths or ()] or [
-            patch.expr(given).cast(np.int64).slice(0, at, at + 1) for at in range(given.size or 0)
-        ]
-        bounds = pairwise(accumulate(sizes, initial=x.dims([0])))
-        return [
-            Part(x.slice(axis, *window), with_length(lengths[at]) if lengths else None)
-            for at, window in enumerate(bounds)
-        ]
+        sizes = x.dims(lengths) if lengths else patch.expr(given).cast(np.int64)
+        pieces = enumerate(chunks(x, axis, entries(sizes, len(lengths or ()) or given.size or 0)))
+        return [Part(piece, with_length(lengths[at]) if lengths else None) for at, piece in pieces]
 
     def _element(self, parts: list[Part], position: Expr, patch: Patch) -> Expr:
         if position.constant is not None:
@@ -249,11 +237,7 @@ def _interleaved(runs: list[Expr], shape: tuple[symbols.Size, ...] | None) -> Ex
     if len(runs) == 1:
         return runs[0]
     both = runs[0].concat(runs[1:], 1)
-    both.shape = (
-        None,
-        len(runs),
-        *(size if isinstance(size, int) else None for size in shape or ()),
-    )
+    both.shape = (None, len(runs), *(n if isinstance(n, int) else None for n in shape or ()))
     return merged_steps(both, 0)
 
 

@@ -1,4 +1,15 @@
-from onnxdoc.kit import Context, Example, Findings, Node, Rule, Severity, Target, corners, symbols
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Index,
+    Node,
+    Rule,
+    Severity,
+    Versions,
+    corners,
+    symbols,
+)
 
 from .._shared.branches import deciding
 from .._shared.sources import TABLES
@@ -13,12 +24,9 @@ class BranchRanks(Rule):
     """
 
     id = "branch-ranks"
-    versions = "8.0 and later; TensorRT-RTX"
+    versions = Versions("8.0")
     source = f"{TABLES}; real TensorRT-RTX builds"
     ops = ("If",)
-
-    def applies(self, target: Target) -> bool:
-        return target.since("8.0")
 
     def check(self, node: Node, context: Context) -> Findings:
         ranks = None if node.input().is_literal else _differing_ranks(node, context)
@@ -59,7 +67,7 @@ class BranchRanks(Rule):
 
 def _differing_ranks(node: Node, context: Context) -> list[int] | None:
     for sizes in ({}, corners(context.profile)["opt"]):
-        propagation = node.graph.index.propagated(sizes)
+        propagation = Index.of(node).propagated(sizes)
         for pair in zip(*(graph.outputs for graph in node.subgraphs.values()), strict=False):
             shapes = [propagation[value].shape for value in pair]
             ranks = sorted({len(shape) for shape in shapes if shape is not None})
@@ -69,7 +77,7 @@ def _differing_ranks(node: Node, context: Context) -> list[int] | None:
 
 
 def _severity_on_rtx(node: Node, context: Context) -> Severity | None:
-    index = node.graph.index
+    index = Index.of(node)
     runs = [index.propagated(sizes) for sizes in corners(context.profile).values()]
     taken = {propagation.taken(node) for propagation in runs}
     if None not in taken:
@@ -82,7 +90,7 @@ def _severity_on_rtx(node: Node, context: Context) -> Severity | None:
 
 def _has_unknown_rank(node: Node) -> bool:
     """Whether the condition tests the shape of what an earlier If left open."""
-    propagation = node.graph.index.propagated()
+    propagation = Index.of(node).propagated()
     seen, pending = {node.input()}, [node.input()]
     while pending:
         source = pending.pop().producer

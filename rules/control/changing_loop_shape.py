@@ -5,6 +5,7 @@ from onnxdoc.kit import (
     Context,
     Example,
     Findings,
+    Index,
     Node,
     Patch,
     Rule,
@@ -32,10 +33,10 @@ class ChangingLoopShape(Rule):
 
     Where the body only appends to it, the fix collects the parts in a scan output. A value that
     grows and is also read, such as a key-value cache, needs a buffer of its final size.
+    For classic versions before 10.1, the refusal is inferred.
     """
 
     id = "changing-loop-shape"
-    versions = "10.1 and later, earlier (inferred); TensorRT-RTX"
     source = f"{TABLES}; real TensorRT-RTX builds"
     ops = ("Loop",)
 
@@ -63,7 +64,7 @@ class ChangingLoopShape(Rule):
 
 def _change(loop: Node, position: int) -> str | None:
     """What the first step makes of the shape, if that is certain to be another."""
-    base, body = loop.graph.index.propagated(), loop.subgraphs["body"]
+    base, body = Index.of(loop).propagated(), loop.subgraphs["body"]
     start, formal, result = carried(loop)[position]
     if base[formal].shape == base[start].shape:
         return None

@@ -1,6 +1,17 @@
 from functools import partial
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Patch, Rule, Target, inputs
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Fix,
+    Index,
+    Node,
+    Patch,
+    Rule,
+    Versions,
+    inputs,
+)
 
 from .._shared.branches import deciding, enclosing_branches
 from .constant_condition import SQUEEZE
@@ -15,11 +26,8 @@ class InvalidBranch(Rule):
     """
 
     id = "invalid-branch"
-    versions = "8.0 and later (inferred); TensorRT-RTX"
+    versions = Versions("8.0", inferred="classic")
     source = "real TensorRT-RTX builds"
-
-    def applies(self, target: Target) -> bool:
-        return target.since("8.0")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         seen = set()

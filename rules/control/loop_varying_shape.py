@@ -4,10 +4,11 @@ from onnxdoc.kit import (
     Example,
     Expr,
     Findings,
+    Index,
     Node,
     Patch,
     Rule,
-    Target,
+    Versions,
     rewriting,
     symbols,
 )
@@ -38,12 +39,9 @@ class LoopVaryingShape(Rule):
     """
 
     id = "loop-varying-shape"
-    versions = "TensorRT-RTX"
+    versions = Versions.RTX
     source = "real builds"
     ops = ("ConstantOfShape", "Expand", "Range", "Slice", "Tile")
-
-    def applies(self, target: Target) -> bool:
-        return target.is_rtx
 
     def check(self, node: Node, context: Context) -> Findings:
         loop = node.graph.owner
@@ -67,7 +65,7 @@ class LoopVaryingShape(Rule):
 def _follows_step(node: Node, loop: Node) -> bool:
     """Sizes that only come from a growing carried value are another rule's."""
     inherits = node.op in ("Expand", "Slice", "Tile") and varies_by_step(node.input(), loop)
-    shape = node.graph.index.propagated()[node.output].shape
+    shape = Index.of(node).propagated()[node.output].shape
     counters = {
         value for value in node.graph.inputs if value.dtype is not None and value.dtype.kind == "i"
     }
@@ -75,7 +73,7 @@ def _follows_step(node: Node, loop: Node) -> bool:
 
 
 def _gather_window(node: Node, patch: Patch) -> Expr:
-    loop, known = node.graph.owner, node.graph.index.propagated()
+    loop, known = node.graph.owner, Index.of(node).propagated()
     refusal = CannotFixError("it is not a window of constant length that stays inside the tensor")
     if loop is None or node.op != "Slice" or not loop.optional_input(0):
         raise refusal

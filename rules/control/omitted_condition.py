@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule
+from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule, Versions
 
 _LOOP = """
     counted (float[N] x) => (float[N] y) <int64 n = {3}, bool go = {1}> {
@@ -20,7 +20,7 @@ class OmittedCondition(Rule):
     """
 
     id = "omitted-loop-condition"
-    versions = "all (inferred for classic TensorRT)"
+    versions = Versions(inferred="classic")
     source = "real TensorRT-RTX builds"
     ops = ("Loop",)
 

@@ -78,7 +78,7 @@ def _return_tensors(value: Value, patch: Patch) -> None:
     if have_one_shape(parts):
         stack = joined(parts, patch, 0, 1)
         rank = parts[0].within(patch).rank + (not parts[0].is_stack)
-        patch.swap_output(value, patch.op("Identity", stack), stack.dtype, [None] * rank)
+        patch.swap_output(value, stack.op("Identity"), stack.dtype, [None] * rank)
         patch.adapt(Adapter(partial(_stacked, name)))
         return
     elements = [part.within(patch) for part in singles(parts, patch)]

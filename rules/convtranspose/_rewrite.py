@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxdoc.kit import SLICE_END, CannotFixError, Operand, Patch, Tensor, ints, static
+from onnxdoc.kit import SLICE_END, CannotFixError, Expr, Operand, Patch, Versions, ints, static
 
 from ._geometry import Geometry
 
@@ -19,7 +19,7 @@ def make_plain(geometry: Geometry, patch: Patch, *, undilate: bool = False) -> N
         attributes |= {"dilations": None, "kernel_shape": dilated_kernel(geometry)}
 
     if crops is None:
-        [result] = patch.redo(node, inputs | {2: None}, pads=None, **attributes)
+        [result] = patch.copy(node, inputs | {2: None}, pads=None, **attributes)
         result = _add_bias(geometry, patch, _crop_at_run_time(geometry, patch, result))
         patch.replace(node.output, result)
         return
@@ -29,57 +29,39 @@ def make_plain(geometry: Geometry, patch: Patch, *, undilate: bool = False) -> N
     added = [max(-crop, 0) for crop in end]
     if any(added):
         inputs[2] = None  # the added cells need the bias too, so it comes last
-    [result] = patch.redo(node, inputs, pads=even * 2, **attributes)
+    [result] = patch.copy(node, inputs, pads=even * 2, **attributes)
     if any(added):
         result = _add_bias(geometry, patch, _pad_end(patch, result, added))
     if axes := [axis for axis in range(rank) if begin[axis] or end[axis] > 0]:
-        result = patch.slice(
-            result,
-            [begin[axis] for axis in axes],
-            [-end[axis] if end[axis] > 0 else SLICE_END for axis in axes],
-            [axis + 2 for axis in axes],
-        )
+        ends = [-end[axis] if end[axis] > 0 else SLICE_END for axis in axes]
+        result = result.slice([axis + 2 for axis in axes], [begin[axis] for axis in axes], ends)
     patch.replace(node.output, result)
 
 
-def _pad_end(patch: Patch, x: Tensor, added: Sequence[int]) -> Tensor:
-    if len(added) == 3 and added[0] and patch.target.before("8.2"):
+def _pad_end(patch: Patch, x: Expr, added: Sequence[int]) -> Expr:
+    if len(added) == 3 and added[0] and patch.target in Versions(before="8.2"):
         # These versions pad only the last two axes.
         swap = (0, 1, 4, 3, 2)
-        x = patch.transpose(_pad_end(patch, patch.transpose(x, swap), [0, 0, added[0]]), swap)
+        x = _pad_end(patch, x.transpose(swap), [0, 0, added[0]]).transpose(swap)
         added = [0, *added[1:]]
-    return patch.pad(x, [0] * (len(added) + 4) + list(added)) if any(added) else x
+    return x.pad([0] * (len(added) + 4) + list(added)) if any(added) else x
 
 
-def _add_bias(geometry: Geometry, patch: Patch, x: Tensor) -> Tensor:
+def _add_bias(geometry: Geometry, patch: Patch, x: Expr) -> Expr:
     bias = geometry.node.optional_input(2)
-    if bias is None:
-        return x
-    shape = [1, -1] + [1] * len(geometry.kernel)
-    constant = bias.constant
-    return patch.op(
-        "Add", x, patch.reshape(bias, shape) if constant is None else constant.reshape(shape)
-    )
+    return x + patch.expr(bias).along(1, len(geometry.kernel) + 2) if bias else x
 
 
-def _crop_at_run_time(geometry: Geometry, patch: Patch, x: Tensor) -> Tensor:
+def _crop_at_run_time(geometry: Geometry, patch: Patch, x: Expr) -> Expr:
     """With `output_shape` and dynamic sizes, the crop depends on the input."""
     if patch.opset < 10:
         raise CannotFixError("a crop that depends on the input's size needs opset 10")
-    axes = range(2, 2 + len(geometry.kernel))
-    wanted = ints(geometry.output_shape)
-    excess = patch.op("Sub", patch.sizes(x, axes), wanted - geometry.output_padding)
-    twice_clamped = patch.op(
-        "Add", excess, patch.op("Abs", excess)
-    )  # no integer Max before opset 12
-    round_up = 2 * (geometry.auto_pad != "SAME_UPPER")
-    begin = patch.op("Div", patch.op("Add", twice_clamped, ints([round_up])), ints([4]))
-    room = [
-        stride + extra
-        for stride, extra in zip(geometry.strides, geometry.output_padding, strict=True)
-    ]
-    padded = _pad_end(patch, x, room)
-    return patch.op("Slice", padded, begin, patch.op("Add", begin, wanted), ints(axes))
+    axes, wanted = ints(range(2, 2 + len(geometry.kernel))), ints(geometry.output_shape)
+    excess = patch.shape_of(x).gather(axes) - (wanted - geometry.output_padding)
+    twice_clamped = excess + abs(excess)  # no integer Max before opset 12
+    begin = (twice_clamped + 2 * (geometry.auto_pad != "SAME_UPPER")) / 4
+    room = np.add(geometry.strides, geometry.output_padding).tolist()
+    return _pad_end(patch, x, room).op("Slice", begin, begin + wanted, axes)
 
 
 def dilated_kernel(geometry: Geometry) -> list[int]:
@@ -100,12 +82,12 @@ def _spread_kernel(geometry: Geometry, patch: Patch) -> Operand:
     shape = list(static(weights.shape) or ())
     if not shape:
         raise CannotFixError("the shape of the weights is not known")
-    result: Operand = weights
+    result = patch.expr(weights)
     for axis, gap in enumerate(geometry.dilations, start=2):
         if gap > 1 and shape[axis] > 1:
-            taps = patch.reshape(result, [int(np.prod(shape[: axis + 1])), 1, -1])
+            taps = result.reshape(int(np.prod(shape[: axis + 1])), 1, -1)
             shape[axis] *= gap
-            result = patch.reshape(patch.pad(taps, [0, 0, 0, 0, gap - 1, 0]), shape)
+            result = taps.pad([0, 0, 0, 0, gap - 1, 0]).reshape(*shape)
             shape[axis] -= gap - 1
-            result = patch.slice(result, [0], [shape[axis]], [axis])
+            result = result.slice(axis, 0, shape[axis])
     return result

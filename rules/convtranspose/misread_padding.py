@@ -1,6 +1,6 @@
 from functools import partial
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Node, Rule, Target
+from onnxdoc.kit import Context, Example, Findings, Fix, Node, Rule, Target, Versions
 
 from ._geometry import Geometry
 from ._rewrite import make_plain
@@ -91,7 +91,7 @@ def _fault(geometry: Geometry, target: Target) -> str | None:
                 return "cannot grow a ConvTranspose's result as far as output_shape asks"
             if excess > 0 and excess % 2:
                 return "crops a ConvTranspose to output_shape at the wrong end, shifting the result"
-    if min(crops[1]) < 0 and bias and not bias.is_literal and target.since("8.5"):
+    if min(crops[1]) < 0 and bias and not bias.is_literal and target in Versions("8.5"):
         return "leaves a computed bias out of the cells that output_padding adds to a ConvTranspose"
     return None
 

@@ -1,7 +1,7 @@
 import math
 from functools import partial
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Node, Rule, Target
+from onnxdoc.kit import Context, Example, Findings, Fix, Node, Rule, Versions
 
 from ._geometry import Geometry
 from ._rewrite import dilated_kernel, make_plain
@@ -15,12 +15,9 @@ class StridedDilation(Rule):
     """
 
     id = "convtranspose-strided-dilation"
-    versions = "TensorRT-RTX"
+    versions = Versions.RTX
     source = "real builds with TensorRT-RTX 1.4 to 1.7"
     ops = ("ConvTranspose",)
-
-    def applies(self, target: Target) -> bool:
-        return target.is_rtx
 
     def check(self, node: Node, context: Context) -> Findings:
         geometry = Geometry.of(node)

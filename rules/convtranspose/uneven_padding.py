@@ -1,6 +1,6 @@
 from functools import partial
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Node, Rule, Severity, Target
+from onnxdoc.kit import Context, Example, Findings, Fix, Node, Rule, Severity, Versions
 
 from ._geometry import Geometry
 from ._rewrite import make_plain
@@ -10,18 +10,15 @@ class UnevenPadding(Rule):
     """A ConvTranspose whose begin and end pads differ once `output_padding` is subtracted.
 
     The parser takes `output_padding` out of the end pads, so PyTorch's usual pads of 1 with
-    `output_padding` 1 become 1 and 0. Old versions have few kernels for that in 2-D, and refuse
-    it in 3-D. When such a layer fails with "could not find any implementation", the usual cause
-    is trtexec's old default workspace of 16 MiB, so the suggested command raises it.
+    `output_padding` 1 become 1 and 0. Old versions have few kernels for that in 2-D, and up to
+    8.2 refuse it in 3-D. When such a layer fails with "could not find any implementation", the usual
+    cause is trtexec's old default workspace of 16 MiB, so the suggested command raises it.
     """
 
     id = "convtranspose-uneven-padding"
-    versions = "a warning up to 8.4; in 3-D, an error up to 8.2"
+    versions = Versions(before="8.5")
     source = "onnx-tensorrt, builtin_op_importers.cpp (ConvTranspose), 7.2 to 8.4"
     ops = ("ConvTranspose",)
-
-    def applies(self, target: Target) -> bool:
-        return target.before("8.5")
 
     def check(self, node: Node, context: Context) -> Findings:
         geometry = Geometry.of(node)
@@ -33,8 +30,8 @@ class UnevenPadding(Rule):
         # With auto_pad the parser's 3-D check sees no pads at all.
         explicit_3d = len(begin) == 3 and geometry.auto_pad == "NOTSET"
         refused = explicit_3d and (
-            (context.target.before("8.4") and begin != [max(pad, 0) for pad in end])
-            or (context.target.before("8.2") and end[0] < 0)
+            (context.target in Versions(before="8.4") and begin != [max(pad, 0) for pad in end])
+            or (context.target in Versions(before="8.2") and end[0] < 0)
         )
         outcome = "refuses that in 3-D" if refused else "has few kernels for that"
         yield self.finding(

@@ -25,7 +25,7 @@ _REARRANGING = operators.names(
 class Densifier:
     def __init__(self, rows: Rows, patch: Patch) -> None:
         self._rows, self._patch = rows, patch
-        self._dense: dict[Value, Operand] = {}
+        self._dense: dict[Value, Expr] = {}
         # For values that only hold coordinates: their NonZero, and which axes one row holds.
         self._coordinates: dict[Value, tuple[Node, Array]] = {}
         mask = patch.expr(rows.selection.mask)
@@ -38,15 +38,14 @@ class Densifier:
                 self._patch.replace(node.output, self._end(node))
             else:
                 self._track_coordinates(node)
-                pairs = zip(node.outputs, self._redone(node), strict=True)
+                pairs = zip(node.outputs, self._on_all_rows(node), strict=True)
                 self._dense |= {value: result for value, result in pairs if value}
 
     def _expr(self, value: Value) -> Expr:
         dtype, shape, _ = self._rows.known[value]
         if value not in self._dense:
             return self._patch.expr(value, dtype)
-        operand = self._dense[value]
-        x = self._patch.expr(getattr(operand, "operand", operand), dtype)
+        x = self._patch.expr(self._dense[value].operand, dtype)
         x.shape = None if shape is None else tuple(n if isinstance(n, int) else None for n in shape)
         return x
 
@@ -61,7 +60,7 @@ class Densifier:
         width = place.width if isinstance(place.width, int) else total / self._length.at_least(1)
         return self._is_selected.unsqueeze(1).expand(self._length, width).reshape(-1)
 
-    def _redone(self, node: Node) -> list[Operand]:
+    def _on_all_rows(self, node: Node) -> list[Expr]:
         rows, patch = self._rows, self._patch
         if node.op == "NonZero":
             return [_every_position(patch.expr(node.input()))]
@@ -82,13 +81,9 @@ class Densifier:
         operands: dict[int, Operand] = {}
         for slot, value in enumerate(node.inputs):
             steers = node.output in rows.sizes or slot in operators.SHAPE_SLOTS.get(node.op, ())
-            if (
-                value
-                and value in self._dense
-                and (steers or value in rows.found or value in rows.places)
-            ):
+            if value in self._dense and (steers or value in rows.found or value in rows.places):
                 operands[slot] = self._harmless(node, slot, value)
-        return patch.redo(node, operands)
+        return patch.copy(node, operands)
 
     def _harmless(self, node: Node, slot: int, value: Value) -> Expr:
         """Unselected rows may hold anything, and must not index out of range or divide by 0."""
@@ -97,19 +92,14 @@ class Densifier:
             return x
         if node.op.startswith("Gather"):
             return self._live(value).where(x, 0)
-        return (
-            self._live(value).where(x, 1)
-            if node.op in ("Div", "Mod") and not is_float(x.dtype)
-            else x
-        )
+        divides = node.op in ("Div", "Mod") and not is_float(x.dtype)
+        return self._live(value).where(x, 1) if divides else x
 
     def _track_coordinates(self, node: Node) -> None:
         known = self._rows.known
         if node.op == "NonZero":
-            self._coordinates[node.output] = (
-                node,
-                np.arange(len(known[node.input()].shape or ()))[:, None],
-            )
+            rank = len(known[node.input()].shape or ())
+            self._coordinates[node.output] = node, np.arange(rank)[:, None]
             return
         data = node.inputs if node.op in ("Concat", "Max") else node.inputs[:1]
         sources = [self._coordinates.get(value) if value else None for value in data]
@@ -160,15 +150,12 @@ class Densifier:
             return result.constant
         if result.contents is not None:
             dense = {slot: self._dense[v] for slot, v in enumerate(node.inputs) if v in self._dense}
-            return self._patch.redo(node, dense)[0]
+            return self._patch.copy(node, dense)[0]
         if node.op in REDUCED:
             return self._reduced(node)
         data, indices, updates = (self._expr(node.input(slot)) for slot in range(3))
-        if (
-            node.op == "ScatterND"
-            and node.attr("reduction", "none") == "none"
-            and (rank := self._covered_axes(node))
-        ):
+        overwrites = node.op == "ScatterND" and node.attr("reduction", "none") == "none"
+        if overwrites and (rank := self._covered_axes(node)):
             mask = self._patch.expr(self._coordinates[node.input(1)][0].input()).cast(bool)
             return mask.unsqueeze(*range(rank, data.rank)).where(
                 updates.reshape(*data.sizes()), data
@@ -184,8 +171,8 @@ class Densifier:
         spare = data.like(0).expand(
             *(1 if at == axis else size for at, size in enumerate(data.sizes()))
         )
-        [written] = self._patch.redo(node, {0: spare.concat([data], axis), 1: indices, 2: updates})
-        return self._patch.expr(written, data.dtype).slice(axis, 1)
+        [written] = self._patch.copy(node, {0: spare.concat([data], axis), 1: indices, 2: updates})
+        return written.slice(axis, 1)
 
     def _reduced(self, node: Node) -> Expr:
         x, live = self._expr(node.input()), self._live(node.input())

@@ -11,6 +11,7 @@ import numpy as np
 from onnxdoc.kit import (
     CannotFixError,
     Fact,
+    Index,
     Node,
     ShapeConflictError,
     Value,
@@ -34,14 +35,7 @@ _ANY_AXIS = (
     | operators.names("ConstantOfShape Dropout Expand Squeeze Transpose Unsqueeze")
 )
 # The default of `axis`, for operators that work along one.
-_ONE_AXIS = {
-    "ArgMax": 0,
-    "ArgMin": 0,
-    "Concat": 0,
-    "LpNormalization": -1,
-    "Split": 0,
-    "TopK": -1,
-}
+_ONE_AXIS = {"ArgMax": 0, "ArgMin": 0, "Concat": 0, "LpNormalization": -1, "Split": 0, "TopK": -1}
 _FROM_AXIS = operators.names("Hardmax LayerNormalization LogSoftmax RMSNormalization Softmax")
 _NUMBER_KEEPING = operators.names("Cast Expand Identity Reshape Squeeze Unsqueeze")
 
@@ -58,7 +52,7 @@ class Rows:
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         graph = next(iter(selection.finders)).graph
-        self._base = graph.index.propagated()
+        self._base = Index.of(graph).propagated()
         self.known = self._base.fork()
         self.count = self.known.symbols.root(self)
         self.places: dict[Value, Place] = {}

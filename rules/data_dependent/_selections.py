@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from onnxdoc.kit import Node, Propagation, Value, operators, symbols
+from onnxdoc.kit import Index, Node, Propagation, Value, operators, symbols
 
 _IN_ORDER = operators.names("Flatten Identity Reshape Squeeze Unsqueeze")
 
@@ -19,7 +19,7 @@ class Selection:
 
 
 def selection_of(finder: Node) -> Selection:
-    index = finder.graph.index
+    index = Index.of(finder)
     known = index.propagated()
     mask = _source(finder.input(), known)[0]
     key = _identity(mask)

@@ -7,6 +7,7 @@ from onnxdoc.kit import (
     Rule,
     Severity,
     Value,
+    Versions,
     inputs,
     listing,
     operators,
@@ -30,17 +31,16 @@ class ComputedSize(Rule):
     """
 
     id = "computed-size"
-    versions = "an error before 8.5; otherwise a note"
     source = 'NVIDIA\'s "Execution Tensors vs Shape Tensors"; real TensorRT-RTX builds'
 
     def check_model(self, model: Index, context: Context) -> Findings:
         sized, target = _sized_by_contents(model), context.target
         outputs = [value.name for value in model.outputs if sized and _follows_contents(value)]
-        if not (sized and (outputs or target.before("8.5"))):
+        refused = target in Versions(before="8.5")
+        if not (sized and (outputs or refused)):
             return
         cut = [value.name for value in dict.fromkeys(sized.values())]
         subject = f"The size of {listing(map(repr, outputs))}" if outputs else "A size"
-        refused = target.before("8.5")
         yield self.finding(
             Severity.ERROR if refused else Severity.NOTE,
             list(sized),
@@ -71,5 +71,5 @@ def _sized_by_contents(model: Index) -> dict[Node, Value]:
 
 
 def _follows_contents(value: Value) -> bool:
-    shape = value.graph.index.propagated()[value].shape
+    shape = Index.of(value).propagated()[value].shape
     return shape is None or any(isinstance(each, Value) for each in symbols.origins(shape))

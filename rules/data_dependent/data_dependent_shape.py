@@ -4,6 +4,7 @@ from onnxdoc.kit import (
     Expr,
     Findings,
     Fix,
+    Index,
     Node,
     Patch,
     Rule,
@@ -31,7 +32,7 @@ _ASSIGNED = _MASKED % ("y", "changed = Log(chosen)\n        y = ScatterND(x, pla
 
 
 class DataDependentShape(Rule):
-    """NonZero, Compress or Unique, on a target that lacks it.
+    """Compress or Unique, or NonZero on a target that lacks it: before 8.5, and TensorRT-RTX.
 
     NonZero mostly comes from `x[mask]`. Where each selected element is treated by itself and
     then written back, summed or averaged, the fix does the work on all elements and chooses with
@@ -40,7 +41,6 @@ class DataDependentShape(Rule):
     """
 
     id = "data-dependent-shape"
-    versions = "NonZero: before 8.5, and TensorRT-RTX. Compress and Unique: all"
     source = "the operator tables of onnx-tensorrt; real TensorRT-RTX builds"
     ops = ("Compress", "NonZero", "Unique")
 
@@ -96,7 +96,7 @@ def _compress(node: Node, patch: Patch) -> Expr:
 
 
 def _outputs_sized_by(node: Node) -> list[str]:
-    index, known = node.graph.index, node.graph.index.propagated()
+    index, known = node.graph.index, Index.of(node).propagated()
     results: set[Value] = set(filter(None, node.outputs))
     reached = results | {
         value

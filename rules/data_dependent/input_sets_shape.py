@@ -11,8 +11,8 @@ from onnxdoc.kit import (
     Node,
     Patch,
     Rule,
-    Target,
     Value,
+    Versions,
     inputs,
     operators,
 )
@@ -37,11 +37,8 @@ class InputSetsShape(Rule):
     """
 
     id = "input-sets-shape"
-    versions = "TensorRT-RTX"
+    versions = Versions.RTX
     source = "real builds"
-
-    def applies(self, target: Target) -> bool:
-        return target.is_rtx
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.inputs:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Index, Rule, Target, listing
+from onnxdoc.kit import Context, Example, Findings, Index, Rule, Versions, listing
 
 
 class Int64Narrowed(Rule):
@@ -12,11 +12,8 @@ class Int64Narrowed(Rule):
     """
 
     id = "int64-narrowed"
-    versions = "before 9.0"
+    versions = Versions(before="9.0")
     source = "onnx-tensorrt, onnx2trt_utils.cpp (convertINT64), 7.2 to 8.6"
-
-    def applies(self, target: Target) -> bool:
-        return not target.has_int64
 
     def check_model(self, model: Index, context: Context) -> Findings:
         bindings = [

@@ -11,8 +11,8 @@ from onnxdoc.kit import (
     Index,
     Node,
     Rule,
-    Target,
     Value,
+    Versions,
     inputs,
     is_float,
     operators,
@@ -40,11 +40,8 @@ class Int64Overflow(Rule):
     """
 
     id = "int64-overflow"
-    versions = "before 9.0"
+    versions = Versions(before="9.0")
     source = "onnx-tensorrt, onnx2trt_utils.cpp (convertINT64), 7.2 to 8.6"
-
-    def applies(self, target: Target) -> bool:
-        return not target.has_int64
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.values():

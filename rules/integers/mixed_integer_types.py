@@ -6,11 +6,11 @@ import numpy as np
 from onnxdoc.kit import (
     Context,
     Example,
+    Expr,
     Findings,
     Fix,
     Index,
     Node,
-    Operand,
     Patch,
     Rule,
     Severity,
@@ -18,6 +18,8 @@ from onnxdoc.kit import (
     listing,
     operators,
 )
+
+from .._shared.operands import cast_value
 
 _ONLY_INT64 = "tensor(int64)"
 
@@ -28,11 +30,10 @@ class MixedIntegerTypes(Rule):
     TensorRT 8 narrows everything, so such a model builds there. From 10.0, Shape yields a real
     INT64 and the parser refuses the mix. The fix widens to INT64, never the other way, and keeps
     the types of the model's inputs and outputs. Where TensorRT accepts what ONNX does not, as
-    with an INT32 shape for Reshape, this is a note.
+    with an INT32 shape for Reshape, and before 10.0, this is a note.
     """
 
     id = "mixed-integer-types"
-    versions = "an error from 10.0, a note before"
     source = "github.com/NVIDIA/TensorRT/issues/4268; real builds with TensorRT-RTX 1.7"
 
     def check_model(self, model: Index, context: Context) -> Findings:
@@ -109,27 +110,20 @@ class _Widening:
                     self.slots.setdefault(node, [])
 
     def rewrite(self, root: Patch) -> None:
-        wide: dict[Value, Operand] = {}
-
-        def widened(value: Value) -> Operand:
-            if value not in wide:
-                constant, patch = value.constant, root.inside(value.graph)
-                wide[value] = (
-                    patch.cast(value, np.int64) if constant is None else constant.astype(np.int64)
-                )
-            return wide[value]
-
+        wide: dict[Value, Expr] = {}
         for node, slots in self.slots.items():
             patch = root.inside(node.graph)
-            inputs = {slot: wide[v] for slot, v in enumerate(node.inputs) if v in self._widened}
-            inputs |= {slot: widened(node.input(slot)) for slot in slots}
-            for value, result in zip(node.outputs, patch.redo(node, inputs), strict=True):
+            for narrow in (node.input(slot) for slot in slots if node.input(slot) not in wide):
+                wide[narrow] = cast_value(narrow, np.int64, root)
+            changed = (s for s, v in enumerate(node.inputs) if s in slots or v in self._widened)
+            inputs = {slot: wide[node.input(slot)] for slot in changed}
+            for value, result in zip(node.outputs, patch.copy(node, inputs), strict=True):
                 if value is None:
                     continue
                 if value in self._widened:
                     wide[value] = result
                     if value.is_output and value.declared_dtype == np.int32:
-                        result = patch.cast(result, np.int32)
+                        result = patch.expr(result, np.int64).cast(np.int32)
                     else:
                         patch.redeclare(value, np.int64)
                 patch.replace(value, result)

@@ -4,7 +4,14 @@ import numpy as np
 
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, listing
 
-from .._shared.narrow_integers import cast_first, obstacle, refused_nodes, regions, widen_interface
+from .._shared.narrow_integers import (
+    OLD_RTX,
+    cast_first,
+    obstacle,
+    refused_nodes,
+    regions,
+    widen_interface,
+)
 
 
 class NarrowArithmetic(Rule):
@@ -24,7 +31,7 @@ class NarrowArithmetic(Rule):
             if region.boundary and region.dtype != np.int8:
                 continue  # unsupported-type has the whole region
             fix = Fix.exact("work in float32", partial(cast_first, region))
-            if region.boundary and target.rtx_before("1.5"):  # it cannot even cast INT8
+            if region.boundary and target in OLD_RTX:  # it cannot even cast INT8
                 widen = partial(widen_interface, region, wide=np.int32)
                 fix = Fix.interface("work in float32, and bind INT32 in place of INT8", widen)
             if nodes := refused_nodes(region, target):

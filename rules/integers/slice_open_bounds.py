@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule, Target, ints
+from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule, Versions, ints
 
 from ._int32 import INT32_MAX, INT32_MIN, beyond_int32
 
@@ -17,12 +17,9 @@ class SliceOpenBounds(Rule):
     """
 
     id = "slice-open-bounds"
-    versions = "before 9.0"
+    versions = Versions(before="9.0")
     source = "onnx-tensorrt, onnx2trt_utils.cpp (convertINT64), 7.2 to 8.6"
     ops = ("Slice",)
-
-    def applies(self, target: Target) -> bool:
-        return not target.has_int64
 
     def check(self, node: Node, context: Context) -> Findings:
         bounds = {name: node.param(name, slot) or [] for name, slot in _BOUNDS.items()}

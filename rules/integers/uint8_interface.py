@@ -9,7 +9,7 @@ from onnxdoc.kit import (
     Fix,
     Index,
     Rule,
-    Target,
+    Versions,
     listing,
 )
 
@@ -24,11 +24,8 @@ class Uint8Interface(Rule):
     """
 
     id = "uint8-interface"
-    versions = "before 8.5"
+    versions = Versions(before="8.5")
     source = "onnx-tensorrt, onnx2trt_utils.cpp (convertDtype), 7.2 to 8.4"
-
-    def applies(self, target: Target) -> bool:
-        return not target.has_uint8_io
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for region in regions(model, np.uint8):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxdoc.kit import Node, Operand, Patch, Target, Value, ints, operators
+from onnxdoc.kit import Node, Operand, Patch, Target, Value, Versions, ints, operators
 
 from .._shared.layout import Perm, to_channels_first
 from .._shared.resize import resize_parameter, resized_axes
@@ -59,7 +59,7 @@ class _Site:
         values = self.node.param(name, slot)
         if values is not None:
             return self.set_list(flip, name, slot, [values[position] for position in order])
-        flip.inputs[slot] = lambda patch: patch.op("Gather", self.node.input(slot), ints(order))
+        flip.inputs[slot] = lambda patch: patch.expr(self.node.input(slot)).gather(ints(order))
         return flip
 
 
@@ -88,7 +88,7 @@ def _aligned(site: _Site, value: Value, patch: Patch) -> Operand:
     if constant is not None:
         return constant[(None,) * (site.rank - constant.ndim)].transpose(site.perm)
     [place] = site.moved([-1])
-    return patch.unsqueeze(value, [axis for axis in range(site.rank) if axis != place])
+    return patch.expr(value).unsqueeze(*(axis for axis in range(site.rank) if axis != place))
 
 
 def _along_axis(site: _Site, default: int) -> Flip:
@@ -98,7 +98,7 @@ def _along_axis(site: _Site, default: int) -> Flip:
 
 def _softmax(site: _Site) -> Flip | None:
     node = site.node
-    if node.graph.index.opset >= 13 and site.target.since("8.0"):
+    if node.graph.index.opset >= 13 and site.target in Versions("8.0"):
         return _along_axis(site, -1)
     # Before opset 13 it normalizes over every axis from `axis` on, and 7.2 always reads it so.
     axis = node.attr("axis", 1) % site.rank
@@ -121,7 +121,7 @@ def _pad(site: _Site) -> Flip | None:
         return site.set_list(Flip(), "axes", 3, site.moved(axes)) if axes else None
     pads = node.param("pads", 1)
     outer = [pads is None or pads[axis] or pads[axis + site.rank] for axis in site.perm[:-2]]
-    if site.target.before("8.0") and any(outer):  # it pads only the last two axes
+    if site.target in Versions(before="8.0") and any(outer):  # it pads only the last two axes
         return None
     return site.reorder_list(Flip(), "pads", 1, [*site.perm, *(site.rank + a for a in site.perm)])
 
@@ -174,9 +174,9 @@ def _resize(site: _Site) -> Flip | None:
 
 def _quantization(site: _Site) -> Flip | None:
     scale = site.node.input(1)
-    if scale.size == 1 and not site.node.attr("block_size"):
-        return Flip()
-    return _along_axis(site, 1) if scale.rank == 1 and not site.node.attr("block_size") else None
+    if site.node.attr("block_size"):
+        return None
+    return Flip() if scale.size == 1 else _along_axis(site, 1) if scale.rank == 1 else None
 
 
 _PLANNERS: dict[str, Callable[[_Site], Flip | None]] = {

@@ -7,7 +7,7 @@ nodes to flip is therefore a minimum cut, which can never leave more transposes 
 import math
 from collections.abc import Callable, Hashable
 
-from onnxdoc.kit import Graph, Node, Operand, Patch, Target, Value
+from onnxdoc.kit import Expr, Graph, Node, Patch, Target, Value, ints
 
 from .._shared.layout import Perm, inverse, perm_of
 from ._flips import Flip, flip_of
@@ -24,21 +24,14 @@ class Region:
         self._flips: dict[Node, Flip | None] = {}
         self.values: dict[Value, None] = {}
         self._grow(seed)
-        self.transposes = [
-            node
-            for value in self.values
-            for node in (self._entry(value), *self._exits(value))
-            if node
-        ]
-        edges = [(self._pins(value), self._price(value)) for value in self.values]
-        cut, side = min_cut(edges, _FLIPPED, _ORIGINAL)
+        self.transposes = [node for value in self.values for node in self._transposes_at(value)]
+        edges = [(self._pins(value), self._cost(value)) for value in self.values]
+        cut, self._side = min_cut(edges, _FLIPPED, _ORIGINAL)
         # A Transpose of some other permutation absorbs ours, but stays.
         absorbing = sum(self._is_absorbing(value) for value in self.values)
         self.saving = max(len(self.transposes) - absorbing - cut, 0)
-        self.flipped = sorted(
-            (node for node in side if isinstance(node, Node)), key=lambda node: node.position
-        )
-        self._side = side
+        nodes = (node for node in self._side if isinstance(node, Node))
+        self.flipped = sorted(nodes, key=lambda node: node.position)
 
     def _flip(self, node: Node | None) -> Flip | None:
         if node is None or node.graph is not self._graph:
@@ -54,10 +47,8 @@ class Region:
             if value in self.values:
                 continue
             self.values[value] = None
-            for node in (
-                self._maker(value),
-                *(n for n, slot in value.uses if self._takes(n, slot)),
-            ):
+            users = (node for node, slot in value.uses if self._takes(node, slot))
+            for node in (self._producer(value), *users):
                 if node and node not in visited and (flip := self._flip(node)):
                     visited.add(node)
                     linked = [node.inputs[slot] for slot in flip.data]
@@ -68,17 +59,14 @@ class Region:
         flip = self._flip(node)
         return flip is not None and slot in flip.data
 
-    def _maker(self, value: Value) -> Node | None:
+    def _producer(self, value: Value) -> Node | None:
         """The flippable node that makes the value."""
         node = value.producer
-        if node is None or node.op == "Transpose" or self._reduces_rank(node):
+        # The parameters of a node that drops axes refer to a larger rank than this region's.
+        if node is None or node.op in ("Squeeze", "Transpose") or node.attr("keepdims") == 0:
             return None
         flip = self._flip(node)
         return node if flip and flip.transposes_outputs and flip.data else None
-
-    def _reduces_rank(self, node: Node) -> bool:
-        # Its parameters refer to a larger rank than this region's, so it cannot even be planned.
-        return node.op == "Squeeze" or node.attr("keepdims", 1) == 0
 
     def _entry(self, value: Value) -> Node | None:
         """The Transpose that brings the value into the region."""
@@ -93,13 +81,11 @@ class Region:
 
     def _exits(self, value: Value) -> list[Node]:
         """The Transposes that flip the value already."""
-        return [
-            node
-            for node in value.consumers
-            if node.graph is self._graph
-            and perm_of(node) == self._perm
-            and node.output not in self.values
-        ]
+        flips = (node for node in value.consumers if perm_of(node) == self._perm)
+        return [n for n in flips if n.graph is self._graph and n.output not in self.values]
+
+    def _transposes_at(self, value: Value) -> list[Node]:
+        return [node for node in (self._entry(value), *self._exits(value)) if node]
 
     def _wanted_by(self, value: Value) -> set[Hashable]:
         exits = set(self._exits(value))
@@ -119,18 +105,18 @@ class Region:
     def _pins(self, value: Value) -> set[Hashable]:
         if self._is_absorbing(value):
             return self._wanted_by(value)
-        made_by = _FLIPPED if self._entry(value) else self._maker(value) or _ORIGINAL
+        made_by = _FLIPPED if self._entry(value) else self._producer(value) or _ORIGINAL
         return self._wanted_by(value) | {made_by}
 
-    def _price(self, value: Value) -> float:
+    def _cost(self, value: Value) -> float:
         """No new Transpose goes between Q and DQ, or on types that some versions cannot move."""
         is_narrow = value.dtype is not None and value.dtype.itemsize == 1
-        return math.inf if is_narrow and not (self._entry(value) or self._exits(value)) else 1
+        return math.inf if is_narrow and not self._transposes_at(value) else 1
 
     def rewrite(self, patch: Patch) -> None:
-        flipped: dict[Value, Operand] = {}
+        flipped: dict[Value, Expr] = {}
 
-        def in_new_layout(value: Value) -> Operand:
+        def in_new_layout(value: Value) -> Expr:
             if value not in flipped:
                 flipped[value] = self._transposed(patch, value)
             return flipped[value]
@@ -140,7 +126,7 @@ class Region:
             assert flip
             inputs = {slot: make(patch) for slot, make in flip.inputs.items()}
             inputs |= {slot: in_new_layout(node.input(slot)) for slot in flip.data}
-            results = patch.redo(node, inputs, **flip.attributes)
+            results = patch.copy(node, inputs, **flip.attributes)
             for value, result in zip(node.outputs, results, strict=True):
                 if value and flip.transposes_outputs:
                     flipped[value] = result
@@ -149,33 +135,28 @@ class Region:
         for value in self.values:
             self._reconnect(patch, value, in_new_layout)
 
-    def _transposed(self, patch: Patch, value: Value) -> Operand:
+    def _transposed(self, patch: Patch, value: Value) -> Expr:
         if value not in self.values:
             constant = value.constant
             assert constant is not None
-            return constant.transpose(self._perm)
+            return patch.expr(constant.transpose(self._perm))
         if entry := self._entry(value):
             before = perm_of(entry) or ()
-            merged = [before[axis] for axis in self._perm]
-            return (
-                patch.transpose(entry.input(), merged)
-                if merged != sorted(merged)
-                else entry.input()
-            )
+            return patch.expr(entry.input()).transpose([before[axis] for axis in self._perm])
         exits = self._exits(value)
-        return exits[0].output if exits else patch.transpose(value, self._perm)
+        return patch.expr(exits[0].output) if exits else patch.expr(value).transpose(self._perm)
 
     def _reconnect(
-        self, patch: Patch, value: Value, in_new_layout: Callable[[Value], Operand]
+        self, patch: Patch, value: Value, in_new_layout: Callable[[Value], Expr]
     ) -> None:
         for node in self._exits(value):
-            if in_new_layout(value) is not node.output:
+            if in_new_layout(value).operand is not node.output:
                 patch.replace(node.output, in_new_layout(value))
-        made_flipped = self._maker(value) in self._side
+        made_flipped = self._producer(value) in self._side
         if not self._wanted_by(value) <= self._side:
             if made_flipped:
-                patch.replace(value, patch.transpose(in_new_layout(value), inverse(self._perm)))
+                patch.replace(value, in_new_layout(value).transpose(inverse(self._perm)))
         elif made_flipped or self._entry(value):
             for node in filter(self._is_shape, value.consumers):
                 axes = inverse(self._perm)[node.attr("start") : node.attr("end")]
-                patch.replace(node.output, patch.sizes(in_new_layout(value), axes))
+                patch.replace(node.output, patch.shape_of(in_new_layout(value)).gather(ints(axes)))

@@ -1,3 +1,4 @@
+import operator
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from onnxdoc.kit import (
     Rule,
     Target,
     Value,
+    Versions,
+    inputs,
     is_float,
     listing,
     operators,
@@ -125,38 +128,31 @@ def _absorbed(
     if user.op not in ("MaxPool", "AveragePool") or any(user.outputs[1:]):
         return None
     # Every window must hold a real element, and start where it did before.
-    reaches = all(
-        pad < size for pad, size in zip(total, user.attr("kernel_shape") * 2, strict=True)
-    )
+    reaches = all(map(operator.lt, total, user.attr("kernel_shape") * 2))
     if not reaches or user.attr("ceil_mode") or max(user.attr("dilations", [1])) > 1:
         return None
     if user.op == "MaxPool":
         return attributes if fill == -np.inf or (fill == 0 and _is_never_negative(source)) else None
     half = len(total) // 2
-    if target.before("8.5") and total[:half] != total[half:]:
+    if target in Versions(before="8.5") and total[:half] != total[half:]:
         return None
     counts_own_pads = user.attr("count_include_pad") or not any(own)
     exact = fill == 0 and counts_own_pads and user.graph.index.opset >= 7
     return attributes | {"count_include_pad": 1} if exact else None
 
 
-def _is_never_negative(start: Value) -> bool:
-    seen, pending = {start}, [start]
-    while pending:
-        node = pending.pop().producer
-        if node is None:
-            return False
-        if node.op == "Clip":
-            bounds = [*(node.param("min", 1) or [-1]), *(node.param("max", 2, [0]) or [-1])]
-            if min(bounds) < 0:
-                return False
-        elif node.op in _KEEPS_SIGN:
-            sources = set(filter(None, node.inputs if node.op == "Concat" else node.inputs[:1]))
-            pending += sources - seen
-            seen |= sources
-        elif node.op not in _NEVER_NEGATIVE:
-            return False
-    return True
+def _is_never_negative(value: Value) -> bool:
+    def keeps_sign(node: Node, slot: int) -> bool:
+        return node.op in _KEEPS_SIGN and (slot == 0 or node.op == "Concat")
+
+    def is_safe(node: Node | None) -> bool:
+        if node and node.op == "Clip":
+            return bool(
+                min((node.param("min", 1) or [-1]) + (node.param("max", 2, [0]) or [-1])) >= 0
+            )
+        return node is not None and (node.op in _KEEPS_SIGN or node.op in _NEVER_NEGATIVE)
+
+    return all(is_safe(each.producer) for each in inputs.upstream(value, keeps_sign))
 
 
 def _fold(pad: Node, folds: dict[Node, dict[str, Any]], patch: Patch) -> None:

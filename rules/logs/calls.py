@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, operators
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, operators
 
 from .memory import workspace_setting
 
@@ -64,7 +64,7 @@ def _removed(seen: Sighting, log: Log) -> Reading:
 
 def _pool_in_bytes(log: Log) -> Iterator[Reading]:
     size = re.search(r"workspace:(\d{1,12})[KMG]i?B", log.facts.command or "")
-    if size and log.has_version and log.target.since("10.1"):
+    if size and log.has_version and log.target in Versions("10.1"):
         yield Reading(
             f"trtexec takes only the last letter of '{size[0]}' as the unit, so that is {size[1]} bytes.",
             f"Write a bare number of MiB, as in {workspace_setting(log, 4096)}.",

@@ -2,7 +2,7 @@
 
 import math
 
-from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, count
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, count
 
 _MIB = 2**20
 # Without --verbose, a clue this few lines before the error is taken to belong to it.
@@ -14,7 +14,7 @@ _LESS_MEMORY = (
 
 def workspace_setting(log: Log, mib: int) -> str:
     """How to set it, in the tool and the version that wrote the log."""
-    pools = log.target.since("8.4")
+    pools = log.target in Versions("8.4")
     command = f"--memPoolSize=workspace:{mib}" if pools else f"--workspace={mib}"
     if not log.has_version:
         command += f" (before 8.4, --workspace={mib})"

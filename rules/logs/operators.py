@@ -4,6 +4,7 @@ from onnxdoc.kit import (
     Role,
     Sighting,
     Signature,
+    Versions,
     first_versions,
     lowered_operators,
     operators,
@@ -24,7 +25,7 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
             "it has no stock plugins"
             if target.is_rtx
             else f"it came with {plugins[0].added}"
-            if target.before(plugins[0].added)
+            if target in Versions(before=plugins[0].added)
             else f"it was removed in {plugins[-1].removed}"
         )
         return Reading(
@@ -102,10 +103,10 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
             id="unsupported-operator",
             rules=("unsupported-operator", "map-output"),
         )
-    if op.startswith(("aten_", "_aten_", "prims_")) and target.before("9.0"):
+    if op.startswith(("aten_", "_aten_", "prims_")) and target in Versions(before="9.0"):
         message = f"{op} is a local function, which TensorRT parses only from 9.0."
         return Reading(message, "'onnxdoc fix' inlines it.", id="local-function")
-    flag = "--staticPlugins" if target.since("8.6") else "--plugins"
+    flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
     return Reading(
         f"{op} is a third-party plugin, and its library is not loaded.",
         f"Load it both to build and to run; trtexec takes {flag}=LIBRARY.",

@@ -1,11 +1,11 @@
 """Operators that TensorRT computes in its own way."""
 
 from onnxdoc.kit import (
+    Expr,
     Misread,
     Node,
     Patch,
     Severity,
-    Tensor,
     Versions,
     is_float,
     never_stops,
@@ -20,8 +20,8 @@ from .._shared.trip_count import COUNTER, counting, lacks_trip_count, scans
 _BOXES = "float[1,6,4] boxes, float[1,2,6] scores <int64[1] n = {3}> : y = NonMaxSuppression(boxes, scores, n)"
 
 
-def _with_abs(node: Node, patch: Patch) -> list[Tensor]:
-    return patch.redo(node, {0: abs(patch.expr(node.input()))})
+def _with_abs(node: Node, patch: Patch) -> list[Expr]:
+    return patch.copy(node, {0: abs(patch.expr(node.input()))})
 
 
 def _may_be_negative(node: Node) -> bool:
@@ -29,10 +29,10 @@ def _may_be_negative(node: Node) -> bool:
     return node.attr("p", 2) % 2 == 1 and not (source and source.op in ("Abs", "Relu", "Sigmoid"))
 
 
-def _from_the_start(node: Node, patch: Patch) -> list[Tensor]:
+def _from_the_start(node: Node, patch: Patch) -> list[Expr]:
     indices, size = patch.expr(node.input(1)), patch.expr(node.input()).size(node.attr("axis", 0))
     shift = (indices < 0).cast(indices.dtype) * size.squeeze(0).cast(indices.dtype)
-    return patch.redo(node, {1: indices + shift})
+    return patch.copy(node, {1: indices + shift})
 
 
 def _has_negative_indices(node: Node) -> bool:

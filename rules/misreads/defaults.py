@@ -1,5 +1,7 @@
 """Attributes that the parser passes over, or whose default it gets wrong."""
 
+from typing import Any
+
 from onnxdoc.kit import (
     Expr,
     Fix,
@@ -7,7 +9,6 @@ from onnxdoc.kit import (
     Node,
     Patch,
     Target,
-    Tensor,
     Versions,
     lowering_fix,
     operators,
@@ -20,7 +21,6 @@ from .._shared.opset_down import conversion
 
 _IMAGE = "float[1,2,6,8] x"
 _GRID = f"{_IMAGE}, float[1,3,3,2] grid"
-_AXES = "float[2,3,4] x <int64[1] axes = {1}>"
 _OTHER_REDUCTIONS = " ".join(sorted(operators.REDUCTIONS - {"ReduceSum"}))
 
 
@@ -31,16 +31,15 @@ def _by_conversion(node: Node, target: Target) -> Fix:
 def _grid_sample_mode(node: Node, target: Target) -> Fix | str:
     if node.attr("mode") == "linear":
         return updating("drop the mode, whose default is the same", mode=None)(node, target)
-    return conversion(target) if target.before("9.0") else lowering_fix(node, target)
+    return conversion(target) if target in Versions(before="9.0") else lowering_fix(node, target)
 
 
-def _negated_topk(node: Node, patch: Patch) -> list[Tensor]:
-    x = patch.expr(node.input())
-    # For integers, the complement reverses the order and cannot overflow.
-    flipped = -1 - x if is_integer(node) else -x
-    values, indices = patch.redo(node, {0: flipped}, largest=None)
-    found = patch.expr(values, x.dtype)
-    return [-1 - found if is_integer(node) else -found, indices]
+def _negated_topk(node: Node, patch: Patch) -> list[Expr]:
+    def reverse_order(x: Expr) -> Expr:
+        return -1 - x if is_integer(node) else -x  # the complement cannot overflow
+
+    values, indices = patch.copy(node, {0: reverse_order(patch.expr(node.input()))}, largest=None)
+    return [reverse_order(values), indices]
 
 
 def _without_axes(node: Node, patch: Patch) -> Expr:
@@ -48,21 +47,17 @@ def _without_axes(node: Node, patch: Patch) -> Expr:
     x = patch.expr(node.input())
     if node.op in ("ReduceL1", "ReduceL2"):
         return abs(x)
-    return (
-        x.op("Log") if node.op == "ReduceLogSum" else x * x if node.op == "ReduceSumSquare" else x
-    )
+    if node.op == "ReduceLogSum":
+        return x.op("Log")
+    return x * x if node.op == "ReduceSumSquare" else x
 
 
-def _sequence_first(node: Node, patch: Patch) -> list[Tensor]:
-    swap = (1, 0, 2)
-    states = {
-        slot: patch.transpose(v, swap) for slot in (0, 5, 6) if (v := node.optional_input(slot))
-    }
-    results = patch.redo(node, states, layout=None)
-    return [
-        patch.transpose(result, swap if position else (2, 0, 1, 3)) if value else None
-        for position, (value, result) in enumerate(zip(node.outputs, results, strict=True))
-    ]
+def _sequence_first(node: Node, patch: Patch) -> list[Expr | None]:
+    swap, given = (1, 0, 2), [slot for slot in (0, 5, 6) if node.optional_input(slot)]
+    states = {slot: patch.expr(node.input(slot)).transpose(swap) for slot in given}
+    results = patch.copy(node, states, layout=None)
+    triples = zip(node.outputs, results, [(2, 0, 1, 3), swap, swap], strict=False)
+    return [result.transpose(perm) if value else None for value, result, perm in triples]
 
 
 def _is_per_axis(node: Node) -> bool:
@@ -79,14 +74,23 @@ def _softmax_differs(node: Node) -> bool:
 
 def _splits_unevenly(node: Node) -> bool:
     size = (node.input().shape or (0,) * 8)[node.attr("axis", 0)]
-    return (
-        not node.has_param("split", 1) and isinstance(size, int) and size % len(node.outputs) != 0
-    )
+    is_uneven = isinstance(size, int) and size % len(node.outputs) != 0
+    return is_uneven and not node.has_param("split", 1)
 
 
 def _resize_is_newer(node: Node) -> bool:
     keeps_aspect = node.attr("keep_aspect_ratio_policy", "stretch") != "stretch"
     return bool(node.attr("antialias") or node.attr("axes") or keeps_aspect)
+
+
+def _ignored_axes(
+    id: str, ops: str, versions: Versions, op: str = "", fix: Any = _by_conversion, opset: int = 18
+) -> Misread:
+    claim = "reduces every axis when {op} has its axes as an input"
+    example = f"float[2,3,4] x <int64[1] axes = {{1}}> : y = {op or ops}(x, axes)"
+    return Misread(
+        id, ops, versions, claim, lambda n: n.optional_input(1), example, fix, opset=opset
+    )
 
 
 RULES = [
@@ -157,33 +161,13 @@ RULES = [
         lambda node: node.attr("start") or node.attr("end") is not None,
         "float[N,3,4] x : y = Shape<end=2>(x)",
     ),
-    Misread(
-        "ignored-sum-axes",
-        "ReduceSum",
-        Versions(before="8.0"),
-        "reduces every axis when {op} has its axes as an input",
-        lambda node: node.optional_input(1),
-        f"{_AXES} : y = ReduceSum(x, axes)",
-        _by_conversion,
-    ),
-    Misread(
-        "ignored-reduce-axes",
-        _OTHER_REDUCTIONS,
-        Versions(before="9.0"),
-        "reduces every axis when {op} has its axes as an input",
-        lambda node: node.optional_input(1),
-        f"{_AXES} : y = ReduceMean(x, axes)",
-        _by_conversion,
-        opset=18,
-    ),
-    Misread(
+    _ignored_axes("ignored-sum-axes", "ReduceSum", Versions(before="8.0"), opset=17),
+    _ignored_axes("ignored-reduce-axes", _OTHER_REDUCTIONS, Versions(before="9.0"), "ReduceMean"),
+    _ignored_axes(
         "ignored-log-sum-exp-axes",
         "ReduceLogSumExp",
         Versions("10.0", before="11.0", confirmed="10.1"),
-        "reduces every axis when {op} has its axes as an input",
-        lambda node: node.optional_input(1),
-        f"{_AXES} : y = ReduceLogSumExp(x, axes)",
-        opset=18,
+        fix=lowering_fix,
     ),
     Misread(
         "ignored-reduce-noop",

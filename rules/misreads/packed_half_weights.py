@@ -1,29 +1,19 @@
 from functools import partial
 
-from onnx import TensorProto
-
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Target, Value
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Value, Versions, fp16
 
 
 class PackedHalfWeights(Rule):
     """FP16 constants are stored in `int32_data`, which old parsers read as packed halves."""
 
     id = "packed-half-weights"
-    versions = "7.2 to 8.2"
+    versions = Versions(before="8.4")
     source = "onnx-tensorrt, onnx2trt_utils.cpp (convertOnnxWeights)"
-
-    def applies(self, target: Target) -> bool:
-        return target.before("8.4")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.values():
             tensor = value.tensor
-            if (
-                tensor
-                and tensor.data_type == TensorProto.FLOAT16
-                and len(tensor.int32_data) > 1
-                and value.uses
-            ):
+            if tensor and value.dtype == fp16.HALF and len(tensor.int32_data) > 1 and value.uses:
                 yield self.error(
                     value,
                     f"{context.target.title} misreads FP16 constants that are stored in int32_data.",

@@ -1,6 +1,6 @@
 from functools import partial
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Target
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Versions
 
 _CALLER = """
     calls_a_function (float[2,3] x) => (float[2,3] y) { y = local.Leak<slope=0.3>(x) }
@@ -12,11 +12,8 @@ class LocalFunction(Rule):
     """A call of a local function, which old parsers take for a plugin."""
 
     id = "local-function"
-    versions = "before 9.0"
+    versions = Versions(before="9.0")
     source = "NVIDIA/TensorRT, CHANGELOG.md for 9.0"
-
-    def applies(self, target: Target) -> bool:
-        return target.before("9.0")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         if not model.model.calls.by_node_name:

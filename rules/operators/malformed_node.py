@@ -2,7 +2,7 @@ from onnxdoc.kit import Context, Example, Findings, Index, Rule, listing, operat
 
 
 class MalformedNode(Rule):
-    """A node lacks an input or an attribute that its operator requires.
+    """A node lacks a required input or attribute, or has a mode that its operator does not define.
 
     This comes from editing a graph by hand, or from changing the opset number without
     converting the nodes.
@@ -30,6 +30,18 @@ class MalformedNode(Rule):
                         "what is missing cannot be guessed",
                         invalid=True,
                     )
+                for name, allowed in operators.undefined_choices(node.proto).items():
+                    yield self.error(
+                        node,
+                        f"{op} has {name}={node.attr(name)!r}, which ONNX does not define.",
+                        f"The values are {listing(allowed, limit=12)}.",
+                        "what was meant cannot be guessed",
+                        invalid=True,
+                        attribute=name,
+                    )
 
-    flagged = (Example("no_weights (float[1,3,4,4] x) => (float[1,3,4,4] y) { y = Conv(x) }"),)
+    flagged = (
+        Example("no_weights (float[1,3,4,4] x) => (float[1,3,4,4] y) { y = Conv(x) }"),
+        Example('g (float[4] x) => (y) <int64[2] n = {1,1}> { y = Pad<mode="mirror">(x, n) }'),
+    )
     near_misses = (Example("optional_bounds (float[4] x) => (float[4] y) { y = Clip(x) }"),)

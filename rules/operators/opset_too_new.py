@@ -1,4 +1,4 @@
-from onnxdoc.kit import Context, Example, Findings, Index, Rule, Target
+from onnxdoc.kit import Context, Example, Findings, Index, Rule, Versions
 
 from .._shared.opset_down import conversion
 
@@ -9,14 +9,12 @@ class OpsetTooNew(Rule):
     The parser does not refuse it. It reads each node as the older operator of that name, and
     passes over inputs and attributes that it does not know. The fix converts the model node by
     node, after every other fix, and lowers what the older opset cannot state.
+    7.2 knows opset 11, 8.0 and 8.2 know 13, and 8.4 to 8.6 know 17.
     """
 
     id = "opset-too-new"
-    versions = "7.2 (opset 11), 8.0 and 8.2 (13), 8.4 to 8.6 (17)"
+    versions = Versions(before="9.0")
     source = "the operator tables of onnx-tensorrt"
-
-    def applies(self, target: Target) -> bool:
-        return target.before("9.0")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         target = context.target

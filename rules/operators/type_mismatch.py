@@ -10,7 +10,6 @@ from onnxdoc.kit import (
     Fix,
     Index,
     Node,
-    Operand,
     Patch,
     Rule,
     Value,
@@ -20,7 +19,7 @@ from onnxdoc.kit import (
     operators,
 )
 
-_HELP = "Cast the operands to one type."
+from .._shared.operands import cast_value
 
 
 class TypeMismatch(Rule):
@@ -48,8 +47,8 @@ class TypeMismatch(Rule):
             yield self._mixes(node, types, "only the model's author knows which type is meant")
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if not context.target.strongly_typed or not any(
-            v.dtype == fp16.HALF for v in model.values()
+        if not (
+            context.target.strongly_typed and any(v.dtype == fp16.HALF for v in model.values())
         ):
             return
         # A repair decides the type of what follows it, so the whole graph is typed in one pass.
@@ -73,8 +72,8 @@ class TypeMismatch(Rule):
 
     def _mixes(self, node: Node, types: Iterable[object], fix: Fix | str) -> Finding:
         names = sorted(map(str, types))
-        message = f"{node.op} mixes {listing(names)}."
-        return self.error(node, message, _HELP, fix, invalid=True, types=names)
+        message, advice = f"{node.op} mixes {listing(names)}.", "Cast the operands to one type."
+        return self.error(node, message, advice, fix, invalid=True, types=names)
 
     flagged = (
         Example("kinds (float[2] a, int64[2] b) => (float[2] y) { y = Add(a, b) }"),
@@ -110,17 +109,9 @@ def _fits_half(value: Value, node: Node) -> bool:
 def _unify(node: Node, operands: Mapping[int, DType], result: DType, patch: Patch) -> None:
     wide = (node.input(slot) for slot, dtype in operands.items() if dtype == fp16.SINGLE)
     common = result if all(_fits_half(value, node) for value in wide) else fp16.SINGLE
-    inputs: dict[int, Operand] = {}
-    for slot, dtype in operands.items():
-        value = node.input(slot)
-        if dtype != common:
-            contents = value.constant if value.is_literal else None
-            inputs[slot] = (
-                patch.cast(value, common) if contents is None else contents.astype(common)
-            )
-    floats = fp16.result_variables(node)
-    for old, new in zip(node.outputs, patch.redo(node, inputs), strict=True):
+    others = (slot for slot, dtype in operands.items() if dtype != common)
+    inputs = {slot: cast_value(node.input(slot), common, patch) for slot in others}
+    floats = fp16.result_variables(node) if common != result else {}
+    for old, new in zip(node.outputs, patch.copy(node, inputs), strict=True):
         if old:
-            patch.replace(
-                old, patch.cast(new, result) if old in floats and common != result else new
-            )
+            patch.replace(old, patch.expr(new, common).cast(result) if old in floats else new)

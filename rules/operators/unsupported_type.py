@@ -13,10 +13,12 @@ from onnxdoc.kit import (
     Rule,
     Target,
     Value,
+    Versions,
     listing,
     protos,
 )
 
+from .._shared.conditions import is_used
 from .._shared.narrow_integers import obstacle, regions, widen_interface
 
 # The first version that has each type; None if there is none.
@@ -62,26 +64,20 @@ class UnsupportedType(Rule):
         by_type = defaultdict(list)
         for value in model.values():
             name = protos.type_name(value.dtype)
-            idle = (
-                name in _SIXTEEN_BITS and value.is_literal and not (value.uses or value.is_output)
-            )
-            if (idle or _lacks(target, name)) and value.graph.is_parsed:
+            is_unused = name in _SIXTEEN_BITS and value.is_literal and not is_used(value)
+            if (is_unused or _lacks(target, name)) and value.graph.is_parsed:
                 by_type[name].append(value)
         for name, values in by_type.items():
             shown = "STRING" if name == "object" else name.upper()
             first = _FIRST_VERSIONS.get(name)
-            removable = all(map(_is_removable, values))
+            advice = "Export with FP32, INT32 or INT64."
+            action = "store the constants in the type that they are cast to"
             yield self.error(
                 values,
                 f"{target.title} has no {shown}{f', which came with {first}' if first else ''}.",
-                "Handle text outside the engine."
-                if name == "object"
-                else "Export with FP32, INT32 or INT64.",
-                Fix.exact(
-                    "store the constants in the type that they are cast to",
-                    partial(_remove, values),
-                )
-                if removable
+                "Handle text outside the engine." if name == "object" else advice,
+                Fix.exact(action, partial(_remove, values))
+                if all(map(_is_removable, values))
                 else f"no type that the target has can stand in for {shown} exactly",
                 type=shown.lower(),
             )
@@ -106,7 +102,7 @@ def _lacks(target: Target, name: str) -> bool:
     if name not in _FIRST_VERSIONS:
         return False
     first = _FIRST_VERSIONS[name]
-    return first is None or target.before(first)
+    return first is None or target in Versions(before=first)
 
 
 def _is_removable(value: Value) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from onnxdoc.kit import Node, Target
+from onnxdoc.kit import Node, Target, Versions
 
 from ._settings import FULLY_KNOWN, LIMITS, Settings
 from ._stock import Fault, plugin_of, setting
@@ -50,7 +50,9 @@ def attribute_faults(node: Node, target: Target | None = None) -> Iterator[Fault
                 {"attribute": key},
             )
     for key in absent:
-        is_checked = bool(target and plugin.checks_since and target.since(plugin.checks_since))
+        is_checked = bool(
+            target and plugin.checks_since and target in Versions(plugin.checks_since)
+        )
         yield from _absence_faults(node, key, plugin.attributes[key].is_required, is_checked)
     yield from _value_faults(node)
 

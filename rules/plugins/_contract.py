@@ -14,7 +14,7 @@ SOURCE = "NVIDIA/TensorRT, plugin/, 7.2 to 11.1; onnx-tensorrt, the fallback plu
 
 def breaches(node: Node) -> list[Fault]:
     """What leaves the node without a meaning, whatever the target."""
-    known = node.graph.index.propagated()
+    known = Index.of(node).propagated()
     faults = [*attribute_faults(node), *tensor_faults(node, known), *ssd_faults(node, known)]
     return [fault for fault in faults if fault.is_fatal]
 

@@ -47,7 +47,7 @@ def raw_head(model: Index, request: NmsRequest) -> RawHead:
     elif len(outputs) == 2 and shapes[0] and shapes[1]:
         head = _two_tensors(outputs, request)
     if head is None:
-        found = listing(dims_text(value.solved_shape) for value in outputs)
+        found = listing(dims_text(value.shape) for value in outputs)
         raise CannotFixError(
             f"the outputs ({found}) are not boxes and class scores, in one float tensor of rank 3 or in two"
         )
@@ -56,7 +56,7 @@ def raw_head(model: Index, request: NmsRequest) -> RawHead:
 
 def _matrix(value: Value) -> tuple[object, object] | None:
     """The two sizes after the batch. Boxes may have a class axis of size 1."""
-    shape = value.solved_shape or ()
+    shape = value.shape or ()
     if not is_float(value.dtype) or not (len(shape) == 3 or shape[2:] == (1, 4)):
         return None
     return shape[1], shape[-1]
@@ -101,9 +101,7 @@ def _joined_widths(value: Value, columns: int) -> list[object]:
     while (node := value.producer) and node.op in (*_PASSING_ON, "Concat"):
         if node.op == "Concat":
             widths = [
-                (each.solved_shape or (None,) * 8)[node.attr("axis")]
-                for each in node.inputs
-                if each
+                (each.shape or (None,) * 8)[node.attr("axis")] for each in node.inputs if each
             ]
             if sum(each for each in widths if isinstance(each, int)) == columns:
                 return list(widths)
@@ -116,7 +114,7 @@ def _two_tensors(outputs: list[Value], request: NmsRequest) -> RawHead | None:
     named = sorted(outputs, key=lambda value: "box" not in value.name.lower())
     for boxes, scores in (named, named[::-1]):
         (rows, columns), others = _matrix(boxes) or (0, 0), _matrix(scores) or (0, 0)
-        if 4 not in (rows, columns) or len(scores.solved_shape or ()) != 3:
+        if 4 not in (rows, columns) or len(scores.shape or ()) != 3:
             continue
         count = rows if columns == 4 else columns
         matches = [

@@ -97,7 +97,7 @@ def _repair(node: Node, position: int, shape: tuple[symbols.Size, ...]) -> Fix |
         return redefining(
             Fix.exact("give the boxes their class axis", partial(_add_class_axis, node))
         )
-    boxes = node.input().solved_shape or ()
+    boxes = node.input().shape or ()
     if position == 1 and len(shape) > 2 and isinstance(shape[2], int) and len(boxes) == 4:
         same_rows = not (isinstance(boxes[1], int) and shape_functions.clash(boxes[1], shape[1]))
         if same_rows and boxes[2] in (1, shape[2]) and shape[2] != node.attr("numClasses"):
@@ -106,7 +106,7 @@ def _repair(node: Node, position: int, shape: tuple[symbols.Size, ...]) -> Fix |
 
 
 def _add_class_axis(node: Node, patch: Patch) -> None:
-    patch.update(node, {0: patch.unsqueeze(node.input(), [2])})
+    patch.update(node, {0: patch.expr(node.input()).unsqueeze(2)})
 
 
 def _broken_relations(node: Node, known: Propagation, sizes: Sizes, s: Settings) -> Iterator[str]:

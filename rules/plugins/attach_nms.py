@@ -1,7 +1,8 @@
 from functools import partial
+from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, helper
+from onnx import NodeProto
 
 from onnxdoc.kit import (
     Adapter,
@@ -76,10 +77,9 @@ class AttachNms(Rule):
 
 def _columns(part: Part, patch: Patch) -> Expr:
     x = patch.expr(part.value)
-    x.shape = part.value.solved_shape
     axis, rank = 1 if part.is_transposed else x.rank - 1, x.rank
     if not (part.start == 0 and x.size(axis).is_all(part.end)):
-        x = patch.expr(patch.slice(x, [part.start], [part.end], [axis]), x.dtype)
+        x = x.slice(axis, part.start, part.end)
     x = x.squeeze(2) if rank == 4 else x
     return x.transpose([0, 2, 1]) if part.is_transposed else x
 
@@ -88,32 +88,32 @@ def _attach(head: RawHead, request: NmsRequest, patch: Patch) -> None:
     boxes, scores = _columns(head.boxes, patch), _columns(head.scores, patch)
     if head.objectness:
         scores = scores * _columns(head.objectness, patch)
-    node = helper.make_node(
-        "EfficientNMS_TRT",
-        [patch.tensor(each).name for each in (boxes, scores.cast(boxes.dtype))],
-        [patch.names.fresh(f"nms/{name}") for name in OUTPUTS],
-        patch.names.fresh("nms"),
-        ATTACHED,
-        "TRT",
+    settings: dict[str, Any] = {
+        "score_threshold": float(request.score_threshold),
+        "iou_threshold": float(request.iou_threshold),
+        "max_output_boxes": request.max_detections,
+        "background_class": -1,
+        "score_activation": 0,
+        "box_coding": int(head.is_centred),
+        "class_agnostic": 1 if request.class_agnostic else None,
+    }
+    given = [boxes, scores.cast(boxes.dtype)]
+    results = patch.add(
+        "TRT.EfficientNMS_TRT",
+        *given,
+        outputs=4,
+        doc_string=ATTACHED,
         plugin_version="1",
-        score_threshold=float(request.score_threshold),
-        iou_threshold=float(request.iou_threshold),
-        max_output_boxes=request.max_detections,
-        background_class=-1,
-        score_activation=0,
-        box_coding=int(head.is_centred),
-        class_agnostic=1 if request.class_agnostic else None,
+        **settings,
     )
-    results = patch.paste(GraphProto(node=[node]))
-    images, most = (
-        (head.boxes.value.declared_shape or head.boxes.value.solved_shape or (None,))[0],
-        request.max_detections,
-    )
+    node = helper.make_node("EfficientNMS_TRT", [each.name for each in given], [], **settings)
+    images = (head.boxes.value.declared_shape or head.boxes.value.shape or (None,))[0]
+    most = request.max_detections
     whole = np.dtype(np.int32)
     kinds = ((whole, [1]), (boxes.dtype, [most, 4]), (boxes.dtype, [most]), (whole, [most]))
     names = [
-        patch.add_output(name, results[inner], dtype, [images, *sizes])
-        for name, inner, (dtype, sizes) in zip(OUTPUTS, node.output, kinds, strict=True)
+        patch.add_output(name, result, dtype, [images, *sizes])
+        for name, result, (dtype, sizes) in zip(OUTPUTS, results, kinds, strict=True)
     ]
     for value in patch.graph.outputs:
         patch.drop_output(value)

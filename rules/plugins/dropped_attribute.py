@@ -1,4 +1,4 @@
-from onnxdoc.kit import Context, Example, Findings, Index, Rule, Severity
+from onnxdoc.kit import Context, Example, Findings, Index, Rule, Severity, Versions
 
 from ._contract import SOURCE
 from ._examples import EFFICIENT
@@ -19,7 +19,7 @@ class DroppedAttribute(Rule):
     """
 
     id = "plugin-attribute-too-new"
-    versions = "classic TensorRT"
+    versions = Versions(rtx=False)
     source = SOURCE
 
     def check_model(self, model: Index, context: Context) -> Findings:
@@ -27,7 +27,7 @@ class DroppedAttribute(Rule):
         for node in stock_nodes(model, target):
             known, settings = plugin_of(node).attributes or {}, Settings(node)
             for name in (each.name for each in node.proto.attribute if runs_plugin(node, target)):
-                if name not in known or name in _HINTS or target.since(known[name].since):
+                if name not in known or name in _HINTS or target in Versions(known[name].since):
                     continue
                 if name not in settings.defaults or settings[name] != settings.defaults[name]:
                     yield self.finding(

@@ -7,6 +7,7 @@ from onnxdoc.kit import (
     Node,
     Rule,
     Target,
+    Versions,
     listing,
     stock_plugins,
 )
@@ -75,8 +76,8 @@ def _explain(node: Node, target: Target) -> tuple[str, str]:
         known = listing(each.version for each in versions)
         return f"there is no plugin_version {wanted}, only {known}", "Correct plugin_version."
     which = f"its version {wanted}" if len(versions) > 1 else "it"
-    if target.before(plugin.added):
+    if target in Versions(before=plugin.added):
         return f"{which} came with {plugin.added}", f"Upgrade, {replace}"
-    if not plugin.removed or target.before(plugin.removed):
+    if not plugin.removed or target in Versions(before=plugin.removed):
         return "the installed one does not register it", f"Check the installation, {replace}"
     return f"{which} was removed in {plugin.removed}", f"Stay below {plugin.removed}, {replace}"

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from onnxdoc.kit import Context, Example, Findings, Index, Rule, Target
+from onnxdoc.kit import Context, Example, Findings, Index, Rule, Versions
 
 from ._contract import SOURCE, has_meaning
 from ._examples import BATCHED, EFFICIENT
@@ -81,11 +81,8 @@ class HalfScores(Rule):
     """
 
     id = "efficient-nms-fp16"
-    versions = "8.2"
+    versions = Versions("8.2", before="8.4")
     source = "github.com/NVIDIA/TensorRT/issues/1758"
-
-    def applies(self, target: Target) -> bool:
-        return target.since("8.2") and target.before("8.4")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for node in stock_nodes(model, context.target, "EfficientNMS_TRT"):

@@ -3,7 +3,18 @@ from functools import partial
 import numpy as np
 from onnx import GraphProto, NodeProto
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Patch, Rule, is_dynamic
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Fix,
+    Index,
+    Node,
+    Patch,
+    Rule,
+    Versions,
+    is_dynamic,
+)
 
 from ._contract import has_meaning
 from ._examples import BATCHED, SSD
@@ -31,7 +42,7 @@ class StaticPlugin(Rule):
     """
 
     id = "static-plugin"
-    versions = "classic TensorRT"
+    versions = Versions(rtx=False)
     source = "github.com/NVIDIA/TensorRT/issues/544; NVIDIA/TensorRT, plugin/"
 
     def check_model(self, model: Index, context: Context) -> Findings:
@@ -67,7 +78,7 @@ def _use_dynamic_form(node: Node, patch: Patch) -> None:
         images = patch.expr(node.input(locations)).size(0)
         twin.input[slot] = patch.tensor(shared.expand(images, 1, 1, 1)).name
     twin.output[:] = [patch.names.fresh(name or "unused") for name in twin.output]
-    results = patch.paste(GraphProto(node=[twin]))
+    results = patch.inline(GraphProto(node=[twin]))
     for position, value in enumerate(node.outputs):
         result = results[twin.output[position]]
         if position == 0 and settings.family == "BatchedNMS_TRT" and value:

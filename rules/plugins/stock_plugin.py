@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, Versions
 
 from .._shared.operator_kinds import Kind, nodes_of_kind, plugin_version
 from . import _references, _shapes  # noqa: F401 (they register the references and the signatures)
@@ -17,7 +17,7 @@ class StockPlugin(Rule):
     """
 
     id = "stock-plugin"
-    versions = "classic TensorRT"
+    versions = Versions(rtx=False)
     source = "NVIDIA/TensorRT, plugin/ and CHANGELOG.md, 6.0 to 11.1"
     serves = ("attach_nms",)
 
@@ -29,7 +29,7 @@ class StockPlugin(Rule):
             future = ""
             if plugin.removed:
                 future = f"; it is removed in {plugin.removed}"
-            elif plugin.deprecated and target.since(plugin.deprecated):
+            elif plugin.deprecated and target in Versions(plugin.deprecated):
                 future = f"; it is deprecated since {plugin.deprecated}"
             fix = replacement(node, target)
             # An NMS that was only just attached should not start out deprecated.

@@ -11,6 +11,7 @@ from onnxdoc.kit import (
     Expr,
     Findings,
     Fix,
+    Index,
     Node,
     Operand,
     Patch,
@@ -18,6 +19,7 @@ from onnxdoc.kit import (
     Run,
     Tensors,
     Value,
+    Versions,
     operators,
     raise_opset,
     rehearsed,
@@ -53,7 +55,7 @@ class UnpaddedNms(Rule):
     """
 
     id = "unpadded-nms"
-    versions = "7.2; TensorRT-RTX"
+    versions = Versions(before="8.0", rtx=True)
     source = "the operator tables of onnx-tensorrt; real TensorRT-RTX builds"
     ops = ("NonMaxSuppression",)
 
@@ -87,7 +89,7 @@ class UnpaddedNms(Rule):
 
 def _row_axes(nms: Node) -> dict[Value, int]:
     """Each value that follows from the result, with its axis that has one entry for each row."""
-    known = nms.graph.index.propagated()
+    known = Index.of(nms).propagated()
     rows = (known[nms.output].shape or (None,))[0]
     axes = {nms.output: 0}
     for node in nms.graph.index.nodes:
@@ -168,7 +170,7 @@ def _pad(node: Node, patch: Patch) -> None:
             for slot, value in enumerate(user.inputs)
             if value and value in padded
         }:
-            padded.update(zip(user.outputs, patch.redo(user, given), strict=True))
+            padded.update(zip(user.outputs, patch.copy(user, given), strict=True))
     padded[node.output] = (rows.size(0).range().unsqueeze(1) < count).where(rows, -1)
     returned = {value: axis for value, axis in axes.items() if value.is_output}
     for value, axis in returned.items():
@@ -176,7 +178,7 @@ def _pad(node: Node, patch: Patch) -> None:
             None if at == axis else dim
             for at, dim in enumerate(value.declared_shape or value.shape or ())
         ]
-        patch.swap_output(value, patch.op("Identity", padded[value]), shape=dims)
+        patch.swap_output(value, patch.expr(padded[value]).op("Identity"), shape=dims)
     name = patch.add_output(f"{next(iter(returned), node.output).name}_count", count, np.int64, [1])
     by_name = {value.name: axis for value, axis in returned.items()}
     patch.adapt(Adapter(partial(_with_count, name, by_name), trim=partial(_trimmed, name, by_name)))

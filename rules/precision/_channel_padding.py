@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from onnxdoc.kit import Array, Index, Node, Operand, Patch, Tensor, Value, operators
+from onnxdoc.kit import Array, Expr, Index, Node, Operand, Patch, Value, operators
 
 from ._placement import LAYERS
 
@@ -130,7 +130,7 @@ def _joined(node: Node, axis: int, size: int, is_producer: bool) -> dict[Value, 
 
 def pad_runs(model: Index, runs: list[Run], multiple: int, root: Patch) -> None:
     run_of = {value: run for run in runs for value in run.axes}
-    padded: dict[Value, Tensor] = {}
+    padded: dict[Value, Expr] = {}
     for node in model.nodes:
         result = run_of.get(node.output) if any(node.outputs) else None
         inputs: dict[int, Operand] = {
@@ -159,7 +159,7 @@ def pad_runs(model: Index, runs: list[Run], multiple: int, root: Patch) -> None:
             }
             attributes = {"group": result.size + more} if node.op == "Conv" else {}
         patch = root.inside(node.graph)
-        [new, *_] = patch.redo(node, inputs, None, **attributes)
+        [new, *_] = patch.copy(node, inputs, None, **attributes)
         if result:
             padded[node.output] = new
         else:

@@ -7,10 +7,10 @@ import numpy as np
 from onnxdoc.kit import (
     Array,
     CannotFixError,
+    Expr,
     Graph,
     Node,
     Patch,
-    Tensor,
     Value,
     evaluate,
     fp16,
@@ -28,7 +28,7 @@ def quantize(chosen: Sequence[Site], scales: Mapping[str, float], root: Patch) -
         raise_opset(root, _PER_CHANNEL_OPSET)
         return
     # One pair serves every layer that reads a tensor, so that the tensor itself can be INT8.
-    shared: dict[tuple[Value, Graph], Tensor] = {}
+    shared: dict[tuple[Value, Graph], Expr] = {}
     for node, activations, weights in chosen:
         patch, inputs = root.inside(node.graph), {}
         for slot in activations:
@@ -41,7 +41,7 @@ def quantize(chosen: Sequence[Site], scales: Mapping[str, float], root: Patch) -
         patch.update(node, inputs)
 
 
-def _weight_pair(patch: Patch, node: Node, slot: int) -> Tensor:
+def _weight_pair(patch: Patch, node: Node, slot: int) -> Expr:
     """The weights stay float in the file, which every TensorRT from 8.0 takes."""
     value = node.input(slot)
     weights = evaluate(value)
@@ -65,11 +65,11 @@ def _output_axis(node: Node, slot: int, rank: int) -> int | None:
     return None if rank != 2 else 0 if node.attr("transB") else 1
 
 
-def _pair(patch: Patch, value: Value, scale: Array, axis: int | None = None) -> Tensor:
+def _pair(patch: Patch, value: Value, scale: Array, axis: int | None = None) -> Expr:
     if value.dtype == fp16.HALF and patch.opset < _HALF_OPSET:
         raise CannotFixError("FP16 tensors can be quantized only from opset 19; use the FP32 model")
     assert value.dtype is not None
-    step = patch.tensor(np.maximum(scale, np.finfo(value.dtype).tiny).astype(value.dtype))
-    zero = patch.tensor(np.zeros(scale.shape, np.int8))
-    levels = patch.op("QuantizeLinear", value, step, zero, axis=axis)
-    return patch.op("DequantizeLinear", levels, step, zero, axis=axis)
+    step = patch.constant(np.maximum(scale, np.finfo(value.dtype).tiny).astype(value.dtype))
+    zero = patch.constant(np.zeros(scale.shape, np.int8))
+    levels = patch.expr(value).op("QuantizeLinear", step, zero, axis=axis)
+    return levels.op("DequantizeLinear", step, zero, axis=axis)

@@ -118,7 +118,7 @@ def _source(value: Value) -> str:
 
 def _terms(node: Node, context: Context) -> int:
     """At the profile's largest sizes. An unknown size counts as 1."""
-    model, source = node.graph.index, node.input()
+    model, source = Index.of(node), node.input()
     shape: Sequence[object] | None = source.shape
     if source.size is None:
         profile = inputs.completed_profile(model, context.profile)

@@ -11,6 +11,7 @@ from onnxdoc.kit import (
     Rule,
     Severity,
     Value,
+    Versions,
     count,
     inputs,
     is_float,
@@ -77,7 +78,7 @@ class Int8Conversion(Rule):
                 if target.strongly_typed
                 else "The INT8 scales are in a cache, which TensorRT 11 cannot read.",
                 "Write the scales into the graph as Q/DQ nodes.",
-                fix if target.since("8.0") else "Q/DQ nodes need TensorRT 8.0; use --calib",
+                fix if target in Versions("8.0") else "Q/DQ nodes need TensorRT 8.0; use --calib",
                 layers=layers,
             )
 

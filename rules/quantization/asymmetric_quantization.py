@@ -1,4 +1,4 @@
-from onnxdoc.kit import Context, Example, Findings, Node, Rule, Target, constant_sources, evaluate
+from onnxdoc.kit import Context, Example, Findings, Node, Rule, Versions, constant_sources, evaluate
 
 from .._shared.quantization.forms import repair
 from .._shared.quantization.nodes import DEQUANTIZERS, QUANTIZERS
@@ -20,12 +20,9 @@ class AsymmetricQuantization(Rule):
     """
 
     id = "asymmetric-quantization"
-    versions = "8.0 and later"
+    versions = Versions("8.0")
     source = f"{PARSER}; real TensorRT-RTX builds"
     ops = (*QUANTIZERS, *DEQUANTIZERS)
-
-    def applies(self, target: Target) -> bool:
-        return target.since("8.0")
 
     def check(self, node: Node, context: Context) -> Findings:
         zero = node.optional_input(2)

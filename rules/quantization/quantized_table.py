@@ -1,6 +1,6 @@
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Node, Rule, Value, operators
+from onnxdoc.kit import Context, Example, Findings, Node, Rule, Value, Versions, inputs, operators
 
 from .._shared.quantization.forms import repair
 from .._shared.quantization.nodes import DEQUANTIZERS
@@ -19,7 +19,7 @@ class QuantizedTable(Rule):
     """
 
     id = "quantized-table"
-    versions = "all (inferred for classic TensorRT)"
+    versions = Versions(inferred="classic")
     source = "real TensorRT-RTX builds"
     ops = DEQUANTIZERS
 
@@ -42,19 +42,8 @@ class QuantizedTable(Rule):
 
 
 def _table_behind(start: Value) -> Value | None:
-    seen, pending = {start}, [start]
-    while pending:
-        value = pending.pop()
-        node = value.producer
-        if value.is_literal:
-            return value
-        if (
-            node
-            and node.op in operators.MOVEMENT
-            and not (node.op == "Identity" and value is start)
-        ):
-            data = node.inputs if node.op == "Concat" else node.inputs[:1]
-            fresh = set(filter(None, data)) - seen
-            seen |= fresh
-            pending += fresh
-    return None
+    def moves(node: Node, slot: int) -> bool:
+        is_alias = node.op == "Identity" and node.output is start
+        return operators.is_data_slot(node.op, slot) and not is_alias
+
+    return next((value for value in inputs.upstream(start, moves) if value.is_literal), None)

@@ -1,4 +1,4 @@
-from onnxdoc.kit import Context, Example, Findings, Node, Rule
+from onnxdoc.kit import Context, Example, Findings, Node, Rule, Versions
 
 from .._shared.quantization.forms import repair
 from .._shared.quantization.nodes import (
@@ -20,7 +20,7 @@ class QuantizedType(Rule):
     """
 
     id = "quantized-type"
-    versions = "all (inferred for classic TensorRT)"
+    versions = Versions(inferred="classic")
     source = "NvInfer.h (IDequantizeLayer); real TensorRT-RTX builds"
     ops = (*QUANTIZERS, *DEQUANTIZERS)
 
@@ -34,7 +34,11 @@ class QuantizedType(Rule):
             and not (source and is_quantizer(source))
             and not any(node.param("zero_point", 2, [0]) or [1])
         )
-        if name in _REFUSED or plain_uint8 or (name == "int4" and target.before("10.0")):
+        if (
+            name in _REFUSED
+            or plain_uint8
+            or (name == "int4" and target in Versions(before="10.0"))
+        ):
             yield self.error(
                 node,
                 f"{target.title} refuses {node.proto.op_type} on {name.upper()}.",

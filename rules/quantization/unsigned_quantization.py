@@ -1,6 +1,6 @@
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Node, Rule, Target
+from onnxdoc.kit import Context, Example, Findings, Node, Rule, Versions
 
 from .._shared.quantization.forms import repair
 from .._shared.quantization.nodes import QUANTIZERS
@@ -20,18 +20,15 @@ class UnsignedQuantization(Rule):
     """
 
     id = "unsigned-quantization"
-    versions = "8.0 and later; TensorRT-RTX (inferred)"
+    versions = Versions("8.0", inferred="rtx")
     source = PARSER
     ops = QUANTIZERS
-
-    def applies(self, target: Target) -> bool:
-        return target.since("8.0")
 
     def check(self, node: Node, context: Context) -> Findings:
         zeros = node.param("zero_point", 2, [0])
         if node.output.dtype == np.uint8 and zeros is not None and not any(zeros):
             target = context.target
-            inferred = target.since("11.1")
+            inferred = target in Versions("11.1")
             yield self.error(
                 node,
                 f"{target.title} quantizes to signed INT8 when QuantizeLinear asks for UINT8 with "

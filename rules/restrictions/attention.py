@@ -1,8 +1,9 @@
 """Attention. What the fused layer cannot do, its ONNX function body can."""
 
-from onnxdoc.kit import Node, Restriction, Versions, is_dynamic
+from onnxdoc.kit import Answer, Node, Restriction, Versions, is_dynamic
 
 from .._shared.conditions import is_used
+from .._shared.sources import TABLES
 
 _HEADS = "float16[1,2,4,16] q, float16[1,2,6,16] k, float16[1,2,6,16] v"
 _FEATURES = ("softcap", "softmax_precision")
@@ -29,14 +30,14 @@ def _uses_extras(node: Node) -> bool:
     )
 
 
-def _lacks_a_kernel(node: Node) -> bool:
+def _lacks_a_kernel(node: Node) -> bool | Answer:
     query, size = node.input(), _head_size(node, 0)
     if query is node.input(1):
         return True  # the builder crashes
     if (query.shape or (0, 0))[-2] == 1 and not node.optional_input(3):
         return False  # one step of decoding has a kernel of its own
     odd_size = is_dynamic(query, -1) if size is None else size % 8 != 0 or not 16 <= size <= 256
-    return odd_size or str(query.dtype) in ("float32", "float64")
+    return str(query.dtype) in ("float32", "float64") or odd_size
 
 
 RULES = [
@@ -58,7 +59,7 @@ RULES = [
         lambda node: node.optional_input(6),
         f"{_HEADS} <int64[1] n = {{3}}> : y = Attention(q, k, v, , , , n)",
         opset=24,
-        source="the operator tables of onnx-tensorrt",
+        source=TABLES,
     ),
     Restriction(
         "attention-kernel",

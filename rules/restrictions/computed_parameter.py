@@ -20,6 +20,7 @@ from onnxdoc.kit import (
 
 from .._shared.sources import PARSER
 
+_OTHER_REDUCTIONS = " ".join(operators.REDUCTIONS - {"ReduceSum"})
 # Operators, their inputs that must be literal (by slot), and the versions that insist.
 _LITERALS: list[tuple[str, dict[int, str], Versions]] = [
     ("Clip", {1: "min", 2: "max"}, Versions(before="8.0")),
@@ -37,11 +38,7 @@ _LITERALS: list[tuple[str, dict[int, str], Versions]] = [
     ("Pad", {3: "axes"}, Versions("10.0", before="10.4")),
     ("QuantizeLinear DequantizeLinear", {1: "scale", 2: "zero point"}, Versions(before="8.0")),
     ("ReduceSum", {1: "axes"}, Versions("8.0", confirmed="11.1")),
-    (
-        " ".join(operators.REDUCTIONS - {"ReduceSum"}),
-        {1: "axes"},
-        Versions("10.0", confirmed="11.1"),
-    ),
+    (_OTHER_REDUCTIONS, {1: "axes"}, Versions("10.0", confirmed="11.1")),
     ("Resize", {2: "scales"}, Versions(before="8.4")),
     ("Upsample", {1: "scales"}, Versions(before="8.4")),
     ("If", {0: "condition"}, Versions(before="8.0")),
@@ -68,12 +65,8 @@ class ComputedParameter(Rule):
 
     def check(self, node: Node, context: Context) -> Findings:
         target = context.target
-        for ops, slots, versions in _LITERALS:
-            if (
-                node.op not in ops.split()
-                or node.op not in target.operators
-                or target not in versions
-            ):
+        for ops, slots, versions in _LITERALS if node.op in target.operators else ():
+            if node.op not in ops.split() or target not in versions:
                 continue
             for slot, name in slots.items():
                 value = node.optional_input(slot)
@@ -150,4 +143,4 @@ def _fold(value: Value, patch: Patch) -> None:
 
 def _add_bias(node: Node, patch: Patch) -> None:
     bias = patch.expr(node.input(2)).along(1, patch.expr(node.input(1)).rank)
-    patch.replace(node.output, patch.op("Add", patch.redo(node, {2: None})[0], bias))
+    patch.replace(node.output, patch.copy(node, {2: None})[0] + bias)

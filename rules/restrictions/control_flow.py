@@ -3,10 +3,10 @@
 from onnx import GraphProto
 
 from onnxdoc.kit import (
+    Expr,
     Node,
     Patch,
     Restriction,
-    Tensor,
     Value,
     Versions,
     constant_sources,
@@ -17,8 +17,7 @@ from .._shared.branches import inlining
 from .._shared.sources import TABLES
 from .._shared.trip_count import COUNTER, counting, lacks_trip_count
 
-_ALL = Versions()
-STEPS = "float[3,1,2] x"
+_STEPS = "float[3,1,2] x"
 _BRANCHES = """float[1,3] x, bool c : s = If(c) <then_branch = a () => (r1) { r1 = Relu(x) },
     else_branch = b () => (r2) { r2 = Neg(x) }> y = ReduceMax<keepdims=0>(s)"""
 
@@ -36,7 +35,7 @@ def _shared_outputs(node: Node) -> list[Value]:
     return [value for value in node.subgraphs["else_branch"].outputs if value.name in taken]
 
 
-def _rename_outputs(node: Node, patch: Patch) -> list[Tensor]:
+def _rename_outputs(node: Node, patch: Patch) -> list[Expr]:
     branch = GraphProto()
     branch.CopyFrom(node.attr("else_branch"))
     shared = {value.name for value in _shared_outputs(node)}
@@ -44,7 +43,7 @@ def _rename_outputs(node: Node, patch: Patch) -> list[Tensor]:
         if output.name in shared:
             source, output.name = output.name, patch.names.fresh(output.name)
             branch.node.add(op_type="Identity", input=[source], output=[output.name])
-    return patch.redo(node, else_branch=branch)
+    return patch.copy(node, else_branch=branch)
 
 
 def _sizes_differ(node: Node) -> bool:
@@ -60,10 +59,10 @@ RULES = [
     Restriction(
         "recurrent-directions",
         "GRU LSTM RNN",
-        _ALL,
+        Versions(),
         "refuses {op} whose two directions have different activations",
         _directions_differ,
-        f"{STEPS} <float[2,4,2] w, float[2,4,4] r> : "
+        f"{_STEPS} <float[2,4,2] w, float[2,4,4] r> : "
         'y = RNN<hidden_size=4, direction="bidirectional", activations=["Relu", "Tanh"]>(x, w, r)',
         "Export each direction as a node of its own.",
         ("Relu", "Tanh"),
@@ -71,10 +70,10 @@ RULES = [
     Restriction(
         "lstm-input-forget",
         "LSTM",
-        _ALL,
+        Versions(),
         "refuses {op} with input_forget",
         lambda node: node.attr("input_forget"),
-        f"{STEPS} <float[1,16,2] w, float[1,16,4] r> : "
+        f"{_STEPS} <float[1,16,2] w, float[1,16,4] r> : "
         "y = LSTM<hidden_size=4, input_forget=1>(x, w, r)",
         "Export the coupled gates as weights of an ordinary LSTM.",
         ("forget=1", "forget=0"),

@@ -3,13 +3,15 @@ from onnxdoc.kit import (
     Example,
     Expr,
     Findings,
+    Index,
     Node,
     Patch,
     Rule,
     Severity,
-    Target,
     Value,
+    Versions,
     corners,
+    is_dynamic,
     rewriting,
     symbols,
 )
@@ -31,16 +33,13 @@ class FilledBias(Rule):
     """
 
     id = "conv1d-filled-bias"
-    versions = "TensorRT-RTX"
+    versions = Versions.RTX
     source = "real builds"
     ops = ("Conv",)
 
-    def applies(self, target: Target) -> bool:
-        return target.is_rtx
-
     def check(self, node: Node, context: Context) -> Findings:
         users = [user for user in node.output.consumers if user.op != "Shape"]
-        if node.input(1).rank != 3 or node.output.size is not None or node.output.is_output:
+        if node.input(1).rank != 3 or not is_dynamic(node.output) or node.output.is_output:
             return
         adds_fill = (u.op in ("Add", "Sub") and any(map(_is_fill, u.inputs)) for u in users)
         if len(users) == 1 and all(adds_fill) and (severity := _severity(node.output, context)):
@@ -67,7 +66,7 @@ def _is_fill(value: Value | None) -> bool:
 
 
 def _severity(value: Value, context: Context) -> Severity | None:
-    runs = [value.graph.index.propagated(sizes) for sizes in corners(context.profile).values()]
+    runs = [Index.of(value).propagated(sizes) for sizes in corners(context.profile).values()]
     shapes = {run[value].sizes for run in runs}
     if None not in shapes:
         return Severity.ERROR if len(shapes) > 1 else None
@@ -77,14 +76,11 @@ def _severity(value: Value, context: Context) -> Severity | None:
 
 def _as_image(node: Node, patch: Patch) -> Expr:
     x, weights = (patch.expr(node.input(slot)) for slot in (0, 1))
-    lifted = {
-        name: [1, *values]
-        for name in ("dilations", "kernel_shape", "strides")
-        if (values := node.attr(name))
-    }
+    names = filter(node.attr, ("dilations", "kernel_shape", "strides"))
+    lifted = {name: [1, *node.attr(name)] for name in names}
     if pads := node.attr("pads"):
         lifted["pads"] = [0, pads[0], 0, pads[1]]
     stored = node.input(1).constant if not patch.is_rehearsal else None
     kernel = weights.unsqueeze(2) if stored is None else stored[:, :, None]
-    [image] = patch.redo(node, {0: x.unsqueeze(2), 1: kernel}, None, **lifted)
-    return patch.expr(image, x.dtype).squeeze(2)
+    [image] = patch.copy(node, {0: x.unsqueeze(2), 1: kernel}, None, **lifted)
+    return image.squeeze(2)

@@ -7,7 +7,7 @@ from onnxdoc.kit import (
     Index,
     Rule,
     Severity,
-    Target,
+    Versions,
     dims_text,
     inputs,
     static,
@@ -25,12 +25,7 @@ class RankLimit(Rule):
     source = "NvInferRuntimeBase.h (Dims::MAX_DIMS); real TensorRT-RTX builds"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        deep = [
-            value
-            for value in model.values()
-            if (value.rank or 0) > _MAX_RANK and value.graph.is_parsed
-        ]
-        if deep:
+        if deep := [v for v in model.values() if (v.rank or 0) > _MAX_RANK and v.graph.is_parsed]:
             yield self.error(
                 deep,
                 f"A tensor has {deep[0].rank} axes, and TensorRT allows {_MAX_RANK}.",
@@ -47,15 +42,12 @@ class VolumeLimit(Rule):
     """A tensor has more than 2^31 - 1 elements, at the profile's largest shapes.
 
     It is usually an inner one, such as an attention matrix, so the input's size does not show
-    it. NVIDIA is said to have relaxed the limit for most layers in 10.10.
+    it. NVIDIA is said to have relaxed the limit for most layers in 10.10, so it is then a warning.
     """
 
     id = "volume-limit"
-    versions = "an error up to 10.9, a warning after (inferred); not TensorRT-RTX"
+    versions = Versions(rtx=False)
     source = "github.com/NVIDIA/TensorRT/issues/3033 and 4123"
-
-    def applies(self, target: Target) -> bool:
-        return not target.is_rtx
 
     def check_model(self, model: Index, context: Context) -> Findings:
         shapes = {value: static(value.shape) for value in model.graph.values.values()}
@@ -63,14 +55,9 @@ class VolumeLimit(Rule):
             largest = {name: sizes.max for name, sizes in context.profile.items()}
             facts = model.propagated(largest).facts
             shapes |= {value: facts[value].sizes for value in shapes.keys() & facts.keys()}
-        huge = {
-            value: shape
-            for value, shape in shapes.items()
-            if shape and math.prod(shape) > _MAX_VOLUME
-        }
-        if huge:
+        if huge := {v: s for v, s in shapes.items() if s and math.prod(s) > _MAX_VOLUME}:
             first = max(huge, key=lambda value: math.prod(huge[value]))
-            sure = context.target.before("10.10")
+            sure = context.target in Versions(before="10.10")
             yield self.finding(
                 Severity.ERROR if sure else Severity.WARNING,
                 [*filter(None, [first.producer]), first],
@@ -96,10 +83,8 @@ class VolumeLimit(Rule):
 def _nested(depth: int) -> Example:
     body = "r0 = Relu(x)"
     for level in range(1, depth + 1):
-        inner, other = (
-            f"(float[2] r{level - 1}) {{ {body} }}",
-            f"(float[2] n{level}) {{ n{level} = Neg(x) }}",
-        )
+        inner = f"(float[2] r{level - 1}) {{ {body} }}"
+        other = f"(float[2] n{level}) {{ n{level} = Neg(x) }}"
         body = f"r{level} = If(c) <then_branch = a () => {inner}, else_branch = b () => {other}>"
     return Example(f"nested (float[2] x, bool c) => (float[2] r{depth}) {{ {body} }}", "trt-10.1")
 
@@ -108,11 +93,8 @@ class NestingLimit(Rule):
     """Subgraphs nest more than 24 deep."""
 
     id = "nesting-limit"
-    versions = "10.1 and later"
+    versions = Versions("10.1")
     source = "onnx-tensorrt, ModelImporter.cpp, 10.1 and 10.16"
-
-    def applies(self, target: Target) -> bool:
-        return target.since("10.1")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for graph in model.graphs:

@@ -28,7 +28,7 @@ def _transform(node: Node) -> str:
     return str(node.attr("coordinate_transformation_mode", "half_pixel"))
 
 
-def _lopsided_average(node: Node) -> bool:
+def _has_uneven_pads(node: Node) -> bool:
     pads = node.attr("pads", [])
     half = len(pads) // 2
     return any(pads[half + at] - pads[at] not in (0, 1) for at in range(min(half, 2)))
@@ -136,7 +136,7 @@ RULES = [
         "AveragePool",
         Versions(before="8.5"),
         "refuses {op} unless each end pad is the begin pad or one more",
-        _lopsided_average,
+        _has_uneven_pads,
         f"{_IMAGE} : y = AveragePool<kernel_shape=[3,3], pads=[2,1,0,1]>(x)",
     ),
     Restriction(

@@ -1,6 +1,8 @@
 """Operators that refuse a type."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,44 +15,35 @@ from onnxdoc.kit import (
     Target,
     Versions,
     is_float,
-    operators,
+    lowering_fix,
     rewriting,
 )
 
 from .._shared.conditions import has_type, is_integer
 
 
-def _computed_as(wide: type, narrow: str) -> Callable[[Node, Patch], list[Expr]]:
+def _computed_as(wide: type, narrow: str, node: Node, patch: Patch) -> list[Expr]:
     """Run the node itself, with casts around the operands and results of the narrow type."""
-
-    def widen(node: Node, patch: Patch) -> list[Expr]:
-        steering = {0} if node.op == "Where" else set()
-        inputs = {
-            slot: patch.expr(value).cast(wide)
-            for slot, value in enumerate(node.inputs)
-            if value and has_type(value, narrow) and slot not in steering
-        }
-        results = []
-        for value, result in zip(node.outputs, patch.redo(node, inputs), strict=True):
-            widened = has_type(value, narrow) and node.op not in operators.COMPARISONS
-            dtype = patch.expr(value).dtype
-            found = patch.expr(result, wide if widened else dtype)
-            results.append(found > 0 if widened and narrow == "bool" else found.cast(dtype))
-        return results
-
-    return widen
+    inputs = {
+        slot: patch.expr(value).cast(wide)
+        for slot, value in enumerate(node.inputs)
+        if has_type(value, narrow) and (node.op, slot) != ("Where", 0)
+    }
+    pairs = zip((patch.expr(v).dtype for v in node.outputs), patch.copy(node, inputs), strict=True)
+    return [
+        new > 0 if old.kind == "b" and new.dtype != old else new.cast(old) for old, new in pairs
+    ]
 
 
-_bool_as_int32 = rewriting("compute in INT32", _computed_as(np.int32, "bool"))
-_bool_as_float = rewriting("compute in float32", _computed_as(np.float32, "bool"))
-_bfloat16_as_float = rewriting("compute in float32", _computed_as(np.float32, "bfloat16"))
+_bool_as_int32 = rewriting("compute in INT32", partial(_computed_as, np.int32, "bool"))
+_bool_as_float = rewriting("compute in float32", partial(_computed_as, np.float32, "bool"))
+_bfloat16_as_float = rewriting("compute in float32", partial(_computed_as, np.float32, "bfloat16"))
 
 
 def _integers_as_float(node: Node, target: Target) -> Fix:
-    widen = _computed_as(np.float32, str(node.input().dtype))
-
     def rewrite(patch: Patch) -> None:
-        for value, result in zip(filter(None, node.outputs), widen(node, patch), strict=False):
+        results = _computed_as(np.float32, str(node.input().dtype), node, patch)
+        for value, result in zip(filter(None, node.outputs), results, strict=False):
             patch.replace(value, result)
 
     return Fix.lossy("compute in float32", rewrite, cost="integers beyond 2^24 are rounded")
@@ -64,77 +57,64 @@ def _range_by_count(node: Node, patch: Patch) -> Expr:
 
 
 def _as_row(node: Node, patch: Patch) -> Expr:
-    [found] = patch.redo(node, {0: patch.expr(node.input()).unsqueeze(0)}, axis=1)
-    return patch.expr(found, np.int64).squeeze(0)
+    [found] = patch.copy(node, {0: patch.expr(node.input()).unsqueeze(0)}, axis=1)
+    return found.squeeze(0)
 
 
 def _has_bool_data(node: Node) -> bool:
     return has_type(node.input(1 if node.op == "Where" else 0), "bool")
 
 
-_INDICES = "bool[2,3] x <int64[1] at = {1}>"
+def _type_refused(
+    words: str, when: Callable[[Node], bool], dtype: str, default_fix: Any
+) -> Callable[..., Restriction]:
+    """Makes the rows for one type. Where TensorRT-RTX has the limit, float is the near miss."""
+
+    def row(
+        id: str, ops: str, versions: Versions, example: str, fix: Any = default_fix, opset: int = 17
+    ) -> Restriction:
+        fine = (dtype, "float") if versions.rtx or not versions.before else None
+        claim = f"refuses {{op}} on {words}"
+        return Restriction(id, ops, versions, claim, when, example, fix, fine, opset=opset)
+
+    return row
+
+
+_on_integers = _type_refused("integers", is_integer, "int32", lowering_fix)
+_on_bool = _type_refused("BOOL", _has_bool_data, "bool", _bool_as_int32)
 
 RULES = [
-    Restriction(
-        "integer-activation",
-        "Relu",
-        Versions(confirmed="10.1"),
-        "refuses {op} on integers",
-        is_integer,
-        "int32[4] x : y = Relu(x)",
-        fine=("int32", "float"),
+    _on_integers(
+        "integer-activation", "Relu", Versions(confirmed="10.1"), "int32[4] x : y = Relu(x)"
     ),
-    Restriction(
-        "integer-prelu",
-        "PRelu",
-        Versions(),
-        "refuses {op} on integers",
-        is_integer,
-        "int32[4] x <int32[4] slope> : y = PRelu(x, slope)",
-        fine=("int32", "float"),
+    _on_integers(
+        "integer-prelu", "PRelu", Versions(), "int32[4] x <int32[4] slope> : y = PRelu(x, slope)"
     ),
-    Restriction(
-        "integer-sign",
-        "Sign",
-        Versions("8.2", before="9.0"),
-        "refuses {op} on integers",
-        is_integer,
-        "int32[4] x : y = Sign(x)",
-    ),
-    Restriction(
+    _on_integers("integer-sign", "Sign", Versions("8.2", before="9.0"), "int32[4] x : y = Sign(x)"),
+    _on_integers(
         "integer-arg-extreme",
         "ArgMax ArgMin",
         Versions(before="8.6"),
-        "refuses {op} on integers",
-        is_integer,
         "int32[3,4] x : y = ArgMax<axis=1>(x)",
     ),
-    Restriction(
+    _on_integers(
         "integer-topk",
         "TopK",
         Versions(before="8.6"),
-        "refuses {op} on integers",
-        is_integer,
         "int32[6] x <int64[1] k = {2}> : y, y2 = TopK(x, k)",
         _integers_as_float,
     ),
-    Restriction(
+    _on_integers(
         "integer-matmul",
         "MatMul Gemm",
         Versions(),
-        "refuses {op} on integers",
-        is_integer,
         "int32[2,3] x <int32[3,4] w> : y = MatMul(x, w)",
-        fine=("int32", "float"),
     ),
-    Restriction(
+    _on_integers(
         "integer-einsum",
         "Einsum",
         Versions("11.0"),
-        "refuses {op} on integers",
-        is_integer,
         'int32[2,3] x <int32[3,4] w> : y = Einsum<equation="ij,jk->ik">(x, w)',
-        fine=("int32", "float"),
     ),
     Restriction(
         "integer-exponent",
@@ -152,14 +132,11 @@ RULES = [
         is_integer,
         "int32[4] x <int32 n = {3}> : y = Pow(x, n)",
     ),
-    Restriction(
+    _on_integers(
         "integer-resize",
         "Resize",
         Versions(before="8.5", rtx=True),
-        "refuses {op} on integers",
-        is_integer,
         "int32[1,1,2,3] x <float[4] k = {1,1,2,2}> : y = Resize(x, , k)",
-        fine=("int32", "float"),
     ),
     Restriction(
         "mod-type",
@@ -196,23 +173,14 @@ RULES = [
         "Cast the operands to BOOL.",
         ("int32", "bool"),
     ),
-    Restriction(
+    _on_bool(
         "bool-gather",
         "Gather GatherElements GatherND",
         Versions(before="8.5"),
-        "refuses {op} on BOOL",
-        _has_bool_data,
-        f"{_INDICES} : y = Gather(x, at)",
-        _bool_as_int32,
+        "bool[2,3] x <int64[1] at = {1}> : y = Gather(x, at)",
     ),
-    Restriction(
-        "bool-equal",
-        "Equal",
-        Versions(before="8.5"),
-        "refuses {op} on BOOL",
-        _has_bool_data,
-        "bool[4] x, bool[4] z : y = Equal(x, z)",
-        _bool_as_int32,
+    _on_bool(
+        "bool-equal", "Equal", Versions(before="8.5"), "bool[4] x, bool[4] z : y = Equal(x, z)"
     ),
     Restriction(
         "bool-where",
@@ -223,44 +191,24 @@ RULES = [
         "bool[4] c, bool[4] x, bool[4] z : y = Where(c, x, z)",
         _bool_as_int32,
     ),
-    Restriction(
-        "bool-slice",
-        "Slice Split",
-        Versions(before="8.0"),
-        "refuses {op} on BOOL",
-        _has_bool_data,
-        "bool[4] x : y, y2 = Split(x)",
-        _bool_as_int32,
+    _on_bool("bool-slice", "Slice Split", Versions(before="8.0"), "bool[4] x : y, y2 = Split(x)"),
+    _on_bool(
+        "bool-tile", "Tile", Versions(before="8.2"), "bool[4] x <int64[1] n = {2}> : y = Tile(x, n)"
     ),
-    Restriction(
-        "bool-tile",
-        "Tile",
-        Versions(before="8.2"),
-        "refuses {op} on BOOL",
-        _has_bool_data,
-        "bool[4] x <int64[1] n = {2}> : y = Tile(x, n)",
-        _bool_as_int32,
-    ),
-    Restriction(
+    _on_bool(
         "bool-reduction",
         "ReduceMax ReduceMin",
         Versions(),
-        "refuses {op} on BOOL",
-        _has_bool_data,
         "bool[3,4] x : y = ReduceMax(x)",
         _bool_as_float,
-        ("bool", "float"),
         opset=20,
     ),
-    Restriction(
+    _on_bool(
         "bool-image",
         "DepthToSpace SpaceToDepth Resize",
         Versions(),
-        "refuses {op} on BOOL",
-        _has_bool_data,
         "bool[1,4,2,2] x : y = DepthToSpace<blocksize=2>(x)",
         _bool_as_float,
-        ("bool", "float"),
     ),
     Restriction(
         "bfloat16-operand",

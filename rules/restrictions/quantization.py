@@ -4,10 +4,10 @@ import numpy as np
 
 from onnxdoc.kit import (
     CannotFixError,
+    Expr,
     Node,
     Patch,
     Restriction,
-    Tensor,
     Versions,
     rewriting,
     static,
@@ -19,12 +19,12 @@ from .._shared.quantization.forms import repair
 _PAIR = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
 
 
-def _with_zero_point(node: Node, patch: Patch) -> list[Tensor]:
+def _with_zero_point(node: Node, patch: Patch) -> list[Expr]:
     quantized = patch.expr(node.output if node.op == "QuantizeLinear" else node.input())
     sizes = static(node.input(1).shape)
     if sizes is None:
         raise CannotFixError("the shape of its scale is not known")
-    return patch.redo(node, {2: np.zeros(sizes, quantized.dtype)})
+    return patch.copy(node, {2: np.zeros(sizes, quantized.dtype)})
 
 
 def _has_partial_block(node: Node) -> bool:

@@ -3,12 +3,12 @@
 import re
 
 from onnxdoc.kit import (
+    Answer,
     CannotFixError,
     Expr,
     Node,
     Patch,
     Restriction,
-    Tensor,
     Versions,
     constant_sources,
     ints,
@@ -39,7 +39,7 @@ def _more_indices_than_data(node: Node) -> bool:
     return any(isinstance(a, int) and isinstance(b, int) and a > b for a, b in pairs)
 
 
-def _is_fancy_einsum(node: Node) -> bool:
+def _is_general_einsum(node: Node) -> bool:
     terms, _ = split_equation(node)
     sizes: dict[str, set[object]] = {}
     for term, value in zip(terms, node.inputs, strict=False):
@@ -57,7 +57,7 @@ def _short_starts(node: Node) -> bool:
 
 def _with_slice_axes(node: Node, patch: Patch) -> list[Expr]:
     starts = node.input(1)
-    return patch.redo(node, {3: ints(range(starts.size or 0)).astype(starts.dtype)})
+    return patch.copy(node, {3: ints(range(starts.size or 0)).astype(starts.dtype)})
 
 
 def _with_squeeze_axes(node: Node, patch: Patch) -> Expr:
@@ -67,20 +67,19 @@ def _with_squeeze_axes(node: Node, patch: Patch) -> Expr:
     return patch.expr(node.input()).squeeze(*(axis for axis, size in enumerate(shape) if size == 1))
 
 
-def _as_plain_random(node: Node, patch: Patch) -> list[Tensor]:
+def _as_plain_random(node: Node, patch: Patch) -> list[Expr]:
     like = patch.expr(node.input())
     given = {each.name: node.attr(each.name) for each in node.proto.attribute}
     attributes = {"dtype": protos.onnx_type(like.dtype), "shape": static(like.shape), **given}
-    return [patch.op(node.op.removesuffix("Like"), **attributes)]
+    return patch.add(node.op.removesuffix("Like"), **attributes)
 
 
-def _is_odd_cache(node: Node) -> bool:
-    rank = node.input().rank or 4
-    usual = rank == 4 and node.attr("axis", -2) % rank == 2 and not is_dynamic(node.input(), 2)
-    return not usual or node.attr("mode", "linear") != "linear"
+def _is_unsupported_cache(node: Node) -> bool | Answer:
+    is_usual = node.input().rank in (None, 4) and node.attr("axis", -2) in (2, -2)
+    return not is_usual or node.attr("mode", "linear") != "linear" or is_dynamic(node.input(), 2)
 
 
-def _is_odd_stft(node: Node) -> bool:
+def _is_unsupported_stft(node: Node) -> bool:
     signal = node.input()
     is_complex = signal.rank == 3 and (signal.shape or ())[-1] == 2
     computed = any(value and not value.is_literal for value in node.inputs[1:])
@@ -239,7 +238,7 @@ RULES = [
         "TensorScatter",
         Versions("10.15"),
         "takes {op} only in linear mode, on a fixed axis 2 of rank 4",
-        _is_odd_cache,
+        _is_unsupported_cache,
         f'{_CACHE} : y = TensorScatter<mode="circular">(x, new, at)',
         fine=("circular", "linear"),
         opset=24,
@@ -258,7 +257,7 @@ RULES = [
         "Einsum",
         Versions("8.2", before="11.0", confirmed="8.6"),
         "refuses {op} with an ellipsis, a diagonal, broadcasting or three inputs",
-        _is_fancy_einsum,
+        _is_general_einsum,
         f'{_MATRICES} : y = Einsum<equation="...j,jk->...k">(x, w)',
         source=TABLES,
     ),
@@ -276,7 +275,7 @@ RULES = [
         "STFT",
         Versions("10.5"),
         "takes {op} only on a real FP32 signal, with constant parameters",
-        _is_odd_stft,
+        _is_unsupported_stft,
         "float[1,32,2] x <int64 hop = {4}, int64 n = {8}> : y = STFT<onesided=0>(x, hop, , n)",
         fine=("32,2", "32,1"),
     ),

@@ -1,22 +1,24 @@
 from functools import partial
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule
+from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule, Versions
 
 from .._shared.conditions import is_used
 from .._shared.sources import PARSER
 
 
 class UnusedExtraOutput(Rule):
-    """A node declares an optional output that TensorRT does not make, and nothing reads it."""
+    """A node declares an optional output that TensorRT does not make, and nothing reads it.
+
+    Every version refuses that on MaxPool, and 8.6 and later on the other operators too.
+    """
 
     id = "unused-extra-output"
-    versions = "all for MaxPool, and otherwise 8.6 and later"
     source = f"{PARSER}; real TensorRT-RTX builds"
     ops = ("Attention", "BatchNormalization", "LayerNormalization", "MaxPool")
 
     def check(self, node: Node, context: Context) -> Findings:
         extras = node.outputs[1:]
-        refused = node.op == "MaxPool" or context.target.since("8.6")
+        refused = node.op == "MaxPool" or context.target in Versions("8.6")
         if extras and refused and not any(map(is_used, extras)) and not node.attr("training_mode"):
             yield self.error(
                 node,
@@ -33,4 +35,4 @@ class UnusedExtraOutput(Rule):
 
 
 def _drop_extras(node: Node, patch: Patch) -> None:
-    patch.replace(node.output, patch.redo(node, outputs=1)[0])
+    patch.replace(node.output, patch.copy(node, outputs=1)[0])

@@ -18,6 +18,7 @@ from onnxdoc.kit import (
     Value,
     first_conflict,
     inputs,
+    ints,
     is_float,
 )
 
@@ -72,7 +73,7 @@ def free_batch(model: Index, patch: Patch) -> None:
     trace = _trace(model)
     batched = {value: trace.places[value].axis for value in model.inputs if value in trace.places}
     first, axis = next(iter(batched.items()))
-    size = patch.sizes(first, [axis])
+    size = patch.shape_of(patch.expr(first)).gather(ints([axis]))
     for node, repairs in trace.repairs.items():
         patch.update(node, {slot: repair.build(patch, size) for slot, repair in repairs.items()})
     for node in model.nodes_of("Reshape"):

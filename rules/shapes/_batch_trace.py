@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 from onnxdoc.kit import (
-    SLICE_END,
     Array,
     CannotFixError,
+    Expr,
     Index,
     Node,
     Operand,
@@ -51,7 +51,7 @@ class Place:
 class Repair:
     at_larger_batch: Array | tuple[int, ...]
     """The operand's contents, or its shape, for the second propagation."""
-    build: Callable[[Patch, Operand], Operand]
+    build: Callable[[Patch, Expr], Operand]
     """Makes the new operand from the run-time batch size."""
 
 
@@ -180,30 +180,23 @@ class BatchTrace:
                 build = partial(self._spread, value, sizes_now, at)
                 yield slot, Repair(_grown(sizes_now, at), build)
 
-    def _scaled(self, sizes: Value, entry: int, patch: Patch, batch: Operand) -> Operand:
+    def _scaled(self, sizes: Value, entry: int, patch: Patch, batch: Expr) -> Expr:
         """A list of sizes in which one entry follows the batch."""
-        constant = sizes.constant
-
-        def part(start: int, end: int) -> Operand:
-            return (
-                patch.slice(sizes, [start], [end], [0]) if constant is None else constant[start:end]
-            )
-
-        scaled = patch.op("Mul", part(entry, entry + 1), batch)
-        parts = [part(0, entry)] if entry else []
-        parts.append(patch.op("Div", scaled, ints([self.batch])) if self.batch > 1 else scaled)
-        if entry + 1 < (self.base.shape(sizes) or (0,))[0]:
-            parts.append(part(entry + 1, SLICE_END))
-        return patch.concat(parts)
+        whole = patch.expr(sizes, np.int64)
+        before = [whole.slice(0, 0, entry)] if entry else []
+        after = (
+            [whole.slice(0, entry + 1)] if entry + 1 < (self.base.shape(sizes) or (0,))[0] else []
+        )
+        return whole.dims([*before, whole.slice(0, entry, entry + 1) * batch / self.batch, *after])
 
     def _spread(
-        self, value: Value, shape: tuple[int, ...], axis: int, patch: Patch, batch: Operand
-    ) -> Operand:
+        self, value: Value, shape: tuple[int, ...], axis: int, patch: Patch, batch: Expr
+    ) -> Expr:
         """One sample's share of an operand, repeated for every sample."""
-        rows = shape[axis] // self.batch
-        one: Operand = patch.slice(value, [0], [rows], [axis]) if self.batch > 1 else value
-        repeats = patch.concat([batch if at == axis else ints([1]) for at in range(len(shape))])
-        return patch.op("Expand" if rows == 1 else "Tile", one, repeats)
+        rows, x = shape[axis] // self.batch, patch.expr(value)
+        one = x.slice(axis, 0, rows) if self.batch > 1 else x
+        repeats = x.dims([batch if at == axis else 1 for at in range(len(shape))])
+        return one.op("Expand" if rows == 1 else "Tile", repeats)
 
 
 def sizes_at(model: Index, axes: dict[Value, int], batch: int) -> dict[str, list[int]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnxdoc.kit import Array, Node, Operand, Patch, Tensor, Value, ints, is_float, operators
+from onnxdoc.kit import Array, Expr, Node, Operand, Patch, Value, ints, is_float, operators
 
 from .._shared.layout import perm_of
 from .._shared.resize import resize_parameter, resized_axes
@@ -20,17 +20,17 @@ class Mix:
     The first tensor is the image. Any others mark where a Pad's input lay, and hold one sample.
     """
 
-    terms: tuple[tuple[Array, Tensor], ...]
+    terms: tuple[tuple[Array, Expr], ...]
     offset: Array
     axis: int
     rank: int
 
     @staticmethod
-    def gray(image: Tensor, axis: int, rank: int) -> "Mix":
+    def gray(image: Expr, axis: int, rank: int) -> "Mix":
         return Mix(((np.ones(3), image),), np.zeros(3), axis, rank)
 
     @property
-    def image(self) -> Tensor:
+    def image(self) -> Expr:
         return self.terms[0][1]
 
     @property
@@ -39,7 +39,7 @@ class Mix:
             len(self.terms) == 1 and bool(np.all(self.terms[0][0] == 1)) and not self.offset.any()
         )
 
-    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Mix":
+    def mapped(self, change: Callable[[Expr], Expr]) -> "Mix":
         return replace(self, terms=tuple((gain, change(tensor)) for gain, tensor in self.terms))
 
     def affine(self, scale: Array, shift: Array) -> "Mix":
@@ -50,7 +50,7 @@ class Mix:
         return values.reshape([3 if axis == self.axis else 1 for axis in range(self.rank)])
 
 
-def feed_gray(rgb: Value, gray: Tensor, axis: int, patch: Patch) -> None:
+def feed_gray(rgb: Value, gray: Expr, axis: int, patch: Patch) -> None:
     """Compute from `gray` everything that was computed from `rgb`."""
     carrier = _Carrier(patch)
     mixes = {rgb: Mix.gray(gray, axis, rgb.rank or 0)}
@@ -75,7 +75,7 @@ def feed_gray(rgb: Value, gray: Tensor, axis: int, patch: Patch) -> None:
 class _Carrier:
     patch: Patch
 
-    def carry(self, node: Node, slot: int, mix: Mix) -> Mix | Tensor | None:
+    def carry(self, node: Node, slot: int, mix: Mix) -> Mix | Expr | None:
         """The node's result, or None if the node needs three real channels."""
         if node.op in operators.BROADCASTING:
             return self._arithmetic(node, slot, mix) if len(node.inputs) == 2 else None
@@ -99,7 +99,7 @@ class _Carrier:
         return handler(node, mix) if handler else None
 
     def _each(self, node: Node, mix: Mix, inputs: dict[int, Operand] | None = None) -> Mix:
-        return mix.mapped(lambda x: self.patch.redo(node, {0: x, **(inputs or {})})[0])
+        return mix.mapped(lambda x: self.patch.copy(node, {0: x, **(inputs or {})})[0])
 
     def _arithmetic(self, node: Node, slot: int, mix: Mix) -> Mix | None:
         constant = node.input(1 - slot).constant
@@ -108,7 +108,7 @@ class _Carrier:
         constant = constant[(None,) * (mix.rank - constant.ndim)]
         first = constant.take([0], mix.axis)
         if mix.is_gray and np.all(constant == first):
-            return mix.mapped(lambda x: self.patch.redo(node, {slot: x, 1 - slot: first})[0])
+            return mix.mapped(lambda x: self.patch.copy(node, {slot: x, 1 - slot: first})[0])
         if first.size != 1 or not is_float(constant.dtype):
             return None
         values = np.broadcast_to(constant.ravel().astype(float), 3)
@@ -123,10 +123,7 @@ class _Carrier:
         if mix.is_gray:
             # Centre the image first, so that FP16 does not subtract large sums later.
             centre = np.array(shift.mean(), constant.dtype)
-            mix, shift = (
-                mix.mapped(lambda x: self.patch.op("Add", x, centre)),
-                shift - float(centre),
-            )
+            mix, shift = mix.mapped(lambda x: x + centre), shift - float(centre)
         return mix.affine(ones, shift)
 
     def _batch_norm(self, node: Node, mix: Mix) -> Mix | None:
@@ -169,17 +166,15 @@ class _Carrier:
             return None
         if name == "scales":
             return None if scaled is None else self._each(node, mix)
-        thirds, sizes = self._threefold(mix), node.input(slot)
-        constant = sizes.constant
-        narrow = self.patch.op("Div", sizes, thirds) if constant is None else constant // thirds
+        narrow = self.patch.expr(node.input(slot)) / self._threefold(mix)
         return self._each(node, mix, {slot: narrow})
 
     def _threefold(self, mix: Mix) -> Array:
         return ints([3 if axis == mix.axis else 1 for axis in range(mix.rank)])
 
-    def _shape(self, node: Node, mix: Mix) -> Tensor:
+    def _shape(self, node: Node, mix: Mix) -> Expr:
         factors = self._threefold(mix)[node.attr("start") : node.attr("end")]
-        return self.patch.op("Mul", self.patch.redo(node, {0: mix.image})[0], factors)
+        return self.patch.copy(node, {0: mix.image})[0] * factors
 
     def _pad(self, node: Node, mix: Mix) -> Mix | None:
         pads, fill = node.param("pads", 1), node.param("value", 2, [0])
@@ -191,17 +186,16 @@ class _Carrier:
             return self._each(node, mix)
         # The border takes the fill value, so the offset applies only inside it.
         inside = self._offset_as_term(replace(mix, offset=mix.offset - fill[0]), node.input())
-        return replace(inside.mapped(lambda x: self.patch.pad(x, pads)), offset=np.full(3, fill[0]))
+        return replace(inside.mapped(lambda x: x.pad(pads)), offset=np.full(3, fill[0]))
 
     def _offset_as_term(self, mix: Mix, value: Value) -> Mix:
         if not mix.offset.any():
             return mix
-        patch, one = self.patch, np.ones((), value.dtype)
-        shape = patch.concat([ints([1]), patch.sizes(mix.image, range(1, mix.rank))])
-        ones = patch.op("Expand", one.reshape((1,) * mix.rank), shape)
+        sizes = self.patch.shape_of(mix.image).gather(ints(range(1, mix.rank)))
+        ones = self.patch.expr(np.ones((1,) * mix.rank, value.dtype)).expand(1, sizes)
         return replace(mix, terms=(*mix.terms, (mix.offset, ones)), offset=np.zeros(3))
 
-    def _conv(self, node: Node, mix: Mix) -> Tensor | None:
+    def _conv(self, node: Node, mix: Mix) -> Expr | None:
         weights, given_bias = node.input(1).constant, node.optional_input(2)
         if weights is None or mix.axis != 1 or node.attr("group", 1) != 1:
             return None
@@ -221,19 +215,18 @@ class _Carrier:
         if bias is not None and mix.offset.any():
             extra = kernel(mix.offset).reshape(len(weights), -1).sum(1)
             inputs[2] = (bias.astype(float) + extra).astype(weights.dtype)
-        [result] = self.patch.redo(node, inputs)
+        [result] = self.patch.copy(node, inputs)
         for gain, tensor in mix.terms[1:]:
             border = {0: tensor, 1: kernel(gain).astype(weights.dtype), 2: None}
-            result = self.patch.op("Add", result, self.patch.redo(node, border)[0])
+            result += self.patch.copy(node, border)[0]
         return result
 
-    def three_channels(self, mix: Mix, value: Value) -> Tensor:
+    def three_channels(self, mix: Mix, value: Value) -> Expr:
         if mix.is_gray:
-            return self.patch.concat([mix.image] * 3, mix.axis)
-        result: Operand = mix.along_channels(mix.offset).astype(value.dtype)
+            return mix.image.concat([mix.image] * 2, mix.axis)
+        result = self.patch.expr(mix.along_channels(mix.offset).astype(value.dtype))
         for gain, tensor in mix.terms:
-            term = self.patch.op("Mul", tensor, mix.along_channels(gain).astype(value.dtype))
-            result = self.patch.op("Add", term, result)
+            result = tensor * mix.along_channels(gain) + result
         return result
 
 

@@ -12,6 +12,7 @@ from onnxdoc.kit import (
     Rule,
     Severity,
     Value,
+    Versions,
     inputs,
     listing,
 )
@@ -20,12 +21,11 @@ from onnxdoc.kit import (
 class DynamicChannels(Rule):
     """An input's channel axis is dynamic, though the weights allow only one size.
 
-    Every version refuses that before a ConvTranspose, and 7 and 8 before a Conv too. The fix
-    declares the only size that ever worked.
+    Every version refuses that before a ConvTranspose, and 7 and 8 before a Conv too. Later it is a
+    warning there, and on TensorRT-RTX a note. The fix declares the only size that ever worked.
     """
 
     id = "dynamic-channels"
-    versions = "before Conv: an error up to 8.6, a warning after, and a note on TensorRT-RTX"
     source = "github.com/onnx/onnx-tensorrt/issues/495; real builds with TensorRT-RTX 1.7"
 
     def check_model(self, model: Index, context: Context) -> Findings:
@@ -42,7 +42,9 @@ class DynamicChannels(Rule):
             carriers = [value for value in model.inputs if symbol in (value.shape or ())]
             size = inputs.expected_channels(nodes[0])
             assert size
-            if target.before("9.0") or any(node.op == "ConvTranspose" for node in nodes):
+            if target in Versions(before="9.0") or any(
+                node.op == "ConvTranspose" for node in nodes
+            ):
                 severity = Severity.ERROR
             else:
                 severity = Severity.NOTE if target.is_rtx else Severity.WARNING

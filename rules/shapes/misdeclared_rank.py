@@ -15,7 +15,7 @@ class MisdeclaredRank(Rule):
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.outputs:
-            recorded, actual = value.declared_shape, value.inferred_shape
+            recorded, actual = value.declared_shape, value.shape
             # Exporters write an empty shape for one that they do not know.
             if recorded and actual is not None and len(recorded) != len(actual):
                 yield self.warning(

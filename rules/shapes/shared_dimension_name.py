@@ -10,8 +10,8 @@ from onnxdoc.kit import (
     Patch,
     Rule,
     Severity,
-    Target,
     Value,
+    Versions,
     first_conflict,
     fits,
     inputs,
@@ -31,11 +31,8 @@ class SharedDimensionName(Rule):
     """
 
     id = "shared-dimension-name"
-    versions = "8.5 and later"
+    versions = Versions("8.5")
     source = "onnx-tensorrt, ModelImporter.cpp (setDimensionName); real builds with TensorRT-RTX"
-
-    def applies(self, target: Target) -> bool:
-        return target.since("8.5")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         by_name: dict[str, list[_Axis]] = defaultdict(list)

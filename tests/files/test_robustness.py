@@ -278,9 +278,9 @@ def test_a_signal_during_the_build_leaves_no_child_and_no_damage(external, name,
     )
 
     def workers():
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for path in Path("/proc").glob("[0-9]*/cwd"):
             with contextlib.suppress(OSError):
-                if os.fsencode(scratch) in path.read_bytes():
+                if path.readlink().is_relative_to(scratch):
                     return path.parent.name
         return None
 

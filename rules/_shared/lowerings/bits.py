@@ -11,11 +11,10 @@ class _Word:
     """An integer type, and the signed type that holds its values while they are worked on."""
 
     def __init__(self, node: Node, patch: Patch) -> None:
-        given = operands(node, patch, len(node.inputs))
+        given = operands(node, patch)
         self.dtype = given[0].dtype
         self.signed = self.dtype.kind == "i"
-        narrowed = self.dtype.itemsize == 8 and not patch.target.has_int64
-        if narrowed:
+        if self.dtype.itemsize == 8 and not patch.target.has_int64:
             raise CannotFixError("it needs all 64 bits, and the target computes in INT32")
         self.magnitude_bits = 8 * self.dtype.itemsize - self.signed
         self.values = [x.cast(np.int64 if self.dtype.itemsize == 8 else np.int32) for x in given]
@@ -60,16 +59,14 @@ def bitwise(node: Node, patch: Patch) -> Expr:
 def shift(node: Node, patch: Patch) -> Expr:
     word = _Word(node, patch)
     (x, count), top = word.values, word.magnitude_bits - 1
-    power = word.powers.gather(count.at_least(0).at_most(top))
+    power = word.powers.gather(count.clamp(0, top))
     in_range = ~((count < 0) | (count > top))
     if node.attr("direction") == "RIGHT":
         # Division rounds towards zero, so a negative number is shifted as its complement.
-        result = (x < 0).where(
-            -1 - in_range.where((-1 - x) / power, 0), in_range.where(x / power, 0)
-        )
-        return result.cast(word.dtype)
+        negative = -1 - in_range.where((-1 - x) / power, 0)
+        return (x < 0).where(negative, in_range.where(x / power, 0)).cast(word.dtype)
     # The lowest bit that leaves the magnitude becomes the sign.
-    limit = word.powers.gather((top + 1 - count).at_least(0).at_most(top))
+    limit = word.powers.gather((top + 1 - count).clamp(0, top))
     magnitude = word.magnitude(x)
     leaving = magnitude / limit
     result = in_range.where((magnitude - leaving * limit) * power, 0)

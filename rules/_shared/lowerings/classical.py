@@ -4,12 +4,10 @@ import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Fact, Node, Operands, Patch, infers, ints, lowers
 
+from .elementwise import in_float32
+
 # SOFTMAX_ZERO leaves out the scores that onnxruntime takes for zero.
 _NEGLIGIBLE = 1e-7
-
-
-def _features(node: Node, patch: Patch) -> Expr:
-    return patch.expr(node.input()).cast(np.float32)
 
 
 def _floats(node: Node, name: str, default: float) -> np.typing.NDArray[np.float32]:
@@ -18,14 +16,13 @@ def _floats(node: Node, name: str, default: float) -> np.typing.NDArray[np.float
 
 @lowers("ai.onnx.ml.Scaler")
 def scaler(node: Node, patch: Patch) -> Expr:
-    x = patch.expr(node.input())
-    x = x if x.dtype == np.float64 else x.cast(np.float32)
+    x = in_float32(patch.expr(node.input()))
     return ((x - _floats(node, "offset", 0)) * _floats(node, "scale", 1)).cast(np.float32)
 
 
 @lowers("ai.onnx.ml.Normalizer")
 def normalizer(node: Node, patch: Patch) -> Expr:
-    x = _features(node, patch)
+    x = patch.expr(node.input()).cast(np.float32)
     norm = x.reduce(node.attr("norm", "MAX").title(), [-1], keep=True)
     return x / norm.equals(0).where(1, norm)
 
@@ -41,7 +38,7 @@ def imputer(node: Node, patch: Patch) -> Expr:
     x = patch.expr(node.input())
     kind = "float" if node.attr("imputed_value_floats") else "int64"
     missing = node.attr(f"replaced_value_{kind}", 0)
-    is_missing = x.op("IsNaN", dtype=bool) if np.isnan(missing) else x.equals(missing)
+    is_missing = x.op("IsNaN") if np.isnan(missing) else x.equals(missing)
     return is_missing.where(np.array(node.attr(f"imputed_value_{kind}s")), x)
 
 
@@ -53,8 +50,10 @@ def feature_extractor(node: Node, patch: Patch) -> Expr:
 
 
 def _scores(node: Node, patch: Patch, count: int) -> Expr:
+    if node.attr("post_transform") == "PROBIT":
+        raise CannotFixError("no operator gives the inverse error function that PROBIT needs")
     weights = _floats(node, "coefficients", 0).reshape(count, -1)
-    x = _features(node, patch)
+    x = patch.expr(node.input()).cast(np.float32)
     rows = x.reshape(-1, weights.shape[1]) if x.shape is None or x.rank != 2 else x
     return rows @ weights.T + _floats(node, "intercepts", 0)
 
@@ -70,14 +69,8 @@ def _transformed(scores: Expr, node: Node) -> Expr:
     return scores.op("Sigmoid") if transform == "LOGISTIC" else scores
 
 
-def _refuse_probit(node: Node) -> None:
-    if node.attr("post_transform") == "PROBIT":
-        raise CannotFixError("no operator gives the inverse error function that PROBIT needs")
-
-
 @lowers("ai.onnx.ml.LinearRegressor")
 def linear_regressor(node: Node, patch: Patch) -> Expr:
-    _refuse_probit(node)
     targets = node.attr("targets", 1)
     scores = _scores(node, patch, targets)
     return _transformed(scores, node) if targets > 1 else scores  # as onnxruntime does
@@ -85,14 +78,13 @@ def linear_regressor(node: Node, patch: Patch) -> Expr:
 
 @lowers("ai.onnx.ml.LinearClassifier")
 def linear_classifier(node: Node, patch: Patch) -> list[Expr]:
-    _refuse_probit(node)
     if node.attr("classlabels_strings"):
         raise CannotFixError("its labels are text; see the rule text-labels")
     labels = ints(node.attr("classlabels_ints"))
     count = len(node.attr("intercepts") or labels)
     scores = _scores(node, patch, count)
     if count > 1:
-        best = scores.op("ArgMax", dtype=np.int64, axis=1, keepdims=0)
+        best = scores.op("ArgMax", axis=1, keepdims=0)
         return [patch.expr(labels).gather(best), _transformed(scores, node)]
     # One score decides between two classes, and onnxruntime then applies no transform but LOGISTIC.
     best = (scores > 0).cast(np.int64).reshape(-1)

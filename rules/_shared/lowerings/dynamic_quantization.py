@@ -15,7 +15,7 @@ from .levels import INT8_IS_LOST, as_float, clipped, combined, spread, to_levels
 COST = f"the weights grow 4 times, the sums need FP32, and {INT8_IS_LOST}"
 
 
-def _measured(x: Expr) -> tuple[Expr, Expr, Expr]:
+def _quantized(x: Expr) -> tuple[Expr, Expr, Expr]:
     """The UINT8 levels of a tensor, with the scale and the zero point that its range gives."""
     low = x.op("ReduceMin", keepdims=0).at_most(0)
     high = x.op("ReduceMax", keepdims=0).at_least(0)
@@ -40,7 +40,7 @@ def _integer_result(node: Node, patch: Patch, sums: Expr) -> Expr:
 
 @lowers("DynamicQuantizeLinear", cost=INT8_IS_LOST)
 def dynamic_quantize(node: Node, patch: Patch) -> list[Expr]:
-    levels, scale, zero = _measured(patch.expr(node.input()))
+    levels, scale, zero = _quantized(patch.expr(node.input()))
     return [levels.cast(np.uint8), scale, zero.cast(np.uint8)]
 
 
@@ -66,7 +66,7 @@ def matmul_integer_to_float(node: Node, patch: Patch) -> Expr:
 
 
 def _product(x: Expr, weights: Expr, scale: Expr) -> Expr:
-    levels, own_scale, zero = _measured(x)
+    levels, own_scale, zero = _quantized(x)
     return ((levels - zero) @ weights) * (own_scale * scale)
 
 
@@ -89,26 +89,23 @@ def dynamic_lstm(node: Node, patch: Patch) -> list[Expr]:
         _lstm_pass(node, patch, slot, backwards)
         for slot, backwards in enumerate(directions[node.attr("direction", "forward")])
     ]
-    results = []
-    for axis, parts in zip((1, 0, 0), zip(*passes, strict=True), strict=True):
-        first, *others = (part.unsqueeze(axis) for part in parts)
-        results.append(first.concat(others, axis))
-    return results
+    outputs = zip((1, 0, 0), *passes, strict=True)
+    return [first.stack(others, axis) for axis, first, *others in outputs]
 
 
-def _lstm_pass(node: Node, patch: Patch, slot: int, backwards: int) -> tuple[Expr, Expr, Expr]:
-    def own(at: int) -> Expr:
+def _lstm_pass(node: Node, patch: Patch, slot: int, backwards: int) -> list[Expr]:
+    def part(at: int) -> Expr:
         whole = as_float(node.input(at), patch)
         known = whole.operand
         return whole.like(known[slot]) if isinstance(known, np.ndarray) else whole.gather(slot)
 
     x, size = patch.expr(node.input()), node.attr("hidden_size")
-    weights, recurrent = (combined("Sub", own(at), own(zero)) for at, zero in ((1, 9), (2, 11)))
-    inputs = _product(x, weights, own(8))
+    weights, recurrent = (combined("Sub", part(at), part(zero)) for at, zero in ((1, 9), (2, 11)))
+    inputs = _product(x, weights, part(8))
     if node.optional_input(3):
-        inputs = inputs + (own(3).slice(0, 0, 4 * size) + own(3).slice(0, 4 * size))
+        inputs = inputs + (part(3).slice(0, 0, 4 * size) + part(3).slice(0, 4 * size))
     zeros = x.like(0).expand(x.size(1), size)
-    states = [own(at) if node.optional_input(at) else zeros for at in (5, 6)]
+    states = [part(at) if node.optional_input(at) else zeros for at in (5, 6)]
     scanned = [inputs]
     if lengths := node.optional_input(4):
         steps = x.size(0).range().unsqueeze(1, 2)
@@ -116,31 +113,24 @@ def _lstm_pass(node: Node, patch: Patch, slot: int, backwards: int) -> tuple[Exp
 
     body = patch.body()
     hidden, cell, step, *live = (body.argument(np.float32, 2) for _ in (*states, *scanned))
-    gates = step + _product(hidden, recurrent, own(10))
+    gates = step + _product(hidden, recurrent, part(10))
     i, o, f, c = (gates.slice(1, at * size, (at + 1) * size) for at in range(4))
     new_cell = f.op("Sigmoid") * cell + i.op("Sigmoid") * c.op("Tanh")
     output = new_hidden = o.op("Sigmoid") * new_cell.op("Tanh")
     if live:
-        output = new_hidden * live[0]
-        new_hidden, new_cell = (
-            (live[0] > 0).where(new_hidden, hidden),
-            (live[0] > 0).where(new_cell, cell),
-        )
-    last_hidden, last_cell, outputs = patch.op_n(
+        output, is_live = new_hidden * live[0], live[0] > 0
+        new_hidden, new_cell = is_live.where(new_hidden, hidden), is_live.where(new_cell, cell)
+    last_hidden, last_cell, outputs = patch.add(
         "Scan",
-        3,
         *states,
         *scanned,
+        outputs=3,
         body=body.returning(new_hidden, new_cell, output),
         num_scan_inputs=len(scanned),
         scan_input_directions=[backwards] * len(scanned),
         scan_output_directions=[backwards],
     )
-    return (
-        patch.expr(outputs, x.dtype),
-        patch.expr(last_hidden, x.dtype),
-        patch.expr(last_cell, x.dtype),
-    )
+    return [outputs, last_hidden, last_cell]
 
 
 @infers(in_onnxruntime("DynamicQuantizeMatMul MatMulIntegerToFloat"))

@@ -33,7 +33,7 @@ def gemm(node: Node, patch: Patch) -> Expr:
     if not is_float(a.dtype) and (alpha % 1 or beta % 1):
         raise CannotFixError("it scales integers by a fraction")
     a, b = (x.transpose([1, 0]) if node.attr(f) else x for x, f in ((a, "transA"), (b, "transB")))
-    return _matmul(a, b) * alpha + (c * beta if c else 0)
+    return _matmul(a, b) * alpha + (0 if c is None else c * beta)
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,8 @@ def split_equation(node: Node) -> tuple[list[str], str | None]:
 def _labelled(node: Node, tensors: list[Expr]) -> tuple[list[list[str]], list[str]]:
     """Each axis gets one label; those of an ellipsis are numbered from the right."""
     terms, result = split_equation(node)
-    spans = [
-        x.rank - len(term) + 3 if "..." in term else 0
-        for term, x in zip(terms, tensors, strict=True)
-    ]
+    pairs = zip(terms, tensors, strict=True)
+    spans = [x.rank - len(term) + 3 if "..." in term else 0 for term, x in pairs]
 
     def spelled(term: str, span: int) -> list[str]:
         before, dots, after = term.partition("...")
@@ -109,14 +107,13 @@ def _contracted(a: _Term, b: _Term, wanted: set[str]) -> _Term:
     product = _matmul(matrix(a, left, inner), matrix(b, inner, right))
     sizes = {label: a.sizes[label].at_least(b.sizes[label]) for label in batch}
     sizes |= {label: a.sizes[label] for label in left} | {label: b.sizes[label] for label in right}
-    return _Term(
-        product if len(left) == len(right) == 1 else product.reshape(*sizes.values()), sizes
-    )
+    is_matrix = len(left) == len(right) == 1
+    return _Term(product if is_matrix else product.reshape(*sizes.values()), sizes)
 
 
 @lowers("Einsum", cost=_cost)
 def einsum(node: Node, patch: Patch) -> Expr:
-    tensors = operands(node, patch, len(node.inputs))
+    tensors = operands(node, patch)
     labels, result = _labelled(node, tensors)
     larger = {
         label

@@ -89,14 +89,15 @@ def celu(node: Node, patch: Patch) -> Expr:
     return (x > 0).where(x, ((x / alpha).op("Exp") - 1) * alpha)
 
 
+def gelu_formula(x: Expr, approximate: bool) -> Expr:
+    if approximate:
+        return x * 0.5 * ((x * (x * x * 0.044715 + 1) * math.sqrt(2 / math.pi)).op("Tanh") + 1)
+    return x * 0.5 * ((x / math.sqrt(2)).op("Erf") + 1)
+
+
 @lowers("Gelu")
 def gelu(node: Node, patch: Patch) -> Expr:
-    [x] = operands(node, patch, 1)
-    if node.attr("approximate") == "tanh":
-        curve = (x * (x * x * 0.044715 + 1) * math.sqrt(2 / math.pi)).op("Tanh")
-    else:
-        curve = (x / math.sqrt(2)).op("Erf")
-    return x * (curve + 1) * 0.5
+    return gelu_formula(patch.expr(node.input()), node.attr("approximate") == "tanh")
 
 
 @lowers("Shrink")
@@ -108,7 +109,7 @@ def shrink(node: Node, patch: Patch) -> Expr:
 
 @lowers("Mean")
 def mean(node: Node, patch: Patch) -> Expr:
-    terms = operands(node, patch, len(node.inputs))
+    terms = operands(node, patch)
     return reduce(Expr.__add__, terms) / len(terms)
 
 
@@ -126,14 +127,14 @@ def prelu(node: Node, patch: Patch) -> Expr:
 @lowers("Max Min")
 def extreme(node: Node, patch: Patch) -> Expr:
     pick = Expr.at_least if node.op == "Max" else Expr.at_most
-    return reduce(pick, operands(node, patch, len(node.inputs)))
+    return reduce(pick, operands(node, patch))
 
 
 @lowers("Clip")
 def clip(node: Node, patch: Patch) -> Expr:
     x, low, high = patch.expr(node.input()), optional(node, patch, 1), optional(node, patch, 2)
-    x = x.at_least(low) if low else x
-    return x.at_most(high) if high else x
+    x = x if low is None else x.at_least(low)
+    return x if high is None else x.at_most(high)
 
 
 @lowers("Pow")
@@ -155,4 +156,4 @@ def dropout(node: Node, patch: Patch) -> list[Expr]:
     if node.param("ratio", 1, [0.5]) != [0] and node.param("training_mode", 2, [False]) != [False]:
         raise CannotFixError("in training mode it is random; export the model in eval mode")
     [x] = operands(node, patch, 1)
-    return [x, x.like(1, np.int32).expand(x.op("Shape", dtype=np.int64)) > 0]
+    return [x, x.like(1, np.int32).expand(x.op("Shape")) > 0]

@@ -1,11 +1,11 @@
 """The operators into which onnxruntime's optimizers fuse standard ones."""
 
-import math
 from collections.abc import Sequence
 
 from onnxdoc.kit import Expr, Fact, Node, Operands, Patch, infers, lowers, shape_functions
 
-from ..operands import in_onnxruntime, operands, optional
+from ..operands import in_onnxruntime, operands, optional, or_zero
+from .elementwise import gelu_formula
 from .integer_operators import attributes, window_attributes
 
 
@@ -17,10 +17,8 @@ def _activated(x: Expr, name: str | None, parameters: Sequence[float | None]) ->
         return x.op("Clip", alpha, beta)
     if name == "HardSwish":
         return x * x.op("HardSigmoid", alpha=1 / 6, beta=0.5)
-    if name == "ScaledTanh":
-        return (x * (beta or 0)).op("Tanh") * (alpha or 0)
-    if name == "ParametricSoftplus":
-        return (x * (beta or 0)).op("Softplus") * (alpha or 0)
+    if inner := {"ScaledTanh": "Tanh", "ParametricSoftplus": "Softplus"}.get(name):
+        return (x * (beta or 0)).op(inner) * (alpha or 0)
     return x.op(name, alpha=alpha, beta=beta, gamma=gamma)
 
 
@@ -28,7 +26,7 @@ def _activated(x: Expr, name: str | None, parameters: Sequence[float | None]) ->
 def fused_conv(node: Node, patch: Patch) -> Expr:
     x, weights = operands(node, patch, 2)
     y = x.op("Conv", weights, optional(node, patch, 2), **window_attributes(node))
-    y = y + (optional(node, patch, 3) or 0)
+    y = y + or_zero(node, patch, 3)
     return _activated(y, node.attr("activation"), node.attr("activation_params", []))
 
 
@@ -59,18 +57,13 @@ def fused_matmul(node: Node, patch: Patch) -> Expr:
     return (a @ b) * float(node.attr("alpha", 1.0))
 
 
-def _gelu(x: Expr, patch: Patch, approximate: bool = False) -> Expr:
-    if patch.opset >= 20 and "Gelu" in patch.target.operators:
-        return x.op("Gelu", approximate="tanh" if approximate else None)
-    if approximate:
-        return x * 0.5 * ((x * (x * x * 0.044715 + 1) * math.sqrt(2 / math.pi)).op("Tanh") + 1)
-    return x * 0.5 * ((x / math.sqrt(2)).op("Erf") + 1)
-
-
 @lowers(in_onnxruntime("BiasGelu FastGelu Gelu"))
 def gelu(node: Node, patch: Patch) -> Expr:
-    x = patch.expr(node.input()) + (optional(node, patch, 1) or 0)
-    return _gelu(x, patch, approximate=node.proto.op_type == "FastGelu")
+    x = patch.expr(node.input()) + or_zero(node, patch, 1)
+    approximate = node.proto.op_type == "FastGelu"
+    if patch.opset >= 20 and "Gelu" in patch.target.operators:
+        return x.op("Gelu", approximate="tanh" if approximate else None)
+    return gelu_formula(x, approximate)
 
 
 @lowers(in_onnxruntime("QuickGelu"))

@@ -1,12 +1,15 @@
 """onnxruntime's attention operators. Heads are laid out as [batch, head, position, channel]."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Fact, Node, Operands, Patch, infers, lowers, symbols
 
-from ..operands import in_onnxruntime, operands, optional
+from ..operands import in_onnxruntime, operands, optional, or_zero
 from .dynamic_quantization import COST, centred
 from .elementwise import in_float32
+from .indexing import last_size
 from .levels import as_float
 
 
@@ -34,73 +37,55 @@ def _visible(mask: Expr, query: Expr, keys: Expr) -> Expr | None:
 
 
 def _attended(
-    node: Node,
-    query: Expr,
-    keys: Expr,
-    values: Expr,
-    mask: Expr | None,
-    bias: Expr | None,
-    past: Expr | None,
+    node: Node, qkv: list[Expr], mask: Expr | None, bias: Expr | None, past: Expr | int
 ) -> tuple[Expr, Expr]:
     """The result and the scores. `past` is the length of the cache."""
     if node.attr("do_rotary") or node.attr("past_present_share_buffer"):
         raise CannotFixError("it has a rotary embedding or a shared cache, which only CUDA runs")
     # As in the fused kernels, the scores are float32 whatever the type of the operands.
-    query, keys, bias = in_float32(query), in_float32(keys), bias and in_float32(bias)
+    query, keys, values = in_float32(qkv[0]), in_float32(qkv[1]), qkv[2]
     scale = node.attr("scale") or 1 / query.size(3).cast(np.float32).op("Sqrt")
-    scores = (query @ keys.transpose([0, 1, 3, 2])) * scale + (bias or 0)
+    scores = (query @ keys.transpose([0, 1, 3, 2])) * scale
+    scores += 0 if bias is None else in_float32(bias)
     # Half of the lowest number leaves room for the scores that are added to it.
     lowest = float(np.finfo(np.float32).min) / 2
-    if mask and (visible := _visible(mask, query, keys)):
+    if mask is not None and (visible := _visible(mask, query, keys)) is not None:
         filtered = max(node.attr("mask_filter_value", -10000.0), lowest)
         scores = scores + visible.where(query.like(0), filtered)
-    if node.attr("unidirectional"):
-        latest = query.size(2).range().unsqueeze(1) + (past or 0)
-        is_future = keys.size(2).range() > latest
-        if not query.size(2).is_all(1):  # onnxruntime lets a single query see every key
-            scores = (is_future & (query.size(2) > 1)).where(lowest * 2, scores)
+    # onnxruntime lets a single query see every key.
+    if node.attr("unidirectional") and not query.size(2).is_all(1):
+        is_future = keys.size(2).range() > query.size(2).range().unsqueeze(1) + past
+        scores = (is_future & (query.size(2) > 1)).where(lowest * 2, scores)
     weights = scores.op("Softmax", axis=3).cast(values.dtype)
     return (weights @ values).transpose([0, 2, 1, 3]).reshape(0, 0, -1), scores.cast(values.dtype)
-
-
-def _hidden_sizes(node: Node, width: object) -> list[int]:
-    if not isinstance(width, int):
-        raise CannotFixError("the size of its weights is not known")
-    return list(node.attr("qkv_hidden_sizes") or [width // 3] * 3)
 
 
 def _self_attention(
     node: Node, patch: Patch, projected: Expr, slots: tuple[int, int, int | None]
 ) -> list[Expr]:
     mask, past, bias = (None if slot is None else optional(node, patch, slot) for slot in slots)
-    sizes, count = _hidden_sizes(node, (node.input(1).shape or (None,))[-1]), node.attr("num_heads")
-    query, keys, values = (
-        _heads(projected.slice(2, sum(sizes[:at]), sum(sizes[: at + 1])), count) for at in range(3)
-    )
-    batch, length = (patch.expr(node.input()).shape or (None, None))[:2]
-    query.shape = keys.shape = (batch, count, length, sizes[0] // count)
-    if past:
+    width = last_size(patch.expr(node.input(1)), "the size of its weights is not known")
+    bounds = pairwise(accumulate(node.attr("qkv_hidden_sizes") or [width // 3] * 3, initial=0))
+    query, keys, values = (_heads(projected.slice(2, *at), node.attr("num_heads")) for at in bounds)
+    if past is not None:
         keys, values = past.gather(0).concat([keys], 2), past.gather(1).concat([values], 2)
-    y, _ = _attended(node, query, keys, values, mask, bias, past and past.size(3))
-    return [y, keys.unsqueeze(0).concat([values.unsqueeze(0)], 0)]
+    y, _ = _attended(node, [query, keys, values], mask, bias, 0 if past is None else past.size(3))
+    return [y, keys.stack([values], 0)]
 
 
 @lowers(in_onnxruntime("Attention"))
 def attention(node: Node, patch: Patch) -> list[Expr]:
     x, weights = operands(node, patch, 2)
-    return _self_attention(node, patch, x @ weights + (optional(node, patch, 2) or 0), (3, 4, 5))
+    return _self_attention(node, patch, x @ weights + or_zero(node, patch, 2), (3, 4, 5))
 
 
 @lowers(in_onnxruntime("QAttention"), cost=COST)
 def quantized_attention(node: Node, patch: Patch) -> list[Expr]:
     x, weights = (centred(node.input(at), node.optional_input(at + 6), patch) for at in (0, 1))
-    scale, bias = (
-        as_float(node.input(3), patch) * as_float(node.input(4), patch),
-        patch.expr(node.input(2)),
-    )
-    return _self_attention(
-        node, patch, ((x @ weights) * scale).cast(bias.dtype) + bias, (5, 8, None)
-    )
+    scale = as_float(node.input(3), patch) * as_float(node.input(4), patch)
+    bias = patch.expr(node.input(2))
+    projected = ((x @ weights) * scale).cast(bias.dtype) + bias
+    return _self_attention(node, patch, projected, (5, 8, None))
 
 
 @lowers(in_onnxruntime("MultiHeadAttention"))
@@ -116,21 +101,17 @@ def multi_head_attention(node: Node, patch: Patch) -> list[Expr]:
         query, keys, values = (query.gather(at, 3).reshape(0, 0, -1) for at in range(3))
     elif values is None:
         keys, values = (keys.gather(at, 3).reshape(0, 0, -1) for at in range(2))
-    width = query.size(2)
-    query = _heads(query + (bias.slice(0, 0, width) if bias else 0), count)
+    width, past = query.size(2), 0 if old_keys is None else old_keys.size(2)
+
+    def biased(x: Expr, *window: Expr | int) -> Expr:
+        return _heads(x if bias is None else x + bias.slice(0, *window), count)
+
+    query = biased(query, 0, width)
     if not is_ready:
-        keys = _heads(keys + (bias.slice(0, width, width * 2) if bias else 0), count)
-        values = _heads(values + (bias.slice(0, width * 2) if bias else 0), count)
-    batch, length = (patch.expr(node.input()).shape or (None, None))[:2]
-    query.shape = (
-        batch,
-        count,
-        length,
-        None if width.constant is None else int(width.constant[0]) // count,
-    )
-    if old_keys and old_values:
+        keys, values = biased(keys, width, width * 2), biased(values, width * 2)
+    if old_keys is not None and old_values is not None:
         keys, values = old_keys.concat([keys], 2), old_values.concat([values], 2)
-    y, scores = _attended(node, query, keys, values, mask, extra, old_keys and old_keys.size(2))
+    y, scores = _attended(node, [query, keys, values], mask, extra, past)
     return [y, keys, values, scores]
 
 
@@ -145,24 +126,18 @@ def rotary_embedding(node: Node, patch: Patch) -> Expr:
         heads = x.reshape(0, 0, *([count, -1] if count else [-1, half * 2]))
     if positions.rank < 2:  # the first position alone
         positions = (length.range() + positions).unsqueeze(0)
-    cos, sin = (
-        each.gather(positions).unsqueeze(1 if x.rank == 4 else 2) for each in (cosines, sines)
-    )
+    head_axis = 1 if x.rank == 4 else 2
+    cos, sin = (each.gather(positions).unsqueeze(head_axis) for each in (cosines, sines))
     if node.attr("interleaved"):
         pairs = heads.slice(3, 0, half * 2).reshape(0, 0, 0, -1, 2)
         a, b = pairs.gather(0, 4), pairs.gather(1, 4)
-        turned = (
-            (a * cos - b * sin)
-            .unsqueeze(4)
-            .concat([(b * cos + a * sin).unsqueeze(4)], 4)
-            .reshape(0, 0, 0, -1)
-        )
+        rotated = (a * cos - b * sin).stack([b * cos + a * sin], 4).reshape(0, 0, 0, -1)
     else:
         a, b = heads.slice(3, 0, half), heads.slice(3, half, half * 2)
-        turned = (a * cos - b * sin).concat([b * cos + a * sin], 3)
+        rotated = (a * cos - b * sin).concat([b * cos + a * sin], 3)
     if node.attr("rotary_embedding_dim"):
-        turned = turned.concat([heads.slice(3, half * 2)], 3)
-    return turned if x.rank == 4 else turned.reshape(0, 0, -1)
+        rotated = rotated.concat([heads.slice(3, half * 2)], 3)
+    return rotated if x.rank == 4 else rotated.reshape(0, 0, -1)
 
 
 @infers(in_onnxruntime("Attention QAttention"))

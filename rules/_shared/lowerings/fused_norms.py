@@ -4,45 +4,30 @@ import numpy as np
 
 from onnxdoc.kit import Expr, Fact, Node, Operands, Patch, infers, lowers
 
-from ..operands import in_onnxruntime, operands, optional
-from .elementwise import in_float32
+from ..operands import in_onnxruntime, operands, optional, or_zero
 from .levels import as_float, to_real
-from .normalization import trailing_axes
+from .normalization import Normalized
 
 _EPSILON = 1e-12
-
-
-def _normalized(x: Expr, axes: list[int], epsilon: float, centres: bool) -> tuple[Expr, Expr, Expr]:
-    """The result, the mean and the inverse deviation."""
-    wide = in_float32(x)
-    mean = wide.reduce("Mean", axes, keep=True) if centres else wide.like(0)
-    centred = wide - mean
-    deviation = ((centred * centred).reduce("Mean", axes, keep=True) + epsilon).op("Sqrt")
-    return (centred / deviation).cast(x.dtype), mean, 1 / deviation
+_SKIP_NORMS = in_onnxruntime("SkipLayerNormalization SkipSimplifiedLayerNormalization")
 
 
 def _layer_norm(x: Expr, scale: Expr, bias: Expr | None, node: Node, patch: Patch) -> list[Expr]:
     epsilon, centres = node.attr("epsilon", _EPSILON), "Simplified" not in node.op
-    y, mean, inverse = _normalized(x, [-1], epsilon, centres)
+    norm = Normalized(x, [-1], epsilon, centres)
     if centres and patch.opset >= 17 and "LayerNormalization" in patch.target.operators:
         y = x.op("LayerNormalization", scale, bias, axis=-1, epsilon=epsilon)
     else:
-        y = y * scale + (bias or 0)
-    return [y, (mean if centres else inverse * 0).cast(np.float32), inverse.cast(np.float32)]
+        y = norm.y.cast(x.dtype) * scale + (0 if bias is None else bias)
+    inverse = norm.inverse_deviation
+    return [y, norm.mean.cast(np.float32) if centres else inverse * 0, inverse]
 
 
-@lowers("SimplifiedLayerNormalization")
-def simplified_layer_norm(node: Node, patch: Patch) -> list[Expr]:
-    x, scale = operands(node, patch, 2)
-    y, _, inverse = _normalized(x, list(trailing_axes(node, x)), node.attr("epsilon", 1e-5), False)
-    return [y.cast(scale.dtype) * scale, inverse.cast(np.float32)]
-
-
-@lowers(in_onnxruntime("SkipLayerNormalization SkipSimplifiedLayerNormalization"))
+@lowers(_SKIP_NORMS)
 def skip_layer_norm(node: Node, patch: Patch) -> list[Expr]:
     x, skip, scale = operands(node, patch, 3)
     simplified = "Simplified" in node.op
-    total = x + skip + (optional(node, patch, 3 if simplified else 4) or 0)
+    total = x + skip + or_zero(node, patch, 3 if simplified else 4)
     bias = None if simplified else optional(node, patch, 3)
     return [*_layer_norm(total, scale, bias, node, patch), total]
 
@@ -58,15 +43,14 @@ def embed_layer_norm(node: Node, patch: Patch) -> list[Expr]:
 
     tokens = patch.expr(node.input())
     positions = None if quantized else optional(node, patch, 8)
-    total = weights(2).gather(tokens) + weights(3).gather(positions or tokens.size(1).range())
-    if segments := optional(node, patch, 1):
+    positions = tokens.size(1).range() if positions is None else positions
+    total = weights(2).gather(tokens) + weights(3).gather(positions)
+    if (segments := optional(node, patch, 1)) is not None:
         total = total + weights(4).gather(segments)
-    mask = optional(node, patch, 7)
-    lengths = (
-        mask.equals(1).cast(np.int32).reduce("Sum", [1])
-        if mask
-        else tokens.like(0).expand(tokens.size(0))
-    )
+    if (mask := optional(node, patch, 7)) is None:
+        lengths = tokens.like(0).expand(tokens.size(0))
+    else:
+        lengths = mask.equals(1).cast(np.int32).reduce("Sum", [1])
     return [_layer_norm(total, weights(5), weights(6), node, patch)[0], lengths, total]
 
 
@@ -76,9 +60,7 @@ def _statistics(x: Operands) -> Fact:
 
 
 # onnxruntime also writes LayerNormalization into models of opsets that lack it.
-@infers(
-    f"LayerNormalization {in_onnxruntime('SkipLayerNormalization SkipSimplifiedLayerNormalization')}"
-)
+@infers(f"LayerNormalization {_SKIP_NORMS}")
 def _norm_shapes(x: Operands) -> list[Fact]:
     return [x.like(x.shape()), _statistics(x), _statistics(x), x.like(x.shape())]
 

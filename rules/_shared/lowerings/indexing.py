@@ -1,12 +1,13 @@
 """Operators that select elements by their position."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Node, Patch, ints, lowers
+from onnxdoc.kit import SLICE_END, CannotFixError, Expr, Node, Patch, lowers
 
-from ..operands import operands, optional, required
+from ..operands import operands, optional, or_zero, required
 
 
 def from_start(indices: Expr, size: Expr) -> Expr:
@@ -23,11 +24,36 @@ def flat_index(coordinates: Sequence[Expr], sizes: Sequence[Expr]) -> Expr:
     return flat
 
 
-def last_size(x: Expr) -> int:
+def last_size(x: Expr, refusal: str = "the last size of its indices must be fixed") -> int:
     size = x.shape[-1] if x.shape else None
     if not isinstance(size, int):
-        raise CannotFixError("the last size of its indices must be fixed")
+        raise CannotFixError(refusal)
     return size
+
+
+def positions_along(x: Expr, axis: int, rank: int) -> Expr:
+    """0, 1, ... for an axis of the tensor, laid along the same axis of this rank."""
+    return x.size(axis).range().along(axis, rank)
+
+
+def have_same_size(a: Expr, b: Expr, axis: int) -> bool:
+    """Two unknown sizes may differ."""
+    return bool(a.shape and b.shape and a.shape[axis] == b.shape[axis] is not None)
+
+
+def is_outside(index: Expr, size: Expr) -> Expr:
+    return (index < 0) | (index > size - 1)
+
+
+def entries(vector: Expr, count: int) -> list[Expr]:
+    """The first elements, each with rank 1, as sizes have."""
+    return [vector.slice(0, at, at + 1) for at in range(count)]
+
+
+def gather_flat(data: Expr, coordinates: Sequence[Expr]) -> Expr:
+    """Index the first axes with one tensor each, by a plain Gather."""
+    sizes, depth = data.sizes(), len(coordinates)
+    return data.reshape(-1, *sizes[depth:]).gather(flat_index(coordinates, sizes[:depth]))
 
 
 def _offsets(x: Expr) -> Expr:
@@ -37,29 +63,23 @@ def _offsets(x: Expr) -> Expr:
 
 @lowers("Trilu")
 def trilu(node: Node, patch: Patch) -> Expr:
-    [x], diagonal = operands(node, patch, 1), optional(node, patch, 1) or 0
+    [x], diagonal = operands(node, patch, 1), or_zero(node, patch, 1)
     dropped = _offsets(x) < diagonal if node.attr("upper", 1) else _offsets(x) > diagonal
     return x & ~dropped if x.dtype == bool else dropped.where(0, x)
 
 
 @lowers("EyeLike")
 def eye_like(node: Node, patch: Patch) -> Expr:
-    return (
-        _offsets(patch.expr(node.input()))
-        .equals(node.attr("k", 0))
-        .cast(patch.expr(node.output).dtype)
-    )
+    on_diagonal = _offsets(patch.expr(node.input())).equals(node.attr("k", 0))
+    return on_diagonal.cast(patch.expr(node.output).dtype)
 
 
 @lowers("OneHot")
 def one_hot(node: Node, patch: Patch) -> Expr:
     indices, depth, values = operands(node, patch, 3)
     depth, axis = depth.cast(np.int64).reshape(1), node.attr("axis", -1)
-    hot = (
-        from_start(indices, depth)
-        .unsqueeze(axis)
-        .equals(depth.range().along(axis, indices.rank + 1))
-    )
+    classes = depth.range().along(axis, indices.rank + 1)
+    hot = from_start(indices, depth).unsqueeze(axis).equals(classes)
     return hot.where(values.gather(1), values.gather(0))
 
 
@@ -86,39 +106,34 @@ def hardmax(node: Node, patch: Patch) -> Expr:
     if is_old and axis != x.rank - 1:
         flat = x.reshape(x.product(x.sizes()[:axis]), -1).op("Hardmax", axis=1)
         return flat.reshape(*x.sizes())
-    positions = x.size(axis).range().along(axis, x.rank)
+    positions = positions_along(x, axis, x.rank)
     return positions.equals(_extreme_position(x, "Max", axis, last=False)).cast(x.dtype)
 
 
 @lowers("GatherElements")
 def gather_elements(node: Node, patch: Patch) -> Expr:
-    data, indices = operands(node, patch, 2)
-    rank = data.rank
-    coordinates = [indices.size(axis).range().along(axis, rank) for axis in range(rank)]
-    coordinates[node.attr("axis", 0)] = from_start(indices, data.size(node.attr("axis", 0)))
-    return data.reshape(-1).gather(flat_index(coordinates, data.sizes()))
+    (data, indices), axis = operands(node, patch, 2), node.attr("axis", 0)
+    coordinates = [positions_along(indices, at, data.rank) for at in range(data.rank)]
+    coordinates[axis] = from_start(indices, data.size(axis))
+    return gather_flat(data, coordinates)
 
 
 @lowers("GatherND")
 def gather_nd(node: Node, patch: Patch) -> Expr:
     (data, indices), batch = operands(node, patch, 2), node.attr("batch_dims", 0)
-    sizes, depth = data.sizes(), batch + last_size(indices)
-    coordinates = [sizes[axis].range().along(axis, indices.rank - 1) for axis in range(batch)]
-    coordinates += [
-        from_start(indices.gather(axis - batch, indices.rank - 1), sizes[axis])
-        for axis in range(batch, depth)
-    ]
-    return data.reshape(-1, *sizes[depth:]).gather(flat_index(coordinates, sizes[:depth]))
+    coordinates = [positions_along(data, axis, indices.rank - 1) for axis in range(batch)]
+    for at in range(last_size(indices)):
+        coordinates.append(from_start(indices.gather(at, indices.rank - 1), data.size(batch + at)))
+    return gather_flat(data, coordinates)
 
 
 @lowers("ReverseSequence")
 def reverse_sequence(node: Node, patch: Patch) -> Expr:
     (x, lengths), time_axis = operands(node, patch, 2), node.attr("time_axis", 0)
-    sizes = x.sizes()
-    coordinates = [sizes[axis].range().along(axis, 2) for axis in (0, 1)]
+    coordinates = [positions_along(x, axis, 2) for axis in (0, 1)]
     steps, ends = coordinates[time_axis], lengths.along(1 - time_axis, 2)
     coordinates[time_axis] = (steps < ends).where(ends - 1 - steps, steps)
-    return x.reshape(-1, *sizes[2:]).gather(flat_index(coordinates, sizes[:2]))
+    return gather_flat(x, coordinates)
 
 
 def _cumulative_cost(node: Node) -> str | None:
@@ -135,15 +150,14 @@ def cumulative(node: Node, patch: Patch) -> Expr:
     direction, exclusive = -1 if node.attr("reverse") else 1, node.attr("exclusive", 0)
     positions = size.range()
     if size.constant is None:
-        behind = (
-            positions.along(axis, x.rank + 1) - positions.along(axis + 1, x.rank + 1)
-        ) * direction
-        return (behind < int(exclusive)).where(identity, x.unsqueeze(axis)).reduce(kind, [axis + 1])
+        behind = positions.along(axis, x.rank + 1) - positions.along(axis + 1, x.rank + 1)
+        is_left_out = behind * direction < int(exclusive)
+        return is_left_out.where(identity, x.unsqueeze(axis)).reduce(kind, [axis + 1])
 
     def shifted(y: Expr, distance: int) -> Expr:
         source = positions - distance * direction
-        outside = ((source < 0) | (source > size - 1)).along(axis, x.rank)
-        return outside.where(identity, y.gather(source.at_least(0).at_most(size - 1), axis))
+        outside = is_outside(source, size).along(axis, x.rank)
+        return outside.where(identity, y.gather(source.clamp(0, size - 1), axis))
 
     # Each step doubles the run that an element has combined.
     result, distance = shifted(x, 1) if exclusive else x, 1
@@ -156,25 +170,21 @@ def cumulative(node: Node, patch: Patch) -> Expr:
 @lowers("TensorScatter")
 def tensor_scatter(node: Node, patch: Patch) -> Expr:
     (cache, update), starts = operands(node, patch, 2), optional(node, patch, 2)
-    rank, axis = cache.rank, node.attr("axis", -2) % cache.rank
-    size, length = cache.size(axis), update.size(axis)
-    step = size.range().along(axis, axis + 1) - (starts.along(0, axis + 1) if starts else 0)
+    axis = node.attr("axis", -2) % cache.rank
+    *leading, step = (positions_along(cache, at, axis + 1) for at in range(axis + 1))
+    step -= 0 if starts is None else starts.along(0, axis + 1)
     if node.attr("mode") == "circular":
-        step = step.modulo(size)
-    coordinates = [cache.size(at).range().along(at, axis + 1) for at in range(axis)]
-    coordinates.append(step.at_least(0).at_most(length - 1))
-    sizes = update.sizes()
-    moved = update.reshape(-1, *sizes[axis + 1 :]).gather(
-        flat_index(coordinates, sizes[: axis + 1])
-    )
-    step = step.unsqueeze(*range(axis + 1, rank))
+        step = step.modulo(cache.size(axis))
+    length = update.size(axis)
+    moved = gather_flat(update, [*leading, step.clamp(0, length - 1)])
+    step = step.unsqueeze(*range(axis + 1, cache.rank))
     return ((step > -1) & (step < length)).where(moved, cache)
 
 
 @lowers("Shape")
 def shape_part(node: Node, patch: Patch) -> Expr:
-    whole = patch.expr(patch.redo(node, start=None, end=None)[0], np.int64)
-    return whole.slice(0, node.attr("start", 0), node.attr("end", 2**31 - 1))
+    [whole] = patch.copy(node, start=None, end=None)
+    return whole.slice(0, node.attr("start", 0), node.attr("end", SLICE_END))
 
 
 def split_sizes(node: Node, patch: Patch) -> Expr:
@@ -187,17 +197,15 @@ def split_sizes(node: Node, patch: Patch) -> Expr:
 
 @lowers("Split")
 def split(node: Node, patch: Patch) -> list[Expr]:
-    x, axis = patch.expr(node.input()), node.attr("axis", 0)
-    listed = node.attr("split")
-    sizes = (
-        patch.expr(ints(listed)) if listed else optional(node, patch, 1) or split_sizes(node, patch)
-    )
-    parts, start = [], patch.expr(ints([0]))
-    for number in range(len(node.outputs)):
-        end = start + sizes.slice(0, number, number + 1)
-        parts.append(x.slice(axis, start, end))
-        start = end
-    return parts
+    x, axis, listed = patch.expr(node.input()), node.attr("axis", 0), node.attr("split")
+    sizes = x.dims(listed) if listed else optional(node, patch, 1)
+    sizes = split_sizes(node, patch) if sizes is None else sizes
+    return chunks(x, axis, entries(sizes, len(node.outputs)))
+
+
+def chunks(x: Expr, axis: int, sizes: Sequence[Expr]) -> list[Expr]:
+    bounds = pairwise(accumulate(sizes, initial=x.dims([0])))
+    return [x.slice(axis, start, end) for start, end in bounds]
 
 
 @lowers("SpaceToDepth")

@@ -13,7 +13,6 @@ from onnxdoc.kit import (
     Expr,
     Fact,
     Node,
-    Operand,
     Operands,
     Patch,
     infers,
@@ -21,7 +20,8 @@ from onnxdoc.kit import (
     static,
 )
 
-from ..operands import in_onnxruntime
+from ..layout import Perm, to_channels_first, to_channels_last
+from ..operands import in_onnxruntime, scalar
 from .levels import as_float, spread, to_real
 
 _COST = "a result that lies between two levels may round to the other one"
@@ -39,43 +39,26 @@ def window_attributes(node: Node) -> dict[str, Any]:
 
 def _real(node: Node, patch: Patch, slot: int, axis: int = 1) -> Expr:
     """The input in this slot, dequantized by the scale and the zero point that follow it."""
-    x, scale, zero = (
-        patch.expr(node.input(slot)),
-        node.input(slot + 1),
-        node.optional_input(slot + 2),
-    )
-    dtype = patch.expr(scale).dtype
-    offset: Operand = zero or np.zeros(static(scale.shape) or (), x.dtype)
+    levels, scale, zero = node.input(slot), node.input(slot + 1), node.optional_input(slot + 2)
+    x, factor = patch.expr(levels), patch.expr(scale)
+    offset = patch.expr(zero or np.zeros(static(scale.shape) or (), x.dtype))
     if scale.size == 1:
-        result = x.op(
-            "DequantizeLinear", _scalar(patch, scale), _scalar(patch, offset), dtype=dtype
-        )
-    elif scale.rank == 1 and patch.opset >= 13 and x.shape:
-        offsets = patch.expr(offset)
+        return x.op("DequantizeLinear", scalar(factor), scalar(offset), dtype=factor.dtype)
+    if scale.rank == 1 and scale.size is not None and patch.opset >= 13 and x.shape:
         if zero and zero.size == 1 and zero.constant is not None:
-            offsets = patch.expr(np.full(scale.size or 0, zero.constant.item(), x.dtype))
-        result = x.op(
-            "DequantizeLinear", patch.expr(scale), offsets, dtype=dtype, axis=axis % x.rank
-        )
-    else:
-        both = [as_float(value, patch) for value in (scale, zero)]
-        both = [spread(each, x, axis) if each.rank == 1 else each for each in both]
-        result = to_real(as_float(node.input(slot), patch), *both).cast(dtype)
-    result.shape = x.shape
-    return result
-
-
-def _scalar(patch: Patch, operand: Operand) -> Expr:
-    x = patch.expr(operand)
-    return x if x.shape == () else x.reshape()
+            offset = x.like(np.full(scale.size, zero.constant.item()))
+        return x.op("DequantizeLinear", factor, offset, dtype=factor.dtype, axis=axis % x.rank)
+    both = [as_float(value, patch) for value in (scale, zero)]
+    both = [spread(each, x, axis) if each.rank == 1 else each for each in both]
+    return to_real(as_float(levels, patch), *both).cast(factor.dtype)
 
 
 def _quantized(y: Expr, node: Node, patch: Patch, slot: int) -> Expr:
     dtype = patch.expr(node.output).dtype
     if node.input(slot).size != 1:
         raise CannotFixError("its output has more than one scale")
-    zero = _scalar(patch, node.optional_input(slot + 1) or np.zeros((), dtype))
-    return y.op("QuantizeLinear", _scalar(patch, node.input(slot)), zero, dtype=dtype)
+    zero = patch.expr(node.optional_input(slot + 1) or np.zeros((), dtype))
+    return y.op("QuantizeLinear", scalar(patch.expr(node.input(slot))), scalar(zero), dtype=dtype)
 
 
 def _bias(node: Node, patch: Patch, slot: int) -> Expr | None:
@@ -86,11 +69,15 @@ def _bias(node: Node, patch: Patch, slot: int) -> Expr | None:
     return as_float(node.input(slot), patch) * (first * second)
 
 
-def _channels_first(node: Node, x: Expr) -> tuple[Expr, list[int]]:
+def _channels_first(node: Node, x: Expr) -> tuple[Expr, Perm]:
     """The image, and the permutation that takes a result back."""
-    if not node.attr("channels_last"):
-        return x, []
-    return x.transpose([0, x.rank - 1, *range(1, x.rank - 1)]), [0, *range(2, x.rank), 1]
+    if not _is_channels_last(node):
+        return x, ()
+    return x.transpose(to_channels_first(x.rank)), to_channels_last(x.rank)
+
+
+def _is_channels_last(node: Node) -> bool:
+    return bool(node.attr("channels_last")) or node.proto.op_type == "NhwcMaxPool"
 
 
 @lowers(f"QLinearConv {in_onnxruntime('QLinearConv')}", cost=_COST)
@@ -138,17 +125,10 @@ def pool(node: Node, patch: Patch) -> Expr:
 
 @lowers(in_onnxruntime("NhwcMaxPool"))
 def channels_last_max_pool(node: Node, patch: Patch) -> Expr:
-    x = patch.expr(node.input())
-    image = x.transpose([0, x.rank - 1, *range(1, x.rank - 1)])
-    window = attributes(node, ("ceil_mode", *_WINDOW))
-    if patch.opset < 12:  # before that, MaxPool takes only floats
-        return (
-            image.cast(np.float32)
-            .op("MaxPool", **window)
-            .cast(x.dtype)
-            .transpose([0, *range(2, x.rank), 1])
-        )
-    return image.op("MaxPool", **window).transpose([0, *range(2, x.rank), 1])
+    x, back = _channels_first(node, patch.expr(node.input()))
+    wide = x.cast(np.float32) if patch.opset < 12 else x  # before that, MaxPool takes only floats
+    y = wide.op("MaxPool", **attributes(node, ("ceil_mode", *_WINDOW)))
+    return y.cast(x.dtype).transpose(back)
 
 
 @lowers(in_onnxruntime("QLinearSoftmax"), cost=_COST)
@@ -198,8 +178,7 @@ def _gemm_shape(x: Operands) -> Fact:
 
 @infers(in_onnxruntime("NhwcMaxPool QLinearAveragePool QLinearConv QLinearGlobalAveragePool"))
 def _image_shape(x: Operands) -> Fact:
-    node = x.node
-    last = node.attr("channels_last") or node.proto.op_type == "NhwcMaxPool"
+    node, last = x.node, _is_channels_last(x.node)
     batch, *image = x.shape()
     channels, kernel = image.pop(-1 if last else 0), node.attr("kernel_shape")
     if node.op.endswith("Conv"):

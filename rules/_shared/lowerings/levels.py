@@ -4,6 +4,8 @@ import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch, Value, evaluate, folding
 
+from ..operands import scalar
+
 INT8_IS_LOST = (
     "INT8 speed is lost; to get it back, quantize the float model again as symmetric INT8 Q/DQ "
     "(see docs/quantized-models.md)"
@@ -20,7 +22,7 @@ def level_range(dtype: object) -> tuple[int, int]:
 
 
 def as_float(value: Value | None, patch: Patch) -> Expr:
-    """A constant is converted on the spot, whatever its size. An omitted input is 0."""
+    """A constant is converted at once, whatever its size. An omitted input is 0."""
     if value is None:
         return patch.expr(np.zeros((), np.float32))
     is_large = (value.size or 0) > folding.MAX_ELEMENTS
@@ -31,18 +33,16 @@ def as_float(value: Value | None, patch: Patch) -> Expr:
 
 
 def combined(op: str, a: Expr, b: Expr) -> Expr:
-    """Sub or Mul, done on the spot for weights too large for ordinary folding."""
+    """Sub or Mul, which is folded even for weights too large for ordinary folding."""
     if isinstance(a.operand, np.ndarray) and isinstance(b.operand, np.ndarray):
         return a.like({"Sub": np.subtract, "Mul": np.multiply}[op](a.operand, b.operand))
-    result = a - b if op == "Sub" else a * b
-    result.shape = a.shape
-    return result
+    return a - b if op == "Sub" else a * b
 
 
 def spread(parameter: Expr, x: Expr, axis: int = 1, block: int = 0) -> Expr:
     """Make a scale or a zero point broadcast over the tensor that it belongs to."""
-    if all(size == 1 for size in parameter.shape or ()):
-        return parameter if parameter.shape == () else parameter.reshape()
+    if parameter.shape is not None and all(size == 1 for size in parameter.shape):
+        return scalar(parameter)
     if not block:
         return parameter.along(axis, x.rank)
     length = x.size(axis)
@@ -53,24 +53,17 @@ def spread(parameter: Expr, x: Expr, axis: int = 1, block: int = 0) -> Expr:
 
 
 def parameters(node: Node, patch: Patch, x: Expr) -> tuple[Expr, Expr]:
-    """The scale and the zero point of a Q or DQ node, spread over its input."""
-    scale, zero = (
-        spread(
-            as_float(node.optional_input(slot), patch),
-            x,
-            node.attr("axis", 1),
-            node.attr("block_size", 0),
-        )
-        for slot in (1, 2)
-    )
-    return scale, zero
+    """The scale and the zero point of a Q or DQ node, ready to broadcast over its input."""
+    axis, block = node.attr("axis", 1), node.attr("block_size", 0)
+    scale, zero = (as_float(node.optional_input(slot), patch) for slot in (1, 2))
+    return spread(scale, x, axis, block), spread(zero, x, axis, block)
 
 
 def clipped(x: Expr, low: Expr | float, high: Expr | float) -> Expr:
     low, high = x.like(low), x.like(high)
     if all(bound.constant is not None and bound.constant.ndim == 0 for bound in (low, high)):
         return x.op("Clip", low, high)
-    return x.at_least(low).at_most(high)
+    return x.clamp(low, high)
 
 
 def to_levels(x: Expr, scale: Expr, zero: Expr, dtype: object) -> Expr:

@@ -11,6 +11,7 @@ from onnxdoc.kit import (
     Node,
     Operands,
     Patch,
+    Versions,
     constant_sources,
     evaluate,
     infers,
@@ -18,21 +19,18 @@ from onnxdoc.kit import (
     numpy_type,
 )
 
-from ..operands import in_onnxruntime, optional
+from ..operands import in_onnxruntime, or_zero
 
 # NVIDIA's "Working with Quantized Types" names these; real TensorRT-RTX builds take others too.
 _CLASSIC_BLOCKS = (64, 128)
 
 
-def _only_rehearsed(node: Node, patch: Patch, slots: tuple[int, ...]) -> bool:
-    if not all(constant_sources(value) for value in map(node.optional_input, slots) if value):
+def _weights(node: Node, patch: Patch, *slots: int) -> list[Array | None] | None:
+    """The contents of these inputs, or None in a rehearsal, which reads no weights."""
+    values = [node.optional_input(slot) for slot in slots]
+    if not all(constant_sources(value) for value in values if value):
         raise CannotFixError("its weights are not constant")
-    return patch.is_rehearsal
-
-
-def _stored(node: Node, slot: int) -> Array | None:
-    value = node.optional_input(slot)
-    return evaluate(value) if value else None
+    return None if patch.is_rehearsal else [evaluate(each) if each else None for each in values]
 
 
 def _unpacked(packed: Array, bits: int) -> Array:
@@ -51,9 +49,9 @@ def matmul_n_bits(node: Node, patch: Patch) -> Expr:
     depth, width = node.attr("K"), node.attr("N")
     if bits not in (2, 4, 8):
         raise CannotFixError(f"it packs {bits} bits")
-    if _only_rehearsed(node, patch, (1, 2, 3, 4)):
+    if (inputs := _weights(node, patch, 1, 2, 3, 4)) is None:
         return x
-    packed, scales, zeros, groups = (_stored(node, slot) for slot in (1, 2, 3, 4))
+    packed, scales, zeros, groups = inputs
     assert packed is not None and scales is not None
     levels = _unpacked(packed.reshape(width, -1), bits)[:, :depth]
     scales = scales.reshape(width, -1)
@@ -64,45 +62,33 @@ def matmul_n_bits(node: Node, patch: Patch) -> Expr:
     zeros = zeros.reshape(scales.shape)
 
     target = patch.target
-    has_int4 = (
-        patch.opset >= 21 and target.since("10.0") and (target.is_rtx or block in _CLASSIC_BLOCKS)
-    )
-    regular = (
-        bits == 4 and groups is None and depth % block == 0 and depth > block and width % 2 == 0
-    )
-    signed = levels.astype(np.int8) - 8 if bits == 4 else levels
-    if (
-        has_int4
-        and regular
-        and (zeros == 8).all()
-        and (moved := _with_positive_scales(signed, scales))
-    ):
+    has_int4 = patch.opset >= 21 and target in Versions("10.0")
+    takes_block = target.is_rtx or block in _CLASSIC_BLOCKS
+    is_regular = groups is None and depth % block == 0 and depth > block and width % 2 == 0
+    stays_int4 = bits == 4 and has_int4 and takes_block and is_regular and (zeros == 8).all()
+    if stays_int4 and (moved := _with_positive_scales(levels.astype(np.int8) - 8, scales)):
         stored = patch.expr(moved[0].T.astype(numpy_type(TensorProto.INT4)))
         weights = stored.op("DequantizeLinear", moved[1].T, dtype=x.dtype, axis=0, block_size=block)
     else:
         owner = np.arange(depth) // block if groups is None else groups[:depth]
         real = (levels.astype(np.float32) - zeros[:, owner]) * scales[:, owner].astype(np.float32)
         weights = x.like(real.T)
-    return x @ weights + (optional(node, patch, 5) or 0)
+    return x @ weights + or_zero(node, patch, 5)
 
 
 def _with_positive_scales(levels: Array, scales: Array) -> tuple[Array, Array] | None:
     """TensorRT takes no other scale. A level of -8 has no opposite, so it cannot change sign."""
-    flipped = levels * np.repeat(
-        np.sign(scales).astype(np.int8), levels.shape[1] // scales.shape[1], 1
-    )
-    return (
-        None
-        if flipped.max() > 7
-        else (flipped, np.where(scales == 0, 1, abs(scales)).astype(scales.dtype))
-    )
+    signs = np.repeat(np.sign(scales).astype(np.int8), levels.shape[1] // scales.shape[1], 1)
+    if (flipped := levels * signs).max() > 7:
+        return None
+    return flipped, np.where(scales == 0, 1, abs(scales)).astype(scales.dtype)
 
 
 @lowers(in_onnxruntime("GatherBlockQuantized"), cost="the table becomes floats")
 def gather_blocks(node: Node, patch: Patch) -> Expr:
-    if _only_rehearsed(node, patch, (0, 2, 3)):
+    if (inputs := _weights(node, patch, 0, 2, 3)) is None:
         return patch.expr(node.input(2))
-    table, scales, zeros = (_stored(node, slot) for slot in (0, 2, 3))
+    table, scales, zeros = inputs
     assert table is not None and scales is not None
     axis, bits = node.attr("quantize_axis", 1), node.attr("bits", 4)
     if table.dtype == np.uint8:
@@ -111,9 +97,8 @@ def gather_blocks(node: Node, patch: Patch) -> Expr:
     owner = np.arange(table.shape[axis]) // node.attr("block_size", 128)
     offset = 0 if zeros is None else zeros.astype(np.float32).take(owner, axis)
     real = (table.astype(np.float32) - offset) * scales.astype(np.float32).take(owner, axis)
-    return patch.expr(real.astype(scales.dtype)).gather(
-        patch.expr(node.input(1)), node.attr("gather_axis", 0)
-    )
+    indices = patch.expr(node.input(1))
+    return patch.expr(real.astype(scales.dtype)).gather(indices, node.attr("gather_axis", 0))
 
 
 @infers(in_onnxruntime("MatMulNBits"))

@@ -2,7 +2,8 @@
 
 from onnxdoc.kit import Expr, Node, Patch, lowers
 
-from ..operands import operands, optional, required
+from ..operands import operands, or_zero, required
+from .indexing import entries, is_outside
 
 
 def mirrored(index: Expr, size: Expr, repeat_edge: bool = False) -> Expr:
@@ -14,12 +15,11 @@ def mirrored(index: Expr, size: Expr, repeat_edge: bool = False) -> Expr:
 
 def pad_axis(
     x: Expr,
-    rank: int,
     axis: int,
     size: Expr,
     pads: tuple[Expr, Expr],
+    fill: Expr | int,
     mode: str = "constant",
-    fill: Expr | None = None,
 ) -> Expr:
     begin, end = pads
     if begin.is_all(0) and end.is_all(0):
@@ -37,29 +37,20 @@ def pad_axis(
     gathered = x.gather(source + skipped, axis)
     if mode != "constant":
         return gathered
-    index = index.along(axis, rank)
-    return ((index < 0) | (index > kept - 1)).where(fill or 0, gathered)
-
-
-def _pads_by_axis(node: Node, patch: Patch) -> list[tuple[Expr, Expr]]:
-    x, pads = operands(node, patch, 2)
-    axes = [axis % x.rank for axis in required(node, "axes", 3, list(range(x.rank)))]
-    none = x.dims([0])
-    found = {
-        axis: (pads.slice(0, at, at + 1), pads.slice(0, len(axes) + at, len(axes) + at + 1))
-        for at, axis in enumerate(axes)
-    }
-    return [found.get(axis, (none, none)) for axis in range(x.rank)]
+    return is_outside(index.along(axis, x.rank), kept).where(fill, gathered)
 
 
 @lowers("Pad")
 def pad(node: Node, patch: Patch) -> Expr:
-    [x], mode = operands(node, patch, 1), node.attr("mode", "constant")
-    by_axis = _pads_by_axis(node, patch)
+    (x, pads), mode = operands(node, patch, 2), node.attr("mode", "constant")
+    axes = required(node, "axes", 3, list(range(x.rank)))
+    counts, by_axis = entries(pads, 2 * len(axes)), [(x.dims([0]), x.dims([0]))] * x.rank
+    for at, axis in enumerate(axes):
+        by_axis[axis] = counts[at], counts[at + len(axes)]
     if node.optional_input(3):  # perhaps `axes` is all that the target lacks
         pads = x.dims([pair[side] for side in (0, 1) for pair in by_axis])
-        return patch.expr(patch.redo(node, {1: pads, 3: None})[0], x.dtype)
-    result, fill = x, optional(node, patch, 2)
+        return patch.copy(node, {1: pads, 3: None})[0]
+    result = x
     for axis, pair in enumerate(by_axis):
-        result = pad_axis(result, x.rank, axis, x.size(axis), pair, mode, fill)
+        result = pad_axis(result, axis, x.size(axis), pair, or_zero(node, patch, 2), mode)
     return result

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxdoc.kit import SLICE_END, CannotFixError, Expr, Node, Patch, is_float, lowers
+from onnxdoc.kit import SLICE_END, CannotFixError, Expr, Node, Patch, Versions, is_float, lowers
 
 from ..operands import operands, optional, required
 from .elementwise import in_float32
+from .indexing import entries, is_outside
 
 _COST = "each axis is gathered into windows, which takes its kernel size times the memory"
 
@@ -25,9 +26,9 @@ class _Windows:
     end_pad: Expr | int
 
     def of(self, x: Expr, outside: float) -> Expr:
-        taken = x.gather(self.positions.at_least(0).at_most(self.size - 1), self.axis)
+        taken = x.gather(self.positions.clamp(0, self.size - 1), self.axis)
         spread = self.positions.unsqueeze(*range(2, self.rank - self.axis + 1))
-        return ((spread < 0) | (spread > self.size - 1)).where(outside, taken)
+        return is_outside(spread, self.size).where(outside, taken)
 
     def counts(self, with_pads: bool) -> Expr:
         inside = self.positions < self.size + (self.end_pad if with_pads else 0)
@@ -35,15 +36,16 @@ class _Windows:
         return counted.cast(np.float32).reduce("Sum", [1]).along(self.axis, self.rank)
 
 
-def _per_axis(node: Node, name: str, default: int, count: int) -> list[int]:
-    return list(node.attr(name) or [default] * count)
+def geometry(node: Node, count: int) -> tuple[list[int], list[int], list[int]]:
+    """The strides, dilations and pads for this many spatial axes."""
+    strides, gaps = (node.attr(name) or [1] * count for name in ("strides", "dilations"))
+    return strides, gaps, node.attr("pads") or [0] * 2 * count
 
 
 def _windows(node: Node, x: Expr) -> Iterator[_Windows]:
     kernel, auto_pad = node.attr("kernel_shape"), node.attr("auto_pad", "NOTSET")
     count = len(kernel)
-    strides, gaps = _per_axis(node, "strides", 1, count), _per_axis(node, "dilations", 1, count)
-    pads = _per_axis(node, "pads", 0, 2 * count)
+    strides, gaps, pads = geometry(node, count)
     for at in reversed(range(count)):
         size, stride, reach = x.size(at + 2), strides[at], (kernel[at] - 1) * gaps[at] + 1
         begin: Expr | int = pads[at]
@@ -58,10 +60,8 @@ def _windows(node: Node, x: Expr) -> Iterator[_Windows]:
             windows = (size + begin + end + (round_up - reach)) / stride + 1
             if round_up:  # no window may start beyond the input
                 windows = windows.at_most((size + begin - 1) / stride + 1)
-        positions = (windows.range() * stride - begin).unsqueeze(1) + np.arange(kernel[at]) * gaps[
-            at
-        ]
-        yield _Windows(at + 2, count + 2, positions, size, end)
+        starts = (windows.range() * stride - begin).unsqueeze(1)
+        yield _Windows(at + 2, count + 2, starts + np.arange(0, reach, gaps[at]), size, end)
 
 
 def _summed(x: Expr, windows: list[_Windows]) -> Expr:
@@ -106,10 +106,8 @@ def max_pool(node: Node, patch: Patch) -> list[Expr]:
         first = taken.equals(top).where(each.of(origin, SLICE_END), SLICE_END)
         best, origin = top.squeeze(each.axis + 1), first.reduce("Min", [each.axis + 1])
     origin = origin.cast(np.int64)
-    return [
-        best.cast(x.dtype),
-        _column_major(origin, sizes) if node.attr("storage_order") else origin,
-    ]
+    indices = _column_major(origin, sizes) if node.attr("storage_order") else origin
+    return [best.cast(x.dtype), indices]
 
 
 def _column_major(index: Expr, sizes: list[Expr]) -> Expr:
@@ -123,18 +121,18 @@ def _column_major(index: Expr, sizes: list[Expr]) -> Expr:
 
 @lowers("MaxUnpool")
 def max_unpool(node: Node, patch: Patch) -> Expr:
-    if patch.target.before("8.0"):
+    if patch.target in Versions(before="8.0"):
         raise CannotFixError("it needs ScatterND, which came with 8.0")
     (x, indices), wanted = operands(node, patch, 2), optional(node, patch, 2)
     kernel = node.attr("kernel_shape")
     count = len(kernel)
-    strides, pads = _per_axis(node, "strides", 1, count), _per_axis(node, "pads", 0, 2 * count)
+    strides, _, pads = geometry(node, count)
     sizes = [x.size(0), x.size(1)] + [
         (x.size(at + 2) - 1) * strides[at] + (kernel[at] - pads[at] - pads[at + count])
         for at in range(count)
     ]
-    if wanted:
-        sizes = [wanted.slice(0, axis, axis + 1) for axis in range(count + 2)]
+    if wanted is not None:
+        sizes = entries(wanted, count + 2)
     zeros = x.like(np.zeros(1)).expand(x.product(sizes))
     return zeros.op("ScatterND", indices.reshape(-1, 1), x.reshape(-1)).reshape(*sizes)
 
@@ -148,17 +146,14 @@ def col2im(node: Node, patch: Patch) -> Expr:
         raise CannotFixError("TensorRT convolves at most three axes")
     if not is_float(columns.dtype):
         raise CannotFixError("TensorRT convolves only floats")
-    strides, gaps = _per_axis(node, "strides", 1, count), _per_axis(node, "dilations", 1, count)
-    pads = _per_axis(node, "pads", 0, 2 * count)
-    sizes = [image.slice(0, at, at + 1) for at in range(count)]
+    strides, gaps, pads = geometry(node, count)
+    sizes = entries(image, count)
     grid = [
         (size + (pads[at] + pads[at + count] - (block[at] - 1) * gaps[at] - 1)) / strides[at] + 1
         for at, size in enumerate(sizes)
     ]
     # Zero taps at the end stand in for the cells that no block reaches.
-    reach = [
-        (size - 1) * gap + stride for size, gap, stride in zip(block, gaps, strides, strict=True)
-    ]
+    reach = (np.array(block) - 1) * gaps + strides
     kernel = np.zeros((taps, 1, *reach), columns.dtype)
     for tap, place in enumerate(np.ndindex(*block)):
         kernel[tap, 0][tuple(np.multiply(place, gaps))] = 1

@@ -9,6 +9,8 @@ import numpy as np
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch, is_float, lowers
 
 from ..operands import operands, optional
+from ..resize import resize_parameter
+from .indexing import entries, have_same_size, is_outside
 
 _COST = "each axis is resized in turn, by gathers or, with antialiasing, by a MatMul"
 _FLOAT = np.float32
@@ -23,35 +25,29 @@ class _Axis:
     roi: tuple[Expr, Expr] | None
 
 
-def _entry(vector: Expr, at: int) -> Expr:
-    return vector.slice(0, at, at + 1)
-
-
 def _axes(node: Node, patch: Patch, x: Expr) -> Iterator[_Axis]:
     axes = [axis % x.rank for axis in node.attr("axes", range(x.rank))]
     roi, scales, sizes = (optional(node, patch, slot) for slot in (1, 2, 3))
     crops = node.attr("coordinate_transformation_mode") == "tf_crop_and_resize"
     lengths = [x.size(axis).cast(_FLOAT) for axis in axes]
-    if sizes:
-        wanted = [_entry(sizes, at) for at in range(len(axes))]
+    if sizes is not None:
+        wanted = entries(sizes, len(axes))
         factors = [new.cast(_FLOAT) / old for new, old in zip(wanted, lengths, strict=True)]
         if (policy := node.attr("keep_aspect_ratio_policy", "stretch")) != "stretch":
             common = reduce(Expr.at_most if policy == "not_larger" else Expr.at_least, factors)
             factors = [common] * len(axes)
             wanted = [(common * old + 0.5).floor().cast(np.int64) for old in lengths]
-    elif scales:
-        factors = [_entry(scales, at) for at in range(len(axes))]
+    elif scales is not None:
+        factors = entries(scales, len(axes))
         wanted = [(old * k).floor().cast(np.int64) for old, k in zip(lengths, factors, strict=True)]
     else:
         raise CannotFixError("it has neither scales nor sizes")
-    result_shape = node.output.shape or (None,) * x.rank
+    ends = entries(roi.cast(_FLOAT), 2 * len(axes)) if roi is not None and crops else []
     for at, axis in enumerate(axes):
-        window = None
-        if roi and crops:
-            window = _entry(roi, at).cast(_FLOAT), _entry(roi, at + len(axes)).cast(_FLOAT)
+        window = (ends[at], ends[at + len(axes)]) if ends else None
         whole = window is None or (window[0].is_all(0) and window[1].is_all(1))
-        same_symbol = sizes and x.shape and x.shape[axis] == result_shape[axis] is not None
-        if not (whole and (same_symbol or factors[at].is_all(1))):
+        is_same = sizes is not None and have_same_size(x, patch.expr(node.output), axis)
+        if not (whole and (is_same or factors[at].is_all(1))):
             yield _Axis(axis, x.size(axis), wanted[at], factors[at], window)
 
 
@@ -87,9 +83,8 @@ def cubic_weight(distance: Expr, a: float) -> Expr:
 
 
 class _Interpolation:
-    def __init__(self, node: Node, rank: int) -> None:
-        self._node, self._rank = node, rank
-        self._mode = node.attr("mode", "nearest")
+    def __init__(self, node: Node) -> None:
+        self._node, self._mode = node, node.attr("mode", "nearest")
         self._reach = 2 if self._mode == "cubic" else 1
 
     def along(self, x: Expr, each: _Axis, places: Expr) -> Expr:
@@ -102,21 +97,20 @@ class _Interpolation:
         weights = [self._weight(abs(tap - places), tap, each) for tap in taps]
         if self._node.attr("exclude_outside"):
             weights = [weight / reduce(Expr.__add__, weights) for weight in weights]
-        terms = (
-            self._read(x, each, tap) * weight.cast(x.dtype).along(each.axis, self._rank)
+        first, *terms = (
+            self._read(x, each, tap) * weight.cast(x.dtype).along(each.axis, x.rank)
             for tap, weight in zip(taps, weights, strict=True)
         )
-        return reduce(Expr.__add__, terms)
+        total: Expr = sum(terms, first)
+        return total
 
     def _rounded(self, places: Expr) -> Expr:
         rounding = self._node.attr("nearest_mode", "round_prefer_floor")
         if rounding == "round_prefer_floor":
             return (places - 0.5).op("Ceil")
-        return (
-            places.op("Ceil")
-            if rounding == "ceil"
-            else (places + 0.5 * (rounding != "floor")).floor()
-        )
+        if rounding == "ceil":
+            return places.op("Ceil")
+        return (places + 0.5 * (rounding != "floor")).floor()
 
     def _read(self, x: Expr, each: _Axis, taps: Expr) -> Expr:
         return x.gather(taps.at_least(0).cast(np.int64).at_most(each.size - 1), each.axis)
@@ -127,7 +121,7 @@ class _Interpolation:
         else:
             weight = (1 - distance).at_least(0)
         if self._node.attr("exclude_outside"):
-            return ((taps < 0) | (taps > each.size.cast(_FLOAT) - 1)).where(0, weight)
+            return is_outside(taps, each.size.cast(_FLOAT)).where(0, weight)
         return weight
 
     def _filtered(self, x: Expr, each: _Axis, places: Expr) -> Expr:
@@ -138,49 +132,43 @@ class _Interpolation:
         column = taps.unsqueeze(1)
         weights = self._weight(abs(column - places) * shrink, column, each)
         weights = (weights / weights.reduce("Sum", [0], keep=True)).cast(x.dtype)
-        swap = list(range(self._rank))
-        swap[each.axis], swap[-1] = swap[-1], swap[each.axis]
-        return (self._read(x, each, taps).transpose(swap) @ weights).transpose(swap)
+        rows = self._read(x, each, taps).swap_axes(each.axis, -1)
+        return (rows @ weights).swap_axes(each.axis, -1)
 
 
 def _native_form(node: Node, patch: Patch, x: Expr) -> Expr | None:
     """A Resize with other attributes that does the same."""
-    scales, sizes = optional(node, patch, 2), optional(node, patch, 3)
     transform = node.attr("coordinate_transformation_mode")
     plain = node.attr("keep_aspect_ratio_policy", "stretch") == "stretch"
     if (axes := node.attr("axes")) and plain and transform != "tf_crop_and_resize":
-        given = sizes or scales
-        assert given
-        full = x.sizes() if sizes else [given.like(np.ones(1))] * x.rank
-        for at, axis in enumerate(axes):
-            full[axis] = _entry(given, at)
-        return patch.expr(
-            patch.redo(node, {3 if sizes else 2: x.dims(full)}, axes=None)[0], x.dtype
-        )
+        name, slot = resize_parameter(node)
+        given = patch.expr(node.input(slot))
+        full = x.sizes() if name == "sizes" else [given.like(np.ones(1))] * x.rank
+        for axis, entry in zip(axes, entries(given, len(axes)), strict=True):
+            full[axis] = entry
+        return patch.copy(node, {slot: x.dims(full)}, axes=None)[0]
     floors = node.attr("mode", "nearest") == "nearest" and node.attr("nearest_mode") == "floor"
     if transform == "tf_half_pixel_for_nn" and floors and plain:
         factors = [each.scale.constant for each in _axes(node, patch, x)]
         if all(factor is not None and factor.item() % 1 == 0 for factor in factors):
-            [result] = patch.redo(node, coordinate_transformation_mode="asymmetric")
-            return patch.expr(result, x.dtype)
+            return patch.copy(node, coordinate_transformation_mode="asymmetric")[0]
     return None
 
 
 @lowers("Resize", cost=_COST)
 def resize(node: Node, patch: Patch) -> Expr:
     [x] = operands(node, patch, 1)
-    if native := _native_form(node, patch, x):
+    if (native := _native_form(node, patch, x)) is not None:
         return native
     if node.attr("mode", "nearest") != "nearest" and not is_float(x.dtype):
         raise CannotFixError("runtimes round interpolated integers in different ways")
     transform = node.attr("coordinate_transformation_mode", "half_pixel")
-    interpolation, result, outside = _Interpolation(node, x.rank), x, []
+    interpolation, result, outside = _Interpolation(node), x, []
     for each in _axes(node, patch, x):
         places = _coordinates(each, transform)
         result = interpolation.along(result, each, places)
         if each.roi:
-            spread = places.along(each.axis, x.rank)
-            outside.append((spread < 0) | (spread > each.size.cast(_FLOAT) - 1))
+            outside.append(is_outside(places.along(each.axis, x.rank), each.size.cast(_FLOAT)))
     if outside:
         return reduce(Expr.__or__, outside).where(node.attr("extrapolation_value", 0.0), result)
     return result

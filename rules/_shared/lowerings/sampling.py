@@ -9,10 +9,12 @@ import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch, lowers, static
 
+from ..layout import to_channels_first, to_channels_last
 from ..operands import operands, optional
 from .elementwise import in_float32
-from .indexing import flat_index
+from .indexing import flat_index, is_outside
 from .padding import mirrored
+from .pooling import geometry
 from .resize import cubic_weight
 
 # Along one axis: the pixels that are read, each with its weight.
@@ -30,11 +32,7 @@ def _corners(
 
 
 def _pixel_rows(x: Expr, rank: int, channels: Expr) -> Expr:
-    return x.transpose([0, *range(2, rank), 1]).reshape(-1, channels)
-
-
-def _channels_first(x: Expr, rank: int) -> Expr:
-    return x.transpose([0, rank - 1, *range(1, rank - 1)])
+    return x.transpose(to_channels_last(rank)).reshape(-1, channels)
 
 
 def taps(
@@ -45,17 +43,15 @@ def taps(
         found = [(place.op("Round"), place.like(1))]
     else:
         low, reach = place.floor(), 2 if "cubic" in mode else 1
-        distances = [
-            (low + offset, abs(place - low - offset)) for offset in range(1 - reach, 1 + reach)
-        ]
+        distances = [(low + at, abs(place - low - at)) for at in range(1 - reach, 1 + reach)]
         found = [(at, cubic_weight(d, -0.75) if reach == 2 else 1 - d) for at, d in distances]
     result = []
     for at, weight in found:
         if padding == "zeros":
-            weight = ((at < 0) | (at > length - 1)).where(0, weight)
+            weight = is_outside(at, length).where(0, weight)
         elif padding == "reflection":
             at = mirrored(at, length, repeat_edge=not aligned)
-        result.append((at.at_least(0).at_most(length - 1).cast(np.int64), weight))
+        result.append((at.clamp(0, length - 1).cast(np.int64), weight))
     return result
 
 
@@ -75,9 +71,10 @@ def grid_sample(node: Node, patch: Patch) -> Expr:
         axes.append(taps(place, size, mode, padding, aligned))
     image = x.size(0).range().along(0, rank - 1)
     corners = _corners(_pixel_rows(x, rank, x.size(1)), sizes, image, axes)
-    return _channels_first(reduce(Expr.__add__, corners), rank)
+    return reduce(Expr.__add__, corners).transpose(to_channels_first(rank))
 
 
+@lowers("DeformConv", cost="the samples of every kernel tap are held in memory at once")
 def deformed(node: Node, patch: Patch) -> Expr:
     x, weights, offsets = operands(node, patch, 3)
     bias, mask = optional(node, patch, 3), optional(node, patch, 4)
@@ -86,28 +83,23 @@ def deformed(node: Node, patch: Patch) -> Expr:
         raise CannotFixError("the shape of its weights must be fixed")
     rank, kernel, groups = len(shape), shape[2:], node.attr("offset_group", 1)
     count, points, channels = len(kernel), math.prod(kernel), shape[1] * node.attr("group", 1)
-    sizes, out = (
-        [x.size(at + 2) for at in range(count)],
-        [offsets.size(at + 2) for at in range(count)],
-    )
+    sizes, out = ([each.size(at + 2) for at in range(count)] for each in (x, offsets))
+    strides, gaps, pads = geometry(node, count)
     # Each offset group counts as an image of its own: [images, taps, *out].
     shifts = in_float32(offsets).reshape(-1, points, count, *out)
     axes = []
     for at, size in enumerate(sizes):
-        tap_places = np.indices(kernel)[at].ravel() * node.attr("dilations", [1] * count)[at]
-        starts = (
-            out[at].range() * node.attr("strides", [1] * count)[at]
-            - node.attr("pads", [0] * count)[at]
-        )
+        tap_places = np.indices(kernel)[at].ravel() * gaps[at]
+        starts = out[at].range() * strides[at] - pads[at]
         regular = starts.along(at + 2, rank) + tap_places.reshape(-1, *[1] * count)
         axes.append(taps(shifts.gather(at, 2) + regular.cast(shifts.dtype), size))
     per_group = x.dims([channels // groups])
     pixels = _pixel_rows(x.reshape(-1, per_group, *sizes), rank, per_group)
     image = (x.size(0) * groups).range().along(0, rank)
     samples = reduce(Expr.__add__, _corners(pixels, sizes, image, axes))
-    if mask:
+    if mask is not None:
         samples *= mask.reshape(-1, points, *out, 1)
-    columns = _channels_first(samples, rank + 1).reshape(-1, channels * points, *out)
+    columns = samples.transpose(to_channels_first(rank + 1)).reshape(-1, channels * points, *out)
     pointwise = weights.reshape(shape[0], -1, *[1] * count)
     return columns.op("Conv", pointwise, bias, group=node.attr("group", 1))
 
@@ -130,7 +122,7 @@ class _Rois:
     def _clamped(self, place: Expr) -> tuple[Expr, Expr]:
         """A sample just outside the map reads its edge, and one further out is zero."""
         inside = (~((place < -1) | (place > self.length))).cast(place.dtype)
-        return place.at_least(0).at_most(self.length - 1), inside
+        return place.clamp(0, self.length - 1), inside
 
     def taps(self, ratio: int, layout: Sequence[int]) -> _Taps:
         step = self.bin_size.unsqueeze(2) / ratio
@@ -145,16 +137,15 @@ class _Rois:
         """
         count = self.bin_size.op("Ceil").unsqueeze(2, 3)
         step = (self.bin_size.unsqueeze(2, 3) / count.at_least(1)).at_least(1e-20)
-        starts, pixel = (
-            self.bin_starts.unsqueeze(2, 3),
-            self.size.range().cast(step.dtype).unsqueeze(1),
-        )
+        starts = self.bin_starts.unsqueeze(2, 3)
+        pixel = self.size.range().cast(step.dtype).unsqueeze(1)
         sample = ((pixel - 1 - starts) / step - 0.5).floor().at_least(0) + np.arange(6)
         place, inside = self._clamped(starts + (sample + 0.5) * step)
         share = (sample < count).where((1 - abs(place - pixel)).at_least(0) * inside, 0)
         return (share / count.at_least(1)).reduce("Sum", [3])
 
 
+@lowers("RoiAlign", cost="with sampling_ratio 0, each region is a product with the whole map")
 def align_regions(node: Node, patch: Patch) -> Expr:
     x, rois, images = operands(node, patch, 3)
     images = images.cast(np.int64)
@@ -167,7 +158,7 @@ def align_regions(node: Node, patch: Patch) -> Expr:
         axes = [rows.taps(ratio, (3, 4)), columns.taps(ratio, (1, 2))]
         corners = _corners(_pixel_rows(x, 4, channels), [height, width], images.along(0, 5), axes)
         samples = reduce(Expr.at_least if is_max else Expr.__add__, corners)
-        return _channels_first(samples.reduce("Max" if is_max else "Mean", [2, 4]), 4)
+        return samples.reduce("Max" if is_max else "Mean", [2, 4]).transpose(to_channels_first(4))
     if is_max:
         raise CannotFixError("in max mode, sampling_ratio must be fixed above 0")
     own_image = images.along(0, 4).equals(batch.range().along(2, 4)).cast(x.dtype)
@@ -176,9 +167,3 @@ def align_regions(node: Node, patch: Patch) -> Expr:
     across = columns.weights().cast(x.dtype).transpose([0, 2, 1])
     result = lines.reshape(-1, channels * bins[0], width) @ across
     return result.reshape(-1, bins[0], channels, bins[1]).transpose([0, 2, 1, 3])
-
-
-lowers("DeformConv", cost="the samples of every kernel tap are held in memory at once")(deformed)
-lowers("RoiAlign", cost="with sampling_ratio 0, each region is a product with the whole map")(
-    align_regions
-)

@@ -5,12 +5,13 @@ import numpy as np
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch, is_float, lowers
 
 from ..operands import operands
-from .indexing import flat_index, from_start, last_size
+from .indexing import flat_index, from_start, have_same_size, last_size, positions_along
 from .padding import pad_axis
 
 _MAX_COMPARISONS = 1 << 28
 _COST = "work and memory grow with the number of positions times the number of indices"
 _KINDS = {"add": "Sum", "mul": "Prod", "max": "Max", "min": "Min"}
+_MERGES = {"add": Expr.__add__, "mul": Expr.__mul__, "max": Expr.at_least, "min": Expr.at_most}
 
 
 def _identity(reduction: str, x: Expr, patch: Patch) -> float:
@@ -21,12 +22,6 @@ def _identity(reduction: str, x: Expr, patch: Patch) -> float:
     narrowed = x.dtype == np.int64 and not patch.target.has_int64
     limits = np.iinfo(np.int32 if narrowed else x.dtype)
     return int(limits.max if reduction == "min" else limits.min)
-
-
-def _merged(reduction: str, data: Expr, folded: Expr) -> Expr:
-    return {"add": Expr.__add__, "mul": Expr.__mul__, "max": Expr.at_least, "min": Expr.at_most}[
-        reduction
-    ](data, folded)
 
 
 def _require_affordable(*factors: Expr) -> None:
@@ -56,12 +51,11 @@ def scatter_nd(node: Node, patch: Patch) -> Expr:
         if by_matmul:
             return (table + hit.cast(data.dtype) @ updates).reshape(*sizes)
         writer = _last_writer(hit, count.range(), 1)
-        return (
-            (writer < 0).where(table, updates.gather(writer.at_least(0).squeeze(1))).reshape(*sizes)
-        )
+        written = updates.gather(writer.at_least(0).squeeze(1))
+        return (writer < 0).where(table, written).reshape(*sizes)
     hit = rows.range().unsqueeze(1, 2).equals(targets_flat.unsqueeze(1))
     folded = hit.where(updates, _identity(reduction, data, patch)).reduce(_KINDS[reduction], [1])
-    return _merged(reduction, table, folded).reshape(*sizes)
+    return _MERGES[reduction](table, folded).reshape(*sizes)
 
 
 @lowers("Scatter ScatterElements", cost=_COST)
@@ -74,18 +68,15 @@ def scatter_elements(node: Node, patch: Patch) -> Expr:
     targets = from_start(indices, data.size(axis))
     # On the other axes the indices may cover only the start of the data.
     for other in range(rank):
-        same = (
-            data.shape and indices.shape and data.shape[other] == indices.shape[other] is not None
-        )
-        if other != axis and not same:
+        if other != axis and not have_same_size(data, indices, other):
             size = indices.size(other)
             gap = (size.like(np.zeros(1)), data.size(other) - size)
-            targets = pad_axis(targets, rank, other, size, gap, fill=targets.like(-1))
-            updates = pad_axis(updates, rank, other, size, gap, fill=updates.like(0))
-    hit = data.size(axis).range().along(axis, rank + 1).equals(targets.unsqueeze(axis))
+            targets = pad_axis(targets, other, size, gap, fill=-1)
+            updates = pad_axis(updates, other, size, gap, fill=0)
+    hit = positions_along(data, axis, rank + 1).equals(targets.unsqueeze(axis))
     if reduction != "none":
         spread = hit.where(updates.unsqueeze(axis), _identity(reduction, data, patch))
-        return _merged(reduction, data, spread.reduce(_KINDS[reduction], [axis + 1]))
+        return _MERGES[reduction](data, spread.reduce(_KINDS[reduction], [axis + 1]))
     writers = count.range().along(axis + 1, rank + 1)
     writer = _last_writer(hit, writers, axis + 1)
     written = writers.equals(writer).where(updates.unsqueeze(axis), 0).reduce("Sum", [axis + 1])

@@ -10,6 +10,7 @@ from onnxdoc.kit import (
     Expr,
     Fix,
     Node,
+    Operand,
     Patch,
     Target,
     Value,
@@ -100,9 +101,8 @@ def _repair_pair(quantizer: Node, target: Target, allow_lossy: bool) -> Fix | st
         fix = _keeping_int8(nodes, partial(_rescale_pair, quantizer, readers))
     else:
         cost = _IN_FLOAT if _can_rescale(quantizer) else INT8_IS_LOST
-        fix = rewriting("round and clamp in float", partial(_pair_in_float, readers), cost)(
-            quantizer, target
-        )
+        offer = rewriting("round and clamp in float", partial(_pair_in_float, readers), cost)
+        fix = offer(quantizer, target)
     return fix if len(readers) == len(users) else _waiting(fix)
 
 
@@ -142,7 +142,7 @@ def _pair_in_float(readers: list[Node], quantizer: Node, patch: Patch) -> None:
     for reader in readers:
         scope = patch.inside(reader.graph)
         own_scale, own_zero = parameters(reader, scope, scope.expr(quantizer.input()))
-        centred = scope.expr(steps.operand, steps.dtype)
+        centred = scope.expr(steps)
         if not (shift := own_zero - zero).is_all(0):
             centred = centred - shift
         scope.replace(reader.output, (centred * own_scale).cast(scope.expr(reader.output).dtype))
@@ -157,11 +157,10 @@ def _bounds(node: Node) -> tuple[Array, Array, Array]:
     return scale, low - offsets, high - offsets
 
 
-def _symmetric(node: Node, patch: Patch, x: object, scale: Value | Array) -> object:
+def _symmetric(node: Node, patch: Patch, x: Operand, scale: Value | Array) -> Expr:
     zero = np.zeros(static(node.input(1).shape) or (), np.int8)
-    return patch.op(
-        node.proto.op_type, x, scale, zero, axis=node.attr("axis") if zero.size > 1 else None
-    )
+    axis = node.attr("axis") if zero.size > 1 else None
+    return patch.expr(x).op(node.proto.op_type, scale, zero, axis=axis)
 
 
 def _rescale_pair(quantizer: Node, readers: list[Node], patch: Patch) -> None:
@@ -175,13 +174,8 @@ def _rescale_pair(quantizer: Node, readers: list[Node], patch: Patch) -> None:
         elif scale.size == 1:
             x = clipped(x, (low * scale).item(), (high * scale).item())
         else:
-            x = clipped(
-                x,
-                *(
-                    x.like(each * scale).along(quantizer.attr("axis", 1), x.rank)
-                    for each in (low, high)
-                ),
-            )
+            axis = quantizer.attr("axis", 1)
+            x = clipped(x, *(x.like(each * scale).along(axis, x.rank) for each in (low, high)))
     levels = _symmetric(quantizer, patch, x, quantizer.input(1) if wider is None else wider)
     for reader in readers:
         scope = patch.inside(reader.graph)

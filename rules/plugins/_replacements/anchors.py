@@ -28,7 +28,7 @@ def _for_each_image(corners: Array, node: Node, patch: Patch, s: Settings) -> Ex
 
 
 def _image_size(node: Node, slot: int) -> tuple[int, ...]:
-    sizes = static((node.input(slot).solved_shape or (None,) * 4)[2:])
+    sizes = static((node.input(slot).shape or (None,) * 4)[2:])
     if sizes is None:
         raise CannotFixError(
             "the height and width of its inputs must be fixed; use --static-shapes"

@@ -59,7 +59,6 @@ def _sorted_corners(boxes: Expr) -> Expr:
 
 def _floats(node: Node, patch: Patch, slot: int) -> Expr:
     x = patch.expr(node.input(slot))
-    x.shape = node.input(slot).solved_shape
     return x.cast(np.float32)
 
 

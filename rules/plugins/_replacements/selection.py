@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdoc.kit import Expr, Patch, ints
+from onnxdoc.kit import Expr, Patch, Versions, ints
 
 # The score of a box that is out. It is finite in FP16, which a builder may choose.
 OUT = -60000.0
@@ -59,8 +59,7 @@ def best(scores: Expr, count: int, patch: Patch) -> Picks:
     parts = []
     for start in range(0, count, _TOP_K_LIMIT):
         wanted = min(count - start, _TOP_K_LIMIT)
-        top, at = patch.op_n("TopK", 2, scores, ints([wanted]), axis=1)
-        part = Picks(patch.expr(top, np.float32), patch.expr(at, np.int64))
+        part = Picks(*patch.add("TopK", scores, ints([wanted]), outputs=2, axis=1))
         parts.append(part)
         if start + wanted < count and "ScatterElements" in patch.target.operators:
             gone = scores.like(OUT).expand(scores.size(0), wanted)
@@ -76,7 +75,7 @@ def has_standard_nms(patch: Patch, overlap: Overlap) -> bool:
     """Before 8.5 NonMaxSuppression means something else, and it never adds a pixel."""
     return (
         "NonMaxSuppression" in patch.target.operators
-        and patch.target.since("8.5")
+        and patch.target in Versions("8.5")
         and not overlap.pixel
     )
 
@@ -129,9 +128,8 @@ def stepwise(
 
     body = patch.body()
     _, go_on, left = (body.argument(*kind) for kind in ((np.int64, 0), (bool, 0), (np.float32, 2)))
-    top, at = body.op_n("TopK", 2, left, ints([1]), axis=1)
-    score, position = Expr(body, top, np.float32), Expr(body, at, np.int64)
-    chosen = Expr(body, entries.operand, np.float32).gather(position + offsets)
+    score, position = body.add("TopK", left, ints([1]), outputs=2, axis=1)
+    chosen = body.expr(entries).gather(position + offsets)
     sides = chosen.slice(2, 2, 4).at_most(highs) - chosen.slice(2, 0, 2).at_least(lows)
     if overlap.pixel and overlap.is_caffe:
         shared = (sides.reduce("Min", [2]) < 0).where(1, _area(sides + overlap.pixel))
@@ -143,10 +141,8 @@ def stepwise(
         covered = covered & chosen.gather(5, 2).equals(tags)
     remaining = (covered | position.equals(places)).where(out, left)
     graph = body.returning(go_on, remaining, score.squeeze(1), position.squeeze(1))
-    _, tops, ats = patch.op_n("Loop", 3, steps.squeeze(0), np.array(True), scores, body=graph)
-    return Picks(
-        patch.expr(tops, np.float32).transpose([1, 0]), patch.expr(ats, np.int64).transpose([1, 0])
-    )
+    _, *picks = patch.add("Loop", steps.squeeze(0), np.array(True), scores, outputs=3, body=graph)
+    return Picks(*(each.transpose([1, 0]) for each in picks))
 
 
 def _area(sides: Expr) -> Expr:
