@@ -3,15 +3,13 @@
 import importlib.util
 from pathlib import Path
 
-import numpy as np
-import onnx
 import onnxruntime as ort
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 import onnxdoc
 from onnxdoc.kit import Example
-from onnxdoc.protos import all_nodes, real_inputs
+from onnxdoc.kit.testing import assert_close, random_feeds, run
+from onnxdoc.protos import all_nodes
 
 ROOT = Path(__file__).parent.parent
 MODELS = ROOT / "models"
@@ -27,48 +25,9 @@ def parse(text, opset=17):
     return Example(text, opset=opset).model()
 
 
-def run(model, feeds):
-    options = ort.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return ort.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, feeds)
-
-
 def run_anyhow(model, feeds):
     """For a model that onnxruntime has no code for."""
-    try:
-        return run(model, feeds)
-    except Exception:
-        return ReferenceEvaluator(model).run(None, feeds)
-
-
-def random_feeds(model, shapes=None, seed=99):
-    """Dynamic axes that `shapes` leaves out get sizes that onnxdoc's own samples do not use."""
-    random, sizes, feeds = np.random.default_rng(seed), {}, {}
-    for value in real_inputs(model.graph):
-        kind = value.type.tensor_type
-        shape = (shapes or {}).get(value.name) or [
-            dim.dim_value or sizes.setdefault(dim.dim_param or axis, 4 + 5 * axis)
-            for axis, dim in enumerate(kind.shape.dim)
-        ]
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
-        if dtype.kind == "f":
-            contents = random.standard_normal(shape)
-        else:
-            contents = random.integers(0, {"b": 2, "u": 256}.get(dtype.kind, 3), shape)
-        feeds[value.name] = np.asarray(contents).astype(dtype)
-    return feeds
-
-
-def assert_close(expected, actual):
-    assert len(expected) == len(actual)
-    for wanted, got in zip(expected, actual, strict=True):
-        assert (wanted.shape, wanted.dtype) == (got.shape, got.dtype)
-        tolerance = {"float16": 5e-3, "float32": 2e-5}.get(wanted.dtype.name, 0)
-        scale = float(np.abs(wanted.astype(float)).max(initial=0))
-        np.testing.assert_allclose(got.astype(float), wanted, rtol=0, atol=tolerance * scale)
+    return run(model, feeds, anyhow=True)
 
 
 def assert_same_results(original, fixed, shapes=None):

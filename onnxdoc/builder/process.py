@@ -47,8 +47,8 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            start_new_session=True,  # so that one signal stops it and its fork
         )
-        self._child: int | None = None
         weakref.finalize(self, _stop, self._process, os.getpid())
 
     def events(self, folder: Path) -> Iterator[dict[str, Any]]:
@@ -59,7 +59,6 @@ class _Worker:
         for line in self._process.stdout:
             if line.startswith(b'{"event"') and line.endswith(b"\n"):
                 event = json.loads(line)
-                self._child = None if event["event"] == "exited" else event.get("pid", self._child)
                 yield event
                 if event["event"] == "exited":
                     return
@@ -70,9 +69,9 @@ class _Worker:
         return self._process.poll() is None
 
     def kill(self) -> None:
-        if child := self._child:
+        if self.is_alive and hasattr(os, "killpg"):
             with suppress(OSError):
-                os.kill(child, signal.SIGKILL)
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
 
 

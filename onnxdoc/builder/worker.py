@@ -35,8 +35,6 @@ def main(module: str) -> None:
             emit("exited", status=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
             continue
         try:
-            if hasattr(os, "fork"):
-                emit("forked", pid=os.getpid())
             _serve(module, Path(json.loads(line)), emit)
         finally:
             os._exit(0)  # TensorRT's destructors may crash at exit

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 from onnxdoc.config.arguments import PRECISIONS, PathArg, make_gates, one_of, positive
 from onnxdoc.diagnosis.discovery import select_rules
 from onnxdoc.errors import InputError
+from onnxdoc.files.encoding import text_of
 from onnxdoc.files.reader import open_file
 from onnxdoc.graph.profile import parse_shapes
 from onnxdoc.target.catalog import resolve_target
@@ -143,9 +144,9 @@ def _parsed(data: bytes, path: Path) -> Any:
     else:
         import tomli as tomllib
 
-    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell writes
+    text = text_of(data, str(path))
     try:
-        return tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
 

@@ -104,7 +104,7 @@ class Selection:
     named: frozenset[str] = frozenset()
     """The ids that `--select` spelled out. Their exact fixes apply even to notes."""
     ignored: frozenset[str] = frozenset()
-    """The ids that `--ignore` spelled out."""
+    """The ids that `--ignore` spelled out or matched, as opposed to whole families."""
 
     @property
     def left_out(self) -> int:
@@ -140,7 +140,7 @@ def select_rules(select: RuleIds = None, ignore: RuleIds = None) -> Selection:
     return Selection(
         tuple(rule for rule in rules.values() if rule.id in chosen),
         frozenset(wanted) & chosen,
-        frozenset(_words(ignore)),
+        frozenset(i for i in rules if any(fnmatchcase(i, word) for word in _words(ignore))),
     )
 
 

@@ -1,12 +1,12 @@
 """Reads TensorRT's calibration cache: a header, then a line `name: hhhhhhhh` for each tensor."""
 
-import codecs
 import math
 import re
 import struct
 from pathlib import Path
 
 from onnxdoc.errors import InputError
+from onnxdoc.files.encoding import text_of
 from onnxdoc.files.reader import open_file
 from onnxdoc.text import first_line
 
@@ -26,10 +26,8 @@ def read_cache(path: Path) -> dict[str, float]:
 
 def parse_cache(data: bytes, name: str) -> dict[str, float]:
     """The scale of each tensor, whose range is 127 times that."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     scales: dict[str, float] = {}
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(text_of(data, name).split("\n"), start=1):
         if not line.strip() or (not scales and re.fullmatch(r"TRT-[\w.-]+", line.strip())):
             continue
         try:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting
 from onnxdoc.diagnosis.phrase import Phrase, lowered, words_of
 from onnxdoc.diagnosis.signature import Role, Signature
-from onnxdoc.logs import course, facts, tables  # noqa: F401 (each registers its readers)
 from onnxdoc.logs.state import READERS, Line, Reader, State
 from onnxdoc.logs.wording import LEVEL_WORDS, gist, level_of, shortened, unprefixed
 
@@ -41,7 +40,6 @@ class _Plan(NamedTuple):
 class Scanner:
     def __init__(self, log: Log, signatures: Iterable[Signature]) -> None:
         self.state = State(log)
-        # A run must start before its first line gives the command.
         entries: list[tuple[Phrase, Reader | Signature]] = [*READERS]
         known = [(Phrase(text), each) for each in signatures for text in each.phrases]
         entries += sorted(known, key=lambda e: (e[1].role is Role.CONSEQUENCE, -e[0].weight))
@@ -86,12 +84,8 @@ class Scanner:
 
     def _plan(self, text: str, is_start: bool = True) -> _Plan | None:
         words = set(words_of(text.lower()))
-        has_level = (
-            "Error" in text
-            or "Exception" in text
-            or "[!]" in text
-            or not words.isdisjoint(LEVEL_WORDS)
-        )
+        is_marked = "Error" in text or "Exception" in text or "[!]" in text
+        has_level = is_marked or not words.isdisjoint(LEVEL_WORDS)
         level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
         keys = words & self._keys
         positions = [
@@ -133,11 +127,8 @@ class Scanner:
 
     def _record(self, signature: Signature, line: Line, block: Sequence[str], at: int) -> None:
         state, fields, number = self.state, line.fields, line.number
-        if (
-            signature.role is Role.CAUSE
-            and (near := state.node)
-            and number - near.line <= _NODE_REACH
-        ):
+        near = state.node
+        if signature.role is Role.CAUSE and near and number - near.line <= _NODE_REACH:
             known = {"node": near.node, **near.fields}
             fields = {key: value for key, value in known.items() if value} | fields
         key = (signature.id, self._group_of(signature, line, fields))
@@ -171,13 +162,8 @@ class Scanner:
             return ""
         is_full = self._group_counts[signature.id] >= _MAX_GROUPS
         if signature is UNKNOWN_ERROR:
-            return (
-                ""
-                if is_full
-                else _without_numbers(
-                    line.text[:_LEVEL_REACH].encode(errors="replace").translate(_ZEROS)
-                )
-            )
+            start = line.text[:_LEVEL_REACH].encode(errors="replace")
+            return "" if is_full else _without_numbers(start.translate(_ZEROS))
         value = fields.get(signature.by, "")
         return "" if is_full and (signature.id, value) not in self._groups else value
 

@@ -12,38 +12,37 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
 from onnxdoc.errors import InputError
+from onnxdoc.files.encoding import encoding_of
 
 LogSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | IO[str]
 
 HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 20
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_CONTROL_BYTES = bytes([*range(7), *range(14, 27), *range(28, 32)])
 # The escape character is often lost, or spelt out, on the way to a forum.
 _COLOUR = re.compile(
     r"\x1b\[[0-9;?]{0,20}[A-Za-z]|(?:\^|\\u001b|\\033|\\e|[\ufffd\u241b]|\^\[)?\[[0-9;]{1,12}m(?![a-z]?\])"
 )
 _HAS_COLOUR = re.compile(r"\[[0-9;]{1,12}m")
-_TYPOGRAPHY = {
-    **dict.fromkeys("\u2018\u2019`", "'"),
-    **dict.fromkeys("\u201c\u201d", '"'),
-    **dict.fromkeys("\u00a0\t", " "),
-    **dict.fromkeys("\ufeff\u200b\0", ""),
-    "\u2192": "->",
-    "\u2013": "--",
-    "\u2014": "---",
-    "\u2026": "...",
-    "\u00d7": "x",
-}
+_INVISIBLE = {**dict.fromkeys("\u00a0\t", " "), **dict.fromkeys("\ufeff\u200b\0", "")}
+# What editors and forums make of plain text, undone only where they would have made it, so that
+# a node's name may hold the same characters.
+_TYPOGRAPHY = [
+    (marks, re.compile(pattern), plain)
+    for marks, pattern, plain in (
+        ("\u2018\u2019`", r"(?<!\w)[\u2018\u2019`]|[\u2019`](?!\w)|\u2019(?=[st]\b)", "'"),
+        ("\u201c\u201d", r"(?<!\w)[\u201c\u201d]|\u201d(?!\w)", '"'),
+        ("\u2192", r"(?<!\w)\u2192|\u2192(?!\w)", "->"),
+        ("\u2013", r"(?<![^\s'\"])\u2013", "--"),
+        ("\u2014", r"(?<!\S)\u2014", "---"),
+        ("\u2026", r"\u2026(?!\w)", "..."),
+    )
+]
+_SHAPE = re.compile(r"(?<![^\s:=,(\[+])-?\d+(?:[x\u00d7]-?\d+)+(?![^\s,.)\]+'\"])")
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#x?[0-9a-fA-F]{2,4});")
 _MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]])")
 _TAG = re.compile(
@@ -58,23 +57,10 @@ class Source:
     head: bytes
     stream: IO[bytes]
 
-    @property
+    @cached_property
     def encoding(self) -> str | None:
         """None for a file that is not text."""
-        if named := next(
-            (name for mark, name in _BOMS.items() if self.head.startswith(mark)), None
-        ):
-            return named
-        sample = self.head[:4096]
-        for name, high in (("utf-16-le", sample[1::2]), ("utf-16-be", sample[::2])):
-            low = sample[::2] if name == "utf-16-le" else sample[1::2]
-            if high.count(0) > 0.8 * len(high) and low.count(0) < 0.1 * len(low):
-                return name
-        if len(sample) - len(sample.translate(None, _CONTROL_BYTES)) > 0.05 * len(sample) + 2:
-            return None
-        text = self.head.decode(errors="replace")
-        is_windows = text.count("\ufffd") == len(text) - len(text.encode("ascii", "ignore")) > 0
-        return "cp1252" if is_windows else "utf-8"
+        return encoding_of(self.head[: _whole_characters(self.head)])
 
     def blocks(self) -> Iterator[str]:
         """Clean text. A block ends with a line, unless that line is longer than a block."""
@@ -89,6 +75,12 @@ class Source:
             )
             rest = text[end:]
             yield _cleaned(text[:end])
+
+
+def _whole_characters(head: bytes) -> int:
+    """Where to cut the start of a longer file so that no character of UTF-8, 16 or 32 is split."""
+    ends = range(HEAD_BYTES // 4 * 4 - 4, 0, -4) if len(head) >= HEAD_BYTES else ()
+    return next((end for end in ends if head[end] >> 6 != 0b10), len(head))
 
 
 @contextmanager
@@ -162,8 +154,13 @@ def _cleaned(text: str) -> str:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
     if "\\_" in text or "\\[" in text:
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
-    for typeset, plain in _TYPOGRAPHY.items():
-        text = text.replace(typeset, plain)
+    for mark, plain in _INVISIBLE.items():
+        text = text.replace(mark, plain)
+    for marks, pattern, plain in _TYPOGRAPHY:
+        if any(mark in text for mark in marks):
+            text = pattern.sub(plain, text)
+    if "\u00d7" in text:
+        text = _SHAPE.sub(lambda shape: shape[0].replace("\u00d7", "x"), text)
     return text
 
 

@@ -61,7 +61,12 @@ class State:
             setattr(facts, fact, None)
             self._ranks.pop(fact, None)
         self.latest, self.node, self.timed_layer = {}, None, ""
-        self.starts[-1000:] = [*self.starts[-999:], line]
+        self.starts = [*self.starts[-999:], line]
+
+    def end_run(
+        self, line: int, passed: bool, model: str | None = None, is_declared: bool = False
+    ) -> None:
+        self.endings = [*self.endings[-999:], Ending(line, passed, model, is_declared)]
 
 
 Reader = Callable[[State, Line], None]

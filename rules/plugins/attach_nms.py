@@ -2,7 +2,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, helper
 
 from onnxdoc.kit import (
     Adapter,

@@ -73,6 +73,30 @@ def test_where_a_block_ends_makes_no_difference(monkeypatch, form, size):
     assert summary(FORMS[form](log_samples.UPSAMPLER)) == expected
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["stem_3\u00d73\u2013conv", "3\u00d73_conv", "a\u2192b", "l\u2019axe", "\u5377\u79ef/a\u2014b"],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_name_keeps_its_typography(name, encoding):
+    line = f"[E] Could not find any implementation for node {name}."
+    [cause] = onnxdoc.explain(line.encode(encoding)).errors
+    assert cause.nodes == (name,)
+
+
+def test_a_typeset_command_gives_its_profile():
+    line = "trtexec \u2013onnx=a.onnx \u2013shapes=x:1\u00d73\u00d78\n[I] Engine built in 3 sec."
+    assert onnxdoc.explain(line.encode()).facts.profile["x"].opt == (1, 3, 8)
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_a_character_at_the_end_of_the_first_block_does_not_change_the_encoding(monkeypatch, shift):
+    monkeypatch.setattr(source, "HEAD_BYTES", 200 + shift)
+    name = "\u5377\u79ef" * 40
+    line = f"[E] Could not find any implementation for node {name}."
+    assert onnxdoc.explain(f"[I] start\n{line}".encode()).errors[0].nodes == (name,)
+
+
 def test_a_fragment_of_one_line_is_enough():
     [cause] = onnxdoc.explain(b"not find any implementation for node Conv_7").errors
     assert cause.nodes == ("Conv_7",)

@@ -88,6 +88,42 @@ def test_random_weights_give_nothing_away(tmp_path):
     assert run(out, dict(np.load(tmp_path / "small.inputs.npz")))
 
 
+SECRET = np.random.default_rng(5).standard_normal(24).astype(np.float32)
+PACKED = np.random.default_rng(5).integers(1 << 20, 1 << 30, 24).tolist()
+
+
+def sparse(array):
+    indices = onnx.numpy_helper.from_array(np.arange(array.size))
+    return onnx.helper.make_sparse_tensor(onnx.numpy_helper.from_array(array), indices, [99])
+
+
+@pytest.mark.parametrize("domain", ["", "house"])
+@pytest.mark.parametrize(
+    "stored",
+    [
+        SECRET.tolist(),
+        onnx.numpy_helper.from_array(SECRET),
+        [onnx.numpy_helper.from_array(SECRET)] * 2,
+        sparse(SECRET),
+        SECRET.tobytes(),
+        [SECRET.tobytes()],
+        PACKED,
+    ],
+    ids=["floats", "tensor", "tensors", "sparse", "bytes", "strings", "ints"],
+)
+def test_random_weights_replace_those_in_attributes(tmp_path, stored, domain):
+    model = parse("g (float[4] x) => (float[4] y) { y = house.Fused<groups=3>(x) }")
+    node = model.graph.node[0]
+    node.domain = domain
+    node.attribute.append(onnx.helper.make_attribute("weights", stored))
+    result = onnxdoc.reduce(model, tmp_path / "small.onnx", target="rtx", random_weights=True)
+    groups, weights = result.model.graph.node[0].attribute
+    written = (tmp_path / "small.onnx").read_bytes()
+    assert not any(number.tobytes() in written for number in SECRET)
+    assert not set(weights.ints) & set(PACKED)
+    assert (groups.i, weights.type) == (3, node.attribute[1].type)
+
+
 def test_a_spent_budget_still_writes_a_failing_model(tmp_path):
     out = tmp_path / "small.onnx"
     result = onnxdoc.reduce(planted(UNBUILDABLE, 20, 7), out, target="rtx", budget=0.001)

@@ -97,12 +97,11 @@ class _Interpolation:
         weights = [self._weight(abs(tap - places), tap, each) for tap in taps]
         if self._node.attr("exclude_outside"):
             weights = [weight / reduce(Expr.__add__, weights) for weight in weights]
-        first, *terms = (
+        terms = (
             self._read(x, each, tap) * weight.cast(x.dtype).along(each.axis, x.rank)
             for tap, weight in zip(taps, weights, strict=True)
         )
-        total: Expr = sum(terms, first)
-        return total
+        return reduce(Expr.__add__, terms)
 
     def _rounded(self, places: Expr) -> Expr:
         rounding = self._node.attr("nearest_mode", "round_prefer_floor")

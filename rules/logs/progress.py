@@ -1,29 +1,16 @@
-"""Follows a run: where it starts and ends, and which node or layer it is working on."""
+"""Reads where a run ends, and which node or layer it is working on."""
 
 import re
 
-from onnxdoc.diagnosis.log import MAX_NAMES, Layer, Mark, Scratch
-from onnxdoc.logs.state import Ending, Line, State, numbers, reads
+from onnxdoc.kit.logs import MAX_NAMES, Layer, Line, Mark, Scratch, State, numbers, reads
 
 _OPERAND = re.compile(r"\[([^\[\]]{1,300}) -> \(([-\d, ]{0,200})\)")
-_MAX_ENDINGS = 1000
-
-
-@reads("&&&& RUNNING")
-def _start(state: State, line: Line) -> None:
-    state.start_run(line.number)
-
-
-def _end(state: State, ending: Ending) -> None:
-    if len(state.endings) >= _MAX_ENDINGS:
-        del state.endings[0]
-    state.endings.append(ending)
 
 
 @reads("&&&& PASSED", "&&&& FAILED")
 def _declared_end(state: State, line: Line) -> None:
     model = re.search(r"-(?:onnx|loadEngine)[= ](\S+)", line.text)
-    _end(state, Ending(line.number, "&& passed" in line.lower, model and model[1], True))
+    state.end_run(line.number, "&& passed" in line.lower, model and model[1], is_declared=True)
 
 
 @reads(
@@ -38,7 +25,7 @@ def _declared_end(state: State, line: Line) -> None:
     "PASSED | Runtime:",
 )
 def _built(state: State, line: Line) -> None:
-    _end(state, Ending(line.number, True, None, False))
+    state.end_run(line.number, passed=True)
 
 
 @reads(

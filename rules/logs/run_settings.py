@@ -1,16 +1,23 @@
 """Reads what a log says of its run: the version, the GPU, the command, and so on."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from onnxdoc.diagnosis.log import MAX_LINES, Input
-from onnxdoc.errors import InputError
-from onnxdoc.graph.profile import Range, make_profile
-from onnxdoc.logs.state import Line, State, numbers, reads
-from onnxdoc.logs.wording import unprefixed
-from onnxdoc.target.catalog import ALIASES
+from onnxdoc.kit import Range
+from onnxdoc.kit.logs import (
+    ALIASES,
+    MAX_LINES,
+    Input,
+    InputError,
+    Line,
+    State,
+    make_profile,
+    numbers,
+    reads,
+    unprefixed,
+)
 
 # A source that is higher here overrules one that is lower.
 _STATED, _NAMED, _INFERRED = 3, 2, 1
@@ -35,6 +42,12 @@ _SHAPE_FLAG = re.compile(r"-(min|opt|max|)[sS]hapes[= ]\"?([^\s\"]+)")
 _TAO_PROFILE = re.compile(r"-p ([^\s,]+),([\dx]+),([\dx]+),([\dx]+)")
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?(?:e[-+]\d\d)?) ?([kmg]i?b|b)?(?:,|$|\)| )")
 _UNITS = {"b": 2**-20, "k": 2**-10, "m": 1.0, "g": 1024.0}
+
+
+# Readers run in this order, and a run must start before its first line gives the command.
+@reads("&&&& RUNNING")
+def _start(state: State, line: Line) -> None:
+    state.start_run(line.number)
 
 
 @reads(
@@ -74,17 +87,12 @@ def _version_of_deepstream(state: State, line: Line) -> None:
         state.note("version", name.removeprefix("trt-"), line, 0, replaces=False)
 
 
-def _tool(name: str) -> Callable[[State, Line], None]:
-    rank = {"Python": 0, "trtexec": _INFERRED}.get(name, _NAMED)
-
-    def read(state: State, line: Line) -> None:
-        state.note("tool", name, line, rank)
-
-    return read
+def _tool(name: str, state: State, line: Line) -> None:
+    state.note("tool", name, line, {"Python": 0, "trtexec": _INFERRED}.get(name, _NAMED))
 
 
 for _name, _phrases in _TOOLS.items():
-    reads(*_phrases)(_tool(_name))
+    reads(*_phrases)(partial(_tool, _name))
 
 
 @reads(
@@ -108,12 +116,8 @@ def _command(state: State, line: Line) -> None:
     if model := re.search(r"-onnx[= ](\S+)", command):
         state.note("model", model[1].strip("\"'"), line, _INFERRED)
     if precision := re.search(r"(?:-|-t )(int8|best)\b|(?:-|-t )(fp16)\b", command):
-        state.note(
-            "precision",
-            "int8" if "int8" in command else precision[0].split()[-1].strip("-"),
-            line,
-            _INFERRED,
-        )
+        named = "int8" if "int8" in command else precision[0].split()[-1].strip("-")
+        state.note("precision", named, line, _INFERRED)
     if (size := re.search(r" -w (\d{1,15})", command)) and tool == "tao-converter":
         state.note("workspace_mib", int(size[1]) / 2**20, line, _NAMED)
     if size := re.search(
@@ -159,12 +163,9 @@ def _profile(state: State, line: Line) -> None:
     corners = (
         sizes.split("+") if name else [fields.get(each, "") for each in ("low", "best", "high")]
     )
-    if (
-        len(corners) == 3
-        and all(map(numbers, corners))
-        and len(state.log.facts.profile) < MAX_LINES
-    ):
-        state.log.facts.profile[name or fields["name"]] = Range(*map(numbers, corners))
+    profile = state.log.facts.profile
+    if len(corners) == 3 and all(map(numbers, corners)) and len(profile) < MAX_LINES:
+        profile[name or fields["name"]] = Range(*map(numbers, corners))
 
 
 def _add_input(state: State, line: Line, name: str, replaces: bool = False) -> None:

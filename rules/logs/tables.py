@@ -1,19 +1,11 @@
 """Reads the tables in a log: an engine's layers, their times, and lists of kernels."""
 
-import json
 import re
-from collections import Counter
-from contextlib import suppress
 
-from onnxdoc.diagnosis.log import MAX_NAMES, Kernel
-from onnxdoc.logs.state import Line, State, reads
-from onnxdoc.logs.wording import shortened, unprefixed
+from onnxdoc.kit.logs import MAX_NAMES, Kernel, Line, State, reads, shortened, unprefixed
 
 _MAX_KERNELS = 200_000
 _TIME = re.compile(r"\d{1,12}\.\d+")
-_JSON_ENTRY = re.compile(
-    r'"name" ?: ?"([^\n]{0,4000}?)", ?"timeMs" ?: ?([\d.]{1,20}(?:e[-+]\d\d)?)'
-)
 
 
 @reads("[GpuLayer] <name...>", "Layer(<>): <name>, Tactic:")
@@ -49,29 +41,13 @@ def _layer_times(state: State, start: Line) -> None:
     state.follower = take
 
 
-def exported_times(text: str) -> Counter[str]:
-    """The file that `--exportProfile` writes. trtexec does not escape the names in it."""
-    entries = _JSON_ENTRY.findall(text)
-    with suppress(ValueError, TypeError, KeyError, RecursionError):
-        entries = [(each["name"], each["timeMs"]) for each in json.loads(text) if "timeMs" in each]
-    times: Counter[str] = Counter()
-    for name, time in entries:
-        with suppress(ValueError, TypeError, OverflowError):
-            times[shortened(str(name))] += round(float(time) * 1000)
-    return times
-
-
 @reads("fprop", "bprop")
 def _kernel(state: State, line: Line) -> None:
     """PyProf's columns: index, direction, layer, operator, parameters and kernel."""
     cells = line.text.replace("|", " ").split()
     at = next((at for at, cell in enumerate(cells) if cell in ("fprop", "bprop")), 0)
-    if (
-        at
-        and cells[at - 1].isdecimal()
-        and len(cells) > at + 3
-        and len(state.log.kernels) < _MAX_KERNELS
-    ):
+    is_row = at and cells[at - 1].isdecimal() and len(cells) > at + 3
+    if is_row and len(state.log.kernels) < _MAX_KERNELS:
         layer, op, parameters = cells[at + 1 : at + 4]
         state.log.kernels.append(
             Kernel(line.number, cells[at] == "fprop", layer, op, parameters[:80], cells[-1][:120])

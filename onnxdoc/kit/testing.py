@@ -1,0 +1,184 @@
+"""The contract that every rule is held to, built-in or not. See docs/kit.md.
+
+It runs models on its own, so as not to rest on onnxdoc's verification alone.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any
+from unittest import SkipTest
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnx.reference import ReferenceEvaluator
+
+import onnxdoc
+from onnxdoc import protos
+from onnxdoc.diagnosis.discovery import all_rules
+from onnxdoc.graph.operators import is_foreign
+from onnxdoc.graph.profile import parse_shapes
+from onnxdoc.kit import Array, Example, Finding, Rule
+from onnxdoc.target.catalog import TARGETS
+from onnxdoc.target.installed import builder_for
+
+__all__ = ["Case", "assert_close", "assert_fixed", "cases", "random_feeds", "run"]
+
+_CHECK_OPTIONS = inspect.signature(onnxdoc.check).parameters
+
+
+@dataclass(frozen=True)
+class Case:
+    """Call `run`. It raises AssertionError, or unittest's SkipTest without TensorRT-RTX."""
+
+    name: str
+    run: Callable[[], None]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def cases(package: ModuleType) -> list[Case]:
+    """The tests of each rule in an installed package or module."""
+    rules = [
+        r for r in all_rules().values() if f"{r.__module__}.".startswith(f"{package.__name__}.")
+    ]
+    assert rules, f"{package.__name__} registers no rule; install it, with its entry point"
+    found = [Case(f"{rule.id}-documented", partial(_documented, rule)) for rule in rules]
+    for rule in rules:
+        for at, example in enumerate(rule.flagged):
+            found.append(Case(f"{rule.id}-flagged-{at}", partial(_flagged, rule, example)))
+        for at, example in enumerate(rule.near_misses):
+            found.append(Case(f"{rule.id}-near-miss-{at}", partial(_near_miss, rule, example)))
+    return found
+
+
+def _documented(rule: Rule) -> None:
+    assert rule.explanation.splitlines()[0].endswith("."), "the summary must be a sentence"
+    assert rule.source, "the rule names no source"
+    assert rule.flagged and rule.near_misses, "the rule needs examples of both kinds"
+
+
+def _flagged(rule: Rule, example: Example) -> None:
+    finding = next(iter(_findings(rule, example)), None)
+    assert finding, "the example is not flagged"
+    assert finding.message.endswith(".") and finding.help, "the finding needs a sentence and help"
+    assert (finding.fix is None) == bool(finding.no_fix), "give a fix, or the reason for none"
+    _assert_builds(example, finding.severity != "error" or example.misread)
+    if finding.fix:
+        result = assert_fixed(example, allow_lossy=finding.fix.kind == "lossy")
+        assert rule.id in [each.rule for each in result.applied], "the fix was not applied"
+        assert rule.id not in [each.rule for each in result.remaining], "it is flagged again"
+
+
+def _near_miss(rule: Rule, example: Example) -> None:
+    assert not _findings(rule, example), "the near miss is flagged"
+    _assert_builds(example, True)
+
+
+def _shared_options(example: Example) -> dict[str, Any]:
+    return {key: value for key, value in example.options.items() if key in _CHECK_OPTIONS}
+
+
+def _findings(rule: Rule, example: Example) -> list[Finding]:
+    """What the rule reports: in `check`, or for a rule that waits for its flag, in `fix`."""
+    if not getattr(builder_for(TARGETS["rtx"]), "is_rtx", False):
+        raise SkipTest("TensorRT-RTX is not installed")
+    found = onnxdoc.check(
+        example.model(), target=example.target, **_shared_options(example)
+    ).findings
+    if rule.id not in [each.rule for each in found]:
+        result = onnxdoc.fix(example.model(), target=example.target, build=False, **example.options)
+        found += result.applied + result.remaining + result.rolled_back
+    assert not (crashes := [each.message for each in found if each.rule == "rule-crashed"]), crashes
+    return [each for each in found if each.rule == rule.id]
+
+
+def _assert_builds(example: Example, builds: bool) -> None:
+    if example.target == "rtx":
+        options = {k: v for k, v in _shared_options(example).items() if k != "calibration_cache"}
+        rung = onnxdoc.build(example.model(), target="rtx", **options).evidence.build
+        assert rung.status == ("passed" if builds else "failed"), f"the example's build {rung}"
+
+
+def assert_fixed(example: Example, allow_lossy: bool = False) -> onnxdoc.FixResult:
+    """`fix` must leave a valid model that matches, builds, and needs no second run."""
+    original, options = example.model(), {"allow_lossy": allow_lossy, **example.options}
+    result = onnxdoc.fix(original, target=example.target, **options)
+    assert not result.rolled_back, result.rolled_back[0].no_fix
+    assert result.ok and result.model and result.applied, result.reasons or "nothing was fixed"
+    assert original == example.model(), "the original was changed"
+    parity, build = result.evidence.parity, result.evidence.build
+    is_lossy = options["allow_lossy"] and "moved the outputs" in parity.detail
+    assert parity.status == "passed" or is_lossy, f"parity {parity}"
+    # TensorRT-RTX stands in for the other targets, and lacks some of what they have.
+    nodes = list(protos.all_nodes(result.model.graph))
+    lacks = any(
+        n.op_type not in TARGETS["rtx"].operators and not _is_call(n, original) for n in nodes
+    )
+    assert build.status == ("inconclusive" if lacks else "passed"), f"build {build}"
+    again = onnxdoc.fix(
+        result.model, target=example.target, build=False, **_shared_options(example)
+    )
+    assert not again.applied, "a second run changes the model again"
+    if not any(map(is_foreign, nodes)):
+        onnx.checker.check_model(result.model, full_check=True)
+    is_exact = all(
+        each.fix and each.fix.kind == "exact" and not each.invalid for each in result.applied
+    )
+    if is_exact and not any(map(is_foreign, [*nodes, *protos.all_nodes(original.graph)])):
+        feeds = random_feeds(result.model, parse_shapes(example.options.get("shapes")))
+        assert_close(run(original, feeds, anyhow=True), run(result.model, feeds, anyhow=True))
+    return result
+
+
+def _is_call(node: onnx.NodeProto, model: onnx.ModelProto) -> bool:
+    return any(node.op_type == function.name for function in model.functions)
+
+
+def run(model: Any, feeds: Mapping[str, Array], anyhow: bool = False) -> Any:
+    """In plain onnxruntime. With `anyhow`, ONNX's reference runs what that has no code for."""
+    options = ort.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    try:
+        return ort.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, feeds)
+    except Exception:
+        if not anyhow:
+            raise
+        return ReferenceEvaluator(model).run(None, dict(feeds))
+
+
+def random_feeds(
+    model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]] | None = None, seed: int = 99
+) -> dict[str, Array]:
+    """Dynamic axes that `shapes` leaves out get sizes that onnxdoc's own samples do not use."""
+    random, feeds = np.random.default_rng(seed), {}
+    sizes: dict[object, int] = {}
+    for value in protos.real_inputs(model.graph):
+        kind = value.type.tensor_type
+        dims = enumerate(kind.shape.dim)
+        usual = [
+            dim.dim_value or sizes.setdefault(dim.dim_param or at, 4 + 5 * at) for at, dim in dims
+        ]
+        shape = (shapes or {}).get(value.name) or usual
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
+        top = {"b": 2, "u": 256}.get(dtype.kind, 3)
+        drawn = (
+            random.standard_normal(shape) if dtype.kind == "f" else random.integers(0, top, shape)
+        )
+        feeds[value.name] = np.asarray(drawn).astype(dtype)
+    return feeds
+
+
+def assert_close(expected: Sequence[Array], actual: Sequence[Array]) -> None:
+    """Within 2e-5 of each output's largest value in FP32, 5e-3 in FP16, and otherwise equal."""
+    for wanted, got in zip(expected, actual, strict=True):
+        assert (wanted.shape, wanted.dtype) == (got.shape, got.dtype)
+        tolerance = {"float16": 5e-3, "float32": 2e-5}.get(wanted.dtype.name, 0)
+        scale = float(np.abs(wanted.astype(float)).max(initial=0))
+        np.testing.assert_allclose(got.astype(float), wanted, rtol=0, atol=tolerance * scale)
