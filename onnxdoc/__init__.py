@@ -30,59 +30,25 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "BlockedError",
-    "BuildResult",
-    "Evidence",
-    "ExplainResult",
-    "Finding",
-    "Fix",
-    "FixKind",
-    "FixResult",
-    "InputError",
-    "OnnxdocError",
-    "ReduceResult",
-    "Report",
-    "RuleInfo",
-    "Rung",
-    "Severity",
-    "Status",
-    "TargetInfo",
-    "TargetVerdict",
-    "build",
-    "check",
-    "explain",
-    "fix",
-    "reduce",
-    "rules",
-    "targets",
-    "verify",
-]
+    "BlockedError", "BuildResult", "Evidence", "ExplainResult", "Finding", "Fix", "FixKind",
+    "FixResult", "InputError", "OnnxdocError", "ReduceResult", "Report", "RuleInfo", "Rung",
+    "Severity", "Status", "TargetInfo", "TargetVerdict", "build", "check", "explain", "fix",
+    "reduce", "rules", "targets", "verify",
+]  # fmt: skip
 
 _EXPORTS = {
-    "api.build": ("build",),
-    "api.check": ("check",),
-    "api.explain": ("explain",),
-    "api.fix": ("fix",),
-    "api.listings": ("RuleInfo", "TargetInfo", "rules", "targets"),
-    "api.reduce": ("reduce",),
-    "api.verify": ("verify",),
-    "diagnosis.finding": ("Finding", "Fix", "FixKind", "Severity"),
-    "evidence": ("Evidence", "Rung", "Status"),
-    "results": (
-        "BuildResult",
-        "ExplainResult",
-        "FixResult",
-        "ReduceResult",
-        "Report",
-        "TargetVerdict",
-    ),
+    **{f"api.{name}": name for name in ("build", "check", "explain", "fix", "reduce", "verify")},
+    "api.listings": "RuleInfo TargetInfo rules targets",
+    "diagnosis.finding": "Finding Fix FixKind Severity",
+    "evidence": "Evidence Rung Status",
+    "results": "BuildResult ExplainResult FixResult ReduceResult Report TargetVerdict",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         for module, names in _EXPORTS.items():
-            if name in names:
+            if name in names.split():
                 return getattr(importlib.import_module(f"onnxdoc.{module}"), name)
         raise AttributeError(f"module 'onnxdoc' has no attribute '{name}'")
 

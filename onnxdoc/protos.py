@@ -270,3 +270,8 @@ def constant_tensor(node: NodeProto) -> Any:
         if dtype is not None:
             return onnx.numpy_helper.from_array(np.array(attribute_of(node, attribute.name), dtype))
     return None
+
+
+def fixed_sizes(shape: Iterable[object] | None) -> tuple[int | None, ...]:
+    """With None for each size that is not a number."""
+    return tuple(size if isinstance(size, int) else None for size in shape or ())

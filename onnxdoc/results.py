@@ -102,11 +102,8 @@ class Report:
         severities = list(Severity)
         failing = severities[: severities.index(self.gates.fail_on) + 1]
         reasons = list(self.unreadable.values())
-        reasons += [
-            f"{finding.severity}[{finding.rule}] {finding.message}"
-            for finding in self.findings
-            if finding.severity in failing
-        ]
+        failed = [finding for finding in self.findings if finding.severity in failing]
+        reasons += [f"{each.severity}[{each.rule}] {each.message}" for each in failed]
         reasons += [
             f"{name} {rung}" for name, rung in self.evidence.items() if rung.status is Status.FAILED
         ]

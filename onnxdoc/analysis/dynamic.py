@@ -67,5 +67,5 @@ def varying_values(index: GraphIndex, is_folded: Callable[[Value], bool]) -> set
     varying = {value for graph in index.graphs for value in graph.inputs}
     for node in index.nodes:
         if node.subgraphs or node.op in RANDOM or not varying.isdisjoint(node.inputs):
-            varying.update(value for value in node.outputs if value and not is_folded(value))
+            varying.update(value for value in node.results if not is_folded(value))
     return varying

@@ -28,11 +28,8 @@ def constant_sources(value: Value) -> tuple[list[Node], list[Value]] | None:
         if node is None or node.subgraphs or node.op in _NEVER_FOLDED:
             return None
         size = current.size
-        if (
-            size is None
-            or size > MAX_EVALUATED_ELEMENTS
-            or not schema_of(node.op, node.graph.index.opset)
-        ):
+        is_small = size is not None and size <= MAX_EVALUATED_ELEMENTS
+        if not (is_small and schema_of(node.op, node.graph.index.opset)):
             return None
         nodes.append(node)
         fresh = set(filter(None, node.inputs)) - seen

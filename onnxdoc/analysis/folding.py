@@ -35,12 +35,8 @@ def _slice(node: NodeProto, operands: _Operands) -> Any:
 def _reshape(node: NodeProto, operands: _Operands) -> Any:
     data, shape = operands
     literal_zero = attribute_of(node, "allowzero", 0)
-    return data.reshape(
-        [
-            data.shape[axis] if size == 0 and not literal_zero else size
-            for axis, size in enumerate(shape.tolist())
-        ]
-    )
+    copied = [] if literal_zero else [axis for axis, size in enumerate(shape) if size == 0]
+    return data.reshape([data.shape[at] if at in copied else n for at, n in enumerate(shape)])
 
 
 def _squeeze(node: NodeProto, operands: _Operands) -> Any:

@@ -52,11 +52,8 @@ def float_slots(node: Node) -> dict[int, str]:
 def result_variables(node: Node) -> dict[Value, str | None]:
     """The float results, each with its type variable unless its type is fixed."""
     opset = node.graph.index.opset
-    return {
-        value: _binding(node.op, opset, slot, True)
-        for slot, value in enumerate(node.outputs)
-        if value and is_retypable(value)
-    }
+    retypable = ((slot, v) for slot, v in enumerate(node.outputs) if v and is_retypable(v))
+    return {value: _binding(node.op, opset, slot, True) for slot, value in retypable}
 
 
 def has_both_forms(node: Node) -> bool:

@@ -60,14 +60,13 @@ class Index(GraphIndex):
         if solved is None or (known is not None and len(known) != len(solved)):
             rank = self._fallback_ranks.get(value) if known is None else None
             return known if rank is None else (None,) * rank
-        return tuple(
-            size
-            if isinstance(size, int) and not isinstance(dim, int)
-            else self._dynamic(size, propagation)
-            if dim is None
-            else dim
-            for size, dim in zip(solved, known or (None,) * len(solved), strict=True)
-        )
+        dims = list(known or (None,) * len(solved))
+        for axis, size in enumerate(solved):
+            if isinstance(size, int) and not isinstance(dims[axis], int):
+                dims[axis] = size
+            elif dims[axis] is None:
+                dims[axis] = self._dynamic(size, propagation)
+        return tuple(dims)
 
     def _dynamic(self, size: Size, propagation: Propagation) -> Dim:
         """None for a size that follows nothing that varies, and only could not be computed."""
@@ -151,15 +150,12 @@ class Index(GraphIndex):
 
     def _hints(self) -> dict[str, ValueInfoProto]:
         """The results of the operators that have a shape function, and that ONNX cannot infer."""
-        ops = [
-            op
-            for op, nodes in self.by_op.items()
-            if shape_function_of(nodes[0]) and not is_inferred_by_onnx(op, self.opset)
-        ]
+        with_functions = (op for op, nodes in self.by_op.items() if shape_function_of(nodes[0]))
+        ops = [op for op in with_functions if not is_inferred_by_onnx(op, self.opset)]
         # ONNX drops every axis from the first on which output_shape is below the input's size.
         sized = [node for node in self.nodes_of("ConvTranspose") if node.attr("output_shape")]
         hints = {}
-        for value in (v for node in (*self.nodes_of(*ops), *sized) for v in node.outputs if v):
+        for value in (v for node in (*self.nodes_of(*ops), *sized) for v in node.results):
             propagation = self.propagated()
             dtype, shape, _ = propagation[value]
             if dtype is not None:

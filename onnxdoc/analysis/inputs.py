@@ -19,7 +19,7 @@ def downstream(start: Value, passes: Callable[[Node, int], bool]) -> Iterator[tu
         for node, slot in pending.pop().uses:
             yield node, slot
             if passes(node, slot):
-                fresh = [value for value in node.outputs if value and value not in seen]
+                fresh = [value for value in node.results if value not in seen]
                 seen.update(fresh)
                 pending += fresh
 
@@ -117,11 +117,8 @@ def given_sizes(index: GraphIndex, profile: Profile) -> dict[str, tuple[int, int
 
 def sizes_to_try(index: GraphIndex, profile: Profile) -> list[tuple[str, dict[str, Sizes]]]:
     """First no sizes at all, then each distinct corner of the profile, with words to introduce it."""
-    usable = {
-        value.name: profile[value.name]
-        for value in dynamic_inputs(index)
-        if value.name in profile and all(fits(value.shape, each) for each in profile[value.name])
-    }
+    given = {value: profile[value.name] for value in dynamic_inputs(index) if value.name in profile}
+    usable = {v.name: sizes for v, sizes in given.items() if all(fits(v.shape, s) for s in sizes)}
     tries: list[tuple[str, dict[str, Sizes]]] = [("", {})]
     for corner, word in (("opt", "optimum"), ("min", "minimum"), ("max", "maximum")):
         sizes = corners(usable)[corner]
@@ -141,14 +138,10 @@ def completed_profile(index: GraphIndex, profile: Profile) -> Profile:
     for value in missing:
         shape = value.shape or ()
         usual = _SUGGESTED_SIZES.get(len(shape), _SUGGESTED_LENGTH)
-        axes = [
-            (dim,) * 3
-            if isinstance(dim, int)
-            else ranges.setdefault(
-                str(dim), _SUGGESTED_BATCHES if is_batch_axis(value, axis) else (usual,) * 3
-            )
-            for axis, dim in enumerate(shape)
-        ]
+        axes = []
+        for axis, dim in enumerate(shape):
+            guess = _SUGGESTED_BATCHES if is_batch_axis(value, axis) else (usual,) * 3
+            axes.append((dim,) * 3 if isinstance(dim, int) else ranges.setdefault(str(dim), guess))
         completed[value.name] = Range(*zip(*axes, strict=True))
     return completed
 

@@ -56,11 +56,8 @@ class Propagation:
                 dims = tuple(
                     d if size is None else size for size, d in zip(given, dims, strict=True)
                 )
-            shape = (
-                None
-                if dims is None
-                else tuple(dim if isinstance(dim, int) else self.symbols.root(dim) for dim in dims)
-            )
+            sizes = (dim if isinstance(dim, int) else self.symbols.root(dim) for dim in dims or ())
+            shape = None if dims is None else tuple(sizes)
             self.facts[value] = Fact(value.declared_dtype, shape)
 
     def fork(self) -> Propagation:
@@ -175,11 +172,9 @@ class Propagation:
         """ONNX's own inference, or for an operator that it lacks, what the file records."""
         named: dict[str, Size] = {}
         types = self._onnx_types(node, facts, named)
-        arguments = [
-            each
-            for fact in filter(None, facts)
-            for each in (*(fact.shape or ()), *((fact.is_small and fact.elements) or ()))
-        ]
+        arguments: list[Size] = []
+        for fact in filter(None, facts):
+            arguments += [*(fact.shape or ()), *((fact.is_small and fact.elements) or ())]
         results = []
         for value in node.outputs:
             if types is None:
@@ -206,11 +201,8 @@ class Propagation:
     ) -> dict[str, onnx.TypeProto] | None:
         opsets = self._index.model.proto.opset_import
         domain = node.proto.domain
-        version = (
-            self._index.opset
-            if node.op == node.proto.op_type
-            else protos.opsets_of(self._index.model.proto).get(domain, 1)
-        )
+        versions = protos.opsets_of(self._index.model.proto)
+        version = self._index.opset if node.op == node.proto.op_type else versions.get(domain, 1)
         schema = schema_of(node.proto.op_type, version, domain)
         if schema is None:
             return None

@@ -23,7 +23,7 @@ def missing_ranks(
         return ranks.get(value) if shape is None else len(shape)
 
     for node in nodes:
-        for value in filter(None, node.outputs):
+        for value in node.results:
             if inferred(value) is None:
                 found = _first_output_rank(node, rank) if value is node.outputs[0] else None
                 if found is None and value.declared_shape:

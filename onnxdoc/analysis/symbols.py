@@ -86,11 +86,8 @@ def product(sizes: Iterable[Size]) -> Size:
 def least(size: Size) -> int | None:
     """A lower bound, if one can be proved."""
     terms = _terms(size)
-    grows = all(
-        factor > 0 and all(symbol.is_size for symbol in symbols)
-        for symbols, factor in terms.items()
-        if symbols
-    )
+    varying = [(symbols, factor) for symbols, factor in terms.items() if symbols]
+    grows = all(factor > 0 and all(s.is_size for s in symbols) for symbols, factor in varying)
     return terms.get((), 0) if grows else None
 
 
@@ -100,15 +97,8 @@ def is_at_least(size: Size, bound: int) -> bool:
 
 
 def origins(sizes: Iterable[object]) -> frozenset[Hashable]:
-    return frozenset().union(
-        *(
-            symbol.origins
-            for size in sizes
-            if isinstance(size, Formula)
-            for symbols in size.terms
-            for symbol in symbols
-        )
-    )
+    products = (symbols for size in sizes if isinstance(size, Formula) for symbols in size.terms)
+    return frozenset().union(*(symbol.origins for symbols in products for symbol in symbols))
 
 
 def substituted(size: Size, symbol: Size, value: Size) -> Size:
@@ -128,13 +118,8 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     # Any term of the divisor must divide the dividend's share of it.
     symbols, factor = max(_terms(divisor).items(), key=lambda term: len(term[0]))
     wanted = Counter(symbols)
-    quotient = _sum(
-        {
-            _ordered((Counter(own) - wanted).elements()): own_factor // factor
-            for own, own_factor in _terms(dividend).items()
-            if wanted <= Counter(own)
-        }
-    )
+    terms = [(Counter(own), k) for own, k in _terms(dividend).items() if wanted <= Counter(own)]
+    quotient = _sum({_ordered((own - wanted).elements()): k // factor for own, k in terms})
     return quotient if quotient * divisor == dividend else None
 
 

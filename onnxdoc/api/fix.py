@@ -1,10 +1,6 @@
 """`onnxdoc fix`."""
 
-from onnxdoc.config.arguments import (
-    CacheArg,
-    PathArg,
-    RungsArg,
-)
+from onnxdoc.config.arguments import CacheArg, PathArg, RungsArg
 from onnxdoc.config.file import ConfigArg
 from onnxdoc.config.options import BuildOptions, LibrariesArg, NamesArg, Options, OutputOptions
 from onnxdoc.config.requests import Requests, RequestsArg, nms_request

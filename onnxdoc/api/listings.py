@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from onnxdoc.target.catalog import ALIASES, TARGETS, resolve_target
+from onnxdoc.diagnosis.discovery import family_of
+from onnxdoc.diagnosis.rule import Rule
+from onnxdoc.target.catalog import TARGETS, aliases_of, resolve_target
 from onnxdoc.target.installed import installed_builders
 
 
@@ -32,23 +34,11 @@ class TargetInfo:
 def rules(id: str | None = None) -> list[RuleInfo]:
     """Every rule, or the one with this id."""
     # Imported here so that `targets` does not pay for onnx.
-    from onnxdoc.diagnosis.discovery import all_rules, family_of, unknown_rule
+    from onnxdoc.diagnosis.discovery import all_rules, unknown_rule
 
     if id is not None and id not in all_rules():
         raise unknown_rule(id)
-    found = [
-        RuleInfo(
-            rule.id,
-            family_of(rule),
-            rule.explanation.splitlines()[0],
-            rule.explanation,
-            str(rule.versions),
-            rule.source,
-            rule.flagged[0].source if rule.flagged else None,
-        )
-        for rule in all_rules().values()
-        if id in (None, rule.id)
-    ]
+    found = [_rule_info(rule) for rule in all_rules().values() if id in (None, rule.id)]
     return sorted(found, key=lambda rule: rule.family)
 
 
@@ -59,7 +49,7 @@ def targets() -> list[TargetInfo]:
         TargetInfo(
             target.name,
             target.title,
-            [alias for alias, name in ALIASES.items() if name == target.name],
+            aliases_of(target),
             target.max_opset,
             len(target.operators),
             len(target.plugins),
@@ -68,3 +58,9 @@ def targets() -> list[TargetInfo]:
         )
         for target in TARGETS.values()
     ]
+
+
+def _rule_info(rule: Rule) -> RuleInfo:
+    text, example = rule.explanation, rule.flagged[0].source if rule.flagged else None
+    summary, versions = text.splitlines()[0], str(rule.versions)
+    return RuleInfo(rule.id, family_of(rule), summary, text, versions, rule.source, example)

@@ -119,13 +119,8 @@ class Builder:
         names = list(samples[0])
         for number, sample in enumerate(samples):
             np.savez(self.folder / f"inputs-{number}.npz", *(sample[name] for name in names))
-        transcript = self._work(
-            "Running the engine",
-            task="run",
-            engine=str(engine.absolute()),
-            inputs=names,
-            samples=len(samples),
-        )
+        request = {"engine": str(engine.absolute()), "inputs": names, "samples": len(samples)}
+        transcript = self._work("Running the engine", task="run", **request)
         if len(transcript.of("ran")) < len(samples):
             raise EngineError(
                 transcript.abrupt_end or first_line(transcript.messages("exception")[0])
@@ -150,15 +145,9 @@ class Builder:
             raise BuilderUnavailableError("Polygraphy drives only 8.5 and later")
         headline = f"{activity} with {self.installed.title}"
         self.progress(headline)
+        request |= {"module": self.installed.module, "libraries": list(map(str, self.libraries))}
         transcript = run_worker(
-            {
-                "module": self.installed.module,
-                "libraries": list(map(str, self.libraries)),
-                **request,
-            },
-            self.folder,
-            self.timeout,
-            lambda step: self.progress(f"{headline}: {step}"),
+            request, self.folder, self.timeout, lambda step: self.progress(f"{headline}: {step}")
         )
         if len(transcript.of("loading")) > len(transcript.of("loaded")):
             reason = transcript.abrupt_end or first_line(transcript.messages("exception")[0])

@@ -22,11 +22,11 @@ def build_command(
     fp32_layers: Sequence[str] = (),
 ) -> str:
     model = model or Path("model.onnx")
-    words = [
+    tool, engine = (
         "tensorrt_rtx" if target.is_rtx else "trtexec",
-        f"--onnx={model}",
-        f"--saveEngine={engine or model.with_suffix('.engine')}",
-    ]
+        engine or model.with_suffix(".engine"),
+    )
+    words = [tool, f"--onnx={model}", f"--saveEngine={engine}"]
     if profile:
         words += [f"--{corner}Shapes={shapes_text(s)}" for corner, s in corners(profile).items()]
     if precision != "fp32" and not target.strongly_typed:

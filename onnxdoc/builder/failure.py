@@ -42,12 +42,8 @@ def failure_of(transcript: Transcript, workspace_mib: int | None, builder: Targe
     findings = interpret(log, ["\n".join(lines)]).findings
     cause = next((each for each in findings if each.severity is Severity.ERROR), None)
     if cause and cause.rule == "workspace-too-small":
-        return Failure(
-            cause.rule,
-            f"ran out of workspace: {cause.message.rstrip('.')}",
-            cause.help,
-            signature=cause.rule,
-        )
+        message = f"ran out of workspace: {cause.message.rstrip('.')}"
+        return Failure(cause.rule, message, cause.help, signature=cause.rule)
     if not errors and log.seen("no-driver") and (cause is None or cause.rule == "no-driver"):
         advice = "TensorRT-RTX 1.4 does this for INT8; use a GPU or a later version."
         return Failure("build-failed", "wants a GPU to build this model", advice, is_sure=False)
@@ -80,9 +76,4 @@ def _as_log(transcript: Transcript) -> list[str]:
         ("[E]" if each["is_error"] else "[W]", each["message"]) for each in transcript.of("log")
     ]
     marked += [("[E]", message) for message in transcript.messages("exception")]
-    return [
-        f"{level} {line}"
-        for level, message in marked
-        for line in message.splitlines()
-        if line.strip()
-    ]
+    return [f"{mark} {line}" for mark, text in marked for line in text.splitlines() if line.strip()]

@@ -119,9 +119,6 @@ def run_worker(
     if not transcript.of("finished"):
         last_words = log.read_text(errors="replace").strip().splitlines()[-1:]
         crash = f"crashed with status {transcript.events[-1]['status']}"
-        transcript.abrupt_end = (
-            f"did not finish within {timeout:g} s"
-            if expired.is_set()
-            else ": ".join([crash, *last_words])
-        )
+        hang = f"did not finish within {timeout:g} s"
+        transcript.abrupt_end = hang if expired.is_set() else ": ".join([crash, *last_words])
     return transcript

@@ -113,14 +113,8 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
     if not parser.parse_from_file(request["model"]) or parser.num_errors:
         for error in map(parser.get_error, range(parser.num_errors)):
             name, op = (getattr(error, each, str)() for each in ("node_name", "node_operator"))
-            emit(
-                "parse_error",
-                message=error.desc(),
-                node=name,
-                op=op,
-                function=error.func(),
-                code=error.code().name,
-            )
+            details = {"function": error.func(), "code": error.code().name}
+            emit("parse_error", message=error.desc(), node=name, op=op, **details)
         return
     for tensor in map(network.get_output, range(network.num_outputs)):
         emit("output", name=tensor.name, shape=list(tensor.shape), dtype=tensor.dtype.name)
@@ -132,12 +126,9 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
         request["flags"]["precision_constraints"] = "obey"
         for layer in (layer for layer in network if layer.name in kept):
             layer.precision = trt.float32
+    profiles = [_profile(backend, network, request["profile"], emit)]
     config = backend.create_config(
-        builder,
-        network,
-        profiles=[_profile(backend, network, request["profile"], emit)],
-        memory_pool_limits=limits,
-        **request["flags"],
+        builder, network, profiles=profiles, memory_pool_limits=limits, **request["flags"]
     )
     emit("progress", message="optimizing")
     engine = backend.engine_bytes_from_network((builder, network, parser), config)

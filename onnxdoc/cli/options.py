@@ -50,23 +50,13 @@ BUILDING, REPORT, CONFIG = "Building", "Report and exit status", "Config file"
 
 def _shapes(usage: str, help: str) -> _Decorator:
     # As in trtexec, repeats add up.
-    return option(
-        SHAPES,
-        f"{usage} SPEC",
-        help,
-        multiple=True,
-        callback=lambda _, __, specs: ",".join(specs) or None,
-    )
+    joined = {"multiple": True, "callback": lambda _, __, specs: ",".join(specs) or None}
+    return option(SHAPES, f"{usage} SPEC", help, **joined)
 
 
 def _format(choices: Sequence[str]) -> _Decorator:
-    return option(
-        REPORT,
-        "--format output_format",
-        "The form of the report.",
-        type=click.Choice(choices),
-        default="text",
-    )
+    usage, kind = "--format output_format", click.Choice(choices)
+    return option(REPORT, usage, "The form of the report.", type=kind, default="text")
 
 
 output_format, listing_format = _format(FORMATS), _format(FORMATS[:2])

@@ -36,11 +36,8 @@ class Settings:
 
     def profile(self, index: Index, samples: Sequence[Tensors]) -> Profile:
         names = {value.name for value in index.inputs}
-        stored = {
-            name: sizes
-            for name, sizes in self.stored_profile.items()
-            if name in names or name not in self.shared_inputs
-        }
+        unused = set(self.shared_inputs) - set(names)
+        stored = {name: sizes for name, sizes in self.stored_profile.items() if name not in unused}
         return stored | profile_of(samples, index) | self.given_profile
 
 

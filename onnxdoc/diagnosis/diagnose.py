@@ -20,12 +20,10 @@ RULE_CRASHED = "rule-crashed"
 
 def diagnose(index: Index, rules: Iterable[Rule], context: Context) -> list[Finding]:
     """The findings, most severe first."""
-    findings = [
-        replace(finding, file=index.model.name)
-        for rule in rules
-        if rule.applies(context.target)
-        for finding in _run(rule, index, context)
-    ]
+    found = (
+        f for rule in rules if rule.applies(context.target) for f in _run(rule, index, context)
+    )
+    findings = [replace(finding, file=index.model.name) for finding in found]
     return by_severity(findings)
 
 

@@ -122,13 +122,9 @@ class Selection:
         for name in requests:
             if not any(name in rule.serves and rule.applies(target) for rule in rules):
                 raise InputError(f"--{name.replace('_', '-')} cannot be met on {target.title}.")
-        needed = (
-            rule
-            for rule in rules
-            if rule in self.rules
-            or any(name in requests for name in rule.serves)
-            or (precision in rule.serves and rule.id not in self.ignored)
-        )
+        converting = {rule.id for rule in rules if precision in rule.serves} - self.ignored
+        ids = converting | {r.id for r in rules if r in self.rules or set(r.serves) & set(requests)}
+        needed = (rule for rule in rules if rule.id in ids)
         return replace(self, rules=tuple(needed))
 
 
@@ -152,11 +148,8 @@ def _words(ids: RuleIds) -> list[str]:
 def _matching(words: list[str]) -> set[str]:
     ids = set()
     for word in words:
-        found = {
-            rule.id
-            for rule in all_rules().values()
-            if word in ("all", family_of(rule)) or fnmatchcase(rule.id, word)
-        }
+        rules = all_rules().values()
+        found = {r.id for r in rules if word in ("all", family_of(r)) or fnmatchcase(r.id, word)}
         if not found:
             raise unknown_rule(word)
         ids |= found

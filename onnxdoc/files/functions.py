@@ -104,12 +104,8 @@ def expand_functions(model: ModelProto, opaque: Container[str] = ()) -> Calls:
         return Calls()
     called = _reached(model, model.graph.node)
     imported = protos.opsets_of(model)
-    added = {
-        entry.domain: entry.version
-        for body in model.functions
-        for entry in body.opset_import
-        if _function_key(body) in called and entry.domain not in imported
-    }
+    entries = (e for f in model.functions if _function_key(f) in called for e in f.opset_import)
+    added = {entry.domain: entry.version for entry in entries if entry.domain not in imported}
     model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in added.items())
     expander = Expander(
         protos.Names(model.graph),

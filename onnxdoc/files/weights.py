@@ -173,11 +173,7 @@ class Weights:
 
     def for_runtime(self, model: ModelProto) -> tuple[ModelProto, Path | None]:
         """A copy whose references are relative to the returned folder, as runtimes want them."""
-        files = {
-            location: source.path
-            for location, source in self.sources.items()
-            if isinstance(source, WeightFile)
-        }
+        files = {at: each.path for at, each in self.sources.items() if isinstance(each, WeightFile)}
         if not files or len({path.anchor for path in files.values()}) > 1:
             return self.loaded(model), None
         folder = Path(os.path.commonpath([path.parent for path in files.values()]))

@@ -123,11 +123,8 @@ def rewrite_tensors(
         children = _CHILDREN[kind]
         copied = start
         for field in fields(stream, start, end):
-            if (
-                field.wire_type == LENGTH_DELIMITED
-                and field.number in children
-                and worth_entering(field.payload, field.end)
-            ):
+            is_child = field.wire_type == LENGTH_DELIMITED and field.number in children
+            if is_child and worth_entering(field.payload, field.end):
                 inner = visit(children[field.number], field.payload, field.end, depth + 1)
                 chunks.append(read_range(stream, copied, field.start))
                 chunks.append(field_header(field.number, sum(map(len, inner))))

@@ -19,11 +19,8 @@ PROTOBUF_LIMIT = 2**31 - 1
 
 def write_model(model: Model, path: Path) -> None:
     weights = model.weights
-    in_place = (
-        model.path is not None
-        and model.path.name == path.name
-        and same_file(model.path.parent, path.parent)
-    )
+    old = model.path
+    in_place = old is not None and old.name == path.name and same_file(old.parent, path.parent)
     if in_place and not model.edited:
         return
     # In place, the existing data files still serve, unless the model was a link to elsewhere.

@@ -134,6 +134,11 @@ class Node:
         return value
 
     @property
+    def results(self) -> list[Value]:
+        """The outputs that are not omitted."""
+        return list(filter(None, self.outputs))
+
+    @property
     def output(self) -> Value:
         return next(filter(None, self.outputs))
 

@@ -39,13 +39,8 @@ def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     read = [(each, _reading(each, log)) for each in log.sightings]
     findings = [*_weighed(read, log, fatal_from)]
     findings += [_finding(each, log) for check in knowledge.checks for each in check(log)]
-    findings.sort(
-        key=lambda f: (
-            list(Severity).index(f.severity),
-            f.values["role"] != Role.REMARK,
-            f.lines[:1],
-        )
-    )
+    rank = list(Severity).index
+    findings.sort(key=lambda f: (rank(f.severity), f.values["role"] != Role.REMARK, f.lines[:1]))
     return Interpretation(log, findings, _is_recognised(state, read))
 
 
@@ -72,17 +67,10 @@ def _decide(state: State) -> int:
         log.passed, log.verdict_line = False, failure.line
         return max((line for line in state.starts if line < failure.line), default=0)
     stopping = (Role.CAUSE, Role.CONSEQUENCE)
-    errors = [
-        each
-        for each in log.sightings
-        if each.signature.role in stopping and each.last_line > success
-    ]
+    errors = [s for s in log.sightings if s.signature.role in stopping and s.last_line > success]
     # After a run that passed, only a message that is known to stop one overturns it.
-    errors = [
-        each
-        for each in errors
-        if not success or each.signature is not UNKNOWN_ERROR or state.is_about_tensorrt
-    ]
+    if success and not state.is_about_tensorrt:
+        errors = [each for each in errors if each.signature is not UNKNOWN_ERROR]
     if errors:
         log.passed, log.verdict_line = False, max(each.last_line for each in errors)
     elif success:
@@ -134,11 +122,8 @@ def _filled(template: str, fields: dict[str, str]) -> str:
 
 
 def _weighed(read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int) -> Iterator[Finding]:
-    standing = [
-        (s, r)
-        for s, r in read
-        if r.role is Role.CAUSE and s.last_line > fatal_from and log.passed is not True
-    ]
+    causes = [] if log.passed else [(s, r) for s, r in read if r.role is Role.CAUSE]
+    standing = [(s, r) for s, r in causes if s.last_line > fatal_from]
     known = [s.lines[0] for s, _ in standing if s.signature is not UNKNOWN_ERROR]
     has_cause, consequences = bool(known), []
     for sighting, reading in read:
@@ -153,11 +138,8 @@ def _weighed(read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int) ->
         if reading.role is Role.CONSEQUENCE:
             consequences.append(sighting)
         elif reading.role is Role.CAUSE and not stands:
-            ending = (
-                "It did not stop the build that passed."
-                if log.passed
-                else "It is from an earlier run."
-            )
+            passed, earlier = "It did not stop the build that passed.", "It is from an earlier run."
+            ending = passed if log.passed else earlier
             yield _finding(
                 replace(reading, role=Role.RISK, message=f"{reading.message} {ending}"),
                 log,
@@ -183,15 +165,12 @@ def _weighed(read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int) ->
 
 def _without_cause(consequences: list[Sighting], log: Log) -> Reading:
     specific = next((each.signature for each in consequences if each.signature.help), None)
-    return Reading(
-        specific.message if specific else "The run failed, and the log does not show why.",
-        specific.help
-        if specific
-        else "Give the whole log, with standard error; --verbose shows more.",
-        Role.CAUSE,
-        specific.id if specific else "unknown-error",
-        lines=consequences[0].lines if consequences else [log.verdict_line],
-    )
+    lines = consequences[0].lines if consequences else [log.verdict_line]
+    if specific:
+        return Reading(specific.message, specific.help, Role.CAUSE, specific.id, lines=lines)
+    message = "The run failed, and the log does not show why."
+    advice = "Give the whole log, with standard error; --verbose shows more."
+    return Reading(message, advice, Role.CAUSE, "unknown-error", lines=lines)
 
 
 def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Finding:
@@ -200,6 +179,7 @@ def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Fi
     if sighting and sighting.signature is not UNKNOWN_ERROR:
         shown = [each for each in shown if each[0] == sighting.lines[0]]
     rules = [reading.id] * (reading.id in all_rules()) if reading.rules is None else reading.rules
+    own = {"role": reading.role, "rules": list(rules), "flags": list(reading.flags)}
     return Finding(
         reading.id,
         _SEVERITIES.get(reading.role, Severity.NOTE),
@@ -207,12 +187,7 @@ def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Fi
         reading.help,
         file=log.name,
         nodes=tuple(reading.nodes),
-        values={
-            **reading.values,
-            "role": reading.role,
-            "rules": list(rules),
-            "flags": list(reading.flags),
-        },
+        values={**reading.values, **own},
         lines=tuple(dict.fromkeys(reading.lines)),
         excerpt=tuple(shown),
     )

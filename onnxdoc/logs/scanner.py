@@ -135,11 +135,8 @@ class Scanner:
         group = self._groups.get(key)
         if group is None:
             before = [(number - at + n, block[n]) for n in range(max(at - _CONTEXT_LINES, 0), at)]
-            context = [
-                (n, shortened(unprefixed(t)))
-                for n, t in (*before, (number, line.text))
-                if t.strip()
-            ]
+            shown = (*before, (number, line.text))
+            context = [(n, shortened(unprefixed(text))) for n, text in shown if text.strip()]
             group = self._groups[key] = Sighting(
                 signature, line.text, fields, dict(state.latest), context
             )

@@ -68,11 +68,8 @@ class Source:
         data, rest = self.head, ""
         while data:
             text, data = rest + decoder.decode(data), _read(self.stream, _BLOCK_BYTES, self.name)
-            end = (
-                (text.rfind("\n") + 1 or text.rfind("\r", 0, -1) + 1 or len(text))
-                if data
-                else len(text)
-            )
+            line_end = text.rfind("\n") + 1 or text.rfind("\r", 0, -1) + 1
+            end = line_end if data and line_end else len(text)
             rest = text[end:]
             yield _cleaned(text[:end])
 

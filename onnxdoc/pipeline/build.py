@@ -20,21 +20,14 @@ def build_model(job: Job, options: BuildOptions) -> BuildResult:
     outcome = EngineJob(context, options, engine).run(
         job.reference, job.original, None, unexplained
     )
+    command = build_command(
+        model.path, context.target, outcome.profile, context.precision, options.workspace, engine
+    )
     return BuildResult(
-        command="build",
-        target=context.target,
-        files=[model.name],
+        **job.report_of("build"),
         findings=by_severity(findings + outcome.findings),
         evidence=Evidence(static, build=outcome.build, engine=outcome.engine),
-        gates=job.gates,
         engine=outcome.engine_file,
         profile=outcome.profile,
-        build_command=build_command(
-            model.path,
-            context.target,
-            outcome.profile,
-            context.precision,
-            options.workspace,
-            engine,
-        ),
+        build_command=command,
     )

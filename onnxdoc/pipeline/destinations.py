@@ -7,11 +7,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from onnxdoc.config.arguments import (
-    CacheArg,
-    PathArg,
-    destination,
-)
+from onnxdoc.config.arguments import CacheArg, PathArg, destination
 from onnxdoc.config.options import BuildOptions, OutputOptions
 from onnxdoc.errors import InputError
 from onnxdoc.files.atomic import same_file
@@ -48,11 +44,8 @@ class Destinations:
     def named_in_command(self, stage: Stage) -> Path | None:
         """The file that holds the fixed model, or that a run with an output would write."""
         source = stage.history[0].index.model.path
-        return (
-            self.model
-            or (source and stage.previous and source.with_suffix(".fixed.onnx"))
-            or source
-        )
+        beside = source.with_suffix(".fixed.onnx") if source and stage.previous else source
+        return self.model or beside
 
 
 def _output_path(model: Model, output: PathArg | None, in_place: bool) -> Path | None:

@@ -86,16 +86,13 @@ def _diagram(region: list[Node], other: Graph, is_cut: bool) -> Diagram:
                 boxes.setdefault(value, _boundary("input", value, other))
                 links.append((value, node, value))
         boxes[node] = _box(node, other)
-        for value in filter(None, node.outputs):
+        for value in node.results:
             if value.is_output and node in region:
                 boxes[value] = _boundary("output", value, other)
                 links.append((node, value, value))
     places = {key: place for place, key in enumerate(boxes)}
-    return Diagram(
-        list(boxes.values()),
-        [Link(places[source], places[sink], _label(value)) for source, sink, value in links],
-        is_cut,
-    )
+    drawn = [Link(places[source], places[sink], _label(value)) for source, sink, value in links]
+    return Diagram(list(boxes.values()), drawn, is_cut)
 
 
 def _box(node: Node, other: Graph) -> Box:
@@ -121,5 +118,5 @@ def _boundary(kind: str, value: Value, other: Graph) -> Box:
 
 
 def _label(value: Value) -> str:
-    shape = value.shape and [dim if isinstance(dim, int) else None for dim in value.shape]
+    shape = value.shape and protos.fixed_sizes(value.shape)
     return f"{'' if value.dtype is None else value.dtype} {'' if shape is None else dims_text(shape)}".strip()

@@ -216,11 +216,8 @@ def _buildable_profile(stage: Stage) -> Profile:
     wanted = {v.name for v in dynamic_inputs(index)} | {
         value.name for value in index.inputs if is_shape_input(value)
     }
-    return {
-        name: sizes
-        for name, sizes in completed_profile(index, stage.profile).items()
-        if name in wanted
-    }
+    complete = completed_profile(index, stage.profile)
+    return {name: sizes for name, sizes in complete.items() if name in wanted}
 
 
 def _saved(model: Model, folder: Path) -> Path:

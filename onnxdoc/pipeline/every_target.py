@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from onnxdoc.diagnosis.finding import Finding, FixKind, Severity
 from onnxdoc.results import TargetVerdict
-from onnxdoc.target.catalog import ALIASES, TARGETS
+from onnxdoc.target.catalog import TARGETS, aliases_of
 from onnxdoc.target.target import Target
 
 
@@ -20,20 +20,8 @@ def on_every_target(
         errors = [each for each in findings if each.severity is Severity.ERROR]
         fixable = sum(bool(each.fix and each.fix.kind is FixKind.EXACT) for each in errors)
         checked.append(((len(errors) - fixable, len(errors)), target, findings))
-        verdicts.append(
-            TargetVerdict(
-                file,
-                target.name,
-                [alias for alias, name in ALIASES.items() if name == target.name],
-                len(errors),
-                fixable,
-                sum(each.severity is Severity.WARNING for each in findings),
-                sorted({each.rule for each in errors}),
-            )
-        )
+        warnings = sum(each.severity is Severity.WARNING for each in findings)
+        counts, rules = (len(errors), fixable, warnings), sorted({each.rule for each in errors})
+        verdicts.append(TargetVerdict(file, target.name, aliases_of(target), *counts, rules))
     _, best, findings = min(checked, key=lambda each: each[0])
-    return (
-        verdicts,
-        replace(best, origin="--target all: the oldest that fares best"),
-        findings,
-    )
+    return verdicts, replace(best, origin="--target all: the oldest that fares best"), findings

@@ -56,22 +56,12 @@ def _result(
 ) -> FixResult:
     target, stage = job.context.target, repair.stage
     static = static_rung(repair.remaining, target, job.selection.left_out)
-    command = build_command(
-        files.named_in_command(stage),
-        target,
-        outcome.profile,
-        job.context.precision,
-        building.workspace,
-        files.engine,
-        repair.fp32_layers,
-    )
+    settings = (job.context.precision, building.workspace, files.engine, repair.fp32_layers)
+    command = build_command(files.named_in_command(stage), target, outcome.profile, *settings)
     return FixResult(
-        command="fix",
-        target=target,
-        files=[job.original.index.model.name],
+        **job.report_of("fix"),
         findings=by_severity(repair.remaining + outcome.findings),
         evidence=Evidence(static, repair.parity, outcome.build, outcome.engine),
-        gates=job.gates,
         engine=outcome.engine_file,
         profile=outcome.profile,
         build_command=None if repair.is_invalid else command,

@@ -156,13 +156,8 @@ class FixLoop:
             verdict = compare(self._job.reference, stage)
             return verdict.detail if verdict.status is Status.FAILED else None
 
-        first_bad = bisect_left(
-            self._rounds,
-            True,
-            lo=verified + 1,
-            hi=len(self._rounds) - 1,
-            key=lambda each: mismatch(each.stage) is not None,
-        )
+        span = verified + 1, len(self._rounds) - 1
+        first_bad = bisect_left(self._rounds, True, *span, key=lambda r: bool(mismatch(r.stage)))
         del self._rounds[first_bad:]
         self._blame(self._rounds[-1].stage, self._rounds[-1].steps, mismatch)
 

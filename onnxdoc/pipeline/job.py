@@ -1,6 +1,7 @@
 """A model that has been read, with all that the user said about it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from onnxdoc.config.options import Options
 from onnxdoc.config.requests import Requests
@@ -27,6 +28,11 @@ class Job:
     gates: Gates
     progress: Progress
 
+    def report_of(self, command: str, *other_files: str) -> dict[str, Any]:
+        """The fields that every report has."""
+        files, target = [self.original.index.model.name, *other_files], self.context.target
+        return {"command": command, "target": target, "files": files, "gates": self.gates}
+
     def diagnose(self, stage: Stage) -> list[Finding]:
         requests = dict(self.context.requests)
         if cache := requests.get("calibration_cache"):
@@ -50,11 +56,10 @@ def open_job(model: ModelSource, options: Options, requests: Requests | None = N
         selection = selection.serving(asked, settings.precision, target)
     samples = read_samples(options.inputs, index, any_batch="dynamic_batch" in asked)
     profile = settings.profile(index, samples)
+    reference = Reference(
+        index, samples, asked.get("pin", {}), options.progress, settings.tolerance
+    )
+    context = Context(target, profile, settings.precision, requests=asked)
     return Job(
-        Stage(index, profile),
-        Reference(index, samples, asked.get("pin", {}), options.progress, settings.tolerance),
-        Context(target, profile, settings.precision, requests=asked),
-        selection,
-        settings.gates,
-        options.progress,
+        Stage(index, profile), reference, context, selection, settings.gates, options.progress
     )

@@ -46,17 +46,10 @@ def linked(result: ExplainResult, model: ModelSource, fallback: Target | None) -
     # What the build never reached would be its next failure.
     waiting = [each for each in known if each.severity is Severity.ERROR and each not in used]
     waiting = waiting if result.evidence.build.status is Status.FAILED else []
-    flags = [
-        flag
-        for each in result.findings
-        if each.severity is not Severity.NOTE
-        for flag in each.values.get("flags", ())
-    ]
-    flags += [
-        each.fix.flag
-        for each in (*used, *waiting)
-        if each.fix and each.fix.flag and each.severity is Severity.ERROR
-    ]
+    serious = [each for each in result.findings if each.severity is not Severity.NOTE]
+    flags = [flag for each in serious for flag in each.values.get("flags", ())]
+    fixes = [each.fix for each in (*used, *waiting) if each.severity is Severity.ERROR]
+    flags += [fix.flag for fix in fixes if fix and fix.flag]
     return replace(
         result,
         target=result.target if fallback is None else target,
@@ -69,27 +62,20 @@ def linked(result: ExplainResult, model: ModelSource, fallback: Target | None) -
 def _nodes_named(finding: Finding, index: Index) -> list[Node]:
     words = {word for name in finding.nodes for word in (name, *_JOINTS.split(name))} - {""}
     output = finding.values.get("output")
-    return [
-        node
-        for node in index.nodes
-        if node.proto.name in words
-        or any(n == output or f"node_of_{n}" in words for n in node.proto.output)
-    ]
+
+    def is_named(node: Node) -> bool:
+        return any(name == output or f"node_of_{name}" in words for name in node.proto.output)
+
+    return [node for node in index.nodes if node.proto.name in words or is_named(node)]
 
 
 def _matches(finding: Finding, nodes: list[Node], known: list[Finding]) -> list[Finding]:
     """Those of the rules that it points to, at its nodes if there are any; or else any at its nodes."""
     labels, op = {node.label for node in nodes}, finding.values.get("op")
     pointed = [each for each in known if each.rule in finding.values.get("rules", ())]
-    here = [
-        each
-        for each in known
-        if labels.intersection(each.nodes) and each.severity is not Severity.NOTE
-    ]
+    here = [f for f in known if labels.intersection(f.nodes) and f.severity is not Severity.NOTE]
     same_op = [
-        each
-        for each in pointed
-        if op and op in str(each.values.get("operator") or each.values.get("plugin"))
+        f for f in pointed if op and op in str(f.values.get("operator") or f.values.get("plugin"))
     ]
     unexplained = here if finding.severity is Severity.ERROR else []
     return [each for each in pointed if each in here] + same_op or pointed or unexplained
@@ -118,25 +104,14 @@ def _other_model(result: ExplainResult, index: Index) -> Finding | None:
     logged = set(result.facts.inputs) - {"input"}
     if not logged or not logged.isdisjoint(value.name for value in index.inputs):
         return None
-    return Finding(
-        "other-model",
-        Severity.WARNING,
-        f"The log's inputs ({listing(sorted(logged))}) are not this model's.",
-        "Give the model that the log was made with.",
-        file=index.model.name,
-    )
+    message = f"The log's inputs ({listing(sorted(logged))}) are not this model's."
+    advice = "Give the model that the log was made with."
+    return Finding("other-model", Severity.WARNING, message, advice, file=index.model.name)
 
 
 def _fix_command(path: Path, target: Target, profile: Profile, flags: list[str]) -> str:
-    words = [
-        "onnxdoc",
-        "fix",
-        str(path),
-        "-o",
-        str(path.with_suffix(".fixed.onnx")),
-        "--target",
-        target.name,
-    ]
+    fixed = path.with_suffix(".fixed.onnx")
+    words = ["onnxdoc", "fix", str(path), "-o", str(fixed), "--target", target.name]
     for corner, sizes in corners(profile).items() if profile else ():
         words += [f"--{corner}-shapes", shapes_text(sizes)]
     return shell_command(

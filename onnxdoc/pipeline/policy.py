@@ -19,8 +19,5 @@ class Policy:
             return True
         if finding.severity is Severity.NOTE and finding.rule not in self.named_rules:
             return False
-        return {
-            FixKind.EXACT: True,
-            FixKind.LOSSY: self.allow_lossy,
-            FixKind.INTERFACE: self.allow_interface_change,
-        }[fix.kind]
+        opted = {FixKind.LOSSY: self.allow_lossy, FixKind.INTERFACE: self.allow_interface_change}
+        return opted.get(fix.kind, True)

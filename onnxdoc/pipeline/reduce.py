@@ -50,14 +50,9 @@ def reduce_model(
     if outcome.build.status is Status.NOT_RUN:
         raise InputError(f"The model cannot be reduced: {outcome.build.detail}.")
     whole = Submodel(index, outcome.profile, given=next(iter(job.reference.samples), None))
+    evidence = Evidence(build=outcome.build)
     result = ReduceResult(
-        command="reduce",
-        target=target,
-        files=[index.model.name],
-        findings=[],
-        evidence=Evidence(build=outcome.build),
-        gates=job.gates,
-        nodes_before=whole.size,
+        **job.report_of("reduce"), findings=[], evidence=evidence, nodes_before=whole.size
     )
     if outcome.failure is None:
         return result

@@ -32,14 +32,7 @@ def verify_model(job: Job, other: ModelSource, options: BuildOptions) -> Report:
     else:
         stage = Stage(Index(read_model(other)), profile, is_patched=False)
         evidence = Evidence(parity=compare(job.reference, stage))
-    return Report(
-        command="verify",
-        target=job.context.target,
-        files=[index.model.name, source_name(other)],
-        findings=[],
-        evidence=evidence,
-        gates=job.gates,
-    )
+    return Report(**job.report_of("verify", source_name(other)), findings=[], evidence=evidence)
 
 
 def _require_fit(profile: Profile, index: Index) -> None:

@@ -21,17 +21,12 @@ class Assigner:
 
     def __init__(self, index: Index, narrows: bool) -> None:
         movable = [
-            node
-            for node in index.nodes
-            if fp16.has_both_forms(node) and (narrows or fp16.is_half(node))
+            n for n in index.nodes if fp16.has_both_forms(n) and (narrows or fp16.is_half(n))
         ]
         fixed = independent_of_data(index)
         weighty = _reading_weights(node for node in index.nodes if node in fixed)
-        self._followers = [
-            node
-            for node in movable
-            if node in fixed and (node.op in MOVEMENT or node.op == "ConstantOfShape")
-        ]
+        following = MOVEMENT | {"ConstantOfShape"}
+        self._followers = [node for node in movable if node in fixed and node.op in following]
         # TensorRT folds arithmetic on sizes and constants, and FP16 cannot count beyond 2048.
         aside = {*self._followers, *((fixed - weighty) if narrows else ())}
         self.candidates = [node for node in movable if node not in aside]

@@ -103,19 +103,13 @@ class Conversion:
         unfit = dict(ranges.out_of_range(peaks))
         for value in sorted(unfit, key=peaks.__getitem__, reverse=True):
             peak = peaks[value]
-            problem = (
-                f"stays below {peak:.2g}, where FP16 loses digits"
-                if peak < 1
-                else f"reaches {peak:.3g}, and FP16 ends at {fp16.LARGEST:.0f}"
-            )
+            too_large = f"reaches {peak:.3g}, and FP16 ends at {fp16.LARGEST:.0f}"
+            problem = f"stays below {peak:.2g}, where FP16 loses digits" if peak < 1 else too_large
             self._keep(unfit[value], f"'{value.name}' {problem}")
         index = self._stage.index
         if self._fp16_io:
-            self._boundary = [
-                value
-                for value in dict.fromkeys([*index.inputs, *index.outputs])
-                if value.dtype == fp16.SINGLE and value not in unfit
-            ]
+            interface = dict.fromkeys([*index.inputs, *index.outputs])
+            self._boundary = [v for v in interface if v.dtype == fp16.SINGLE and v not in unfit]
 
     def _variant(self, kept: set[Node]) -> Index:
         return Index(self._retyper.retyped(self._assigner.types(kept), self._boundary))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
@@ -99,10 +100,9 @@ class _Edit:
         for value in scope.values.values():
             if value in self._forms:
                 place = value.producer.position if value.producer else -1
+                is_literal = value.is_literal
                 after[place] += (
-                    self._literal_forms(value, graph, stored)
-                    if value.is_literal
-                    else self._casts(value)
+                    self._literal_forms(value, graph, stored) if is_literal else self._casts(value)
                 )
         nodes = after[-1]
         for node, proto in zip(scope.nodes, graph.node, strict=True):
@@ -116,15 +116,9 @@ class _Edit:
 
     def _casts(self, value: Value) -> list[NodeProto]:
         (_, source), *others = self._forms[value].items()
+        cast, stem = partial(helper.make_node, "Cast", [source]), f"{value.name}/Cast"
         return [
-            helper.make_node(
-                "Cast",
-                [source],
-                [name],
-                self._fresh(f"{value.name}/Cast"),
-                to=protos.onnx_type(dtype),
-            )
-            for dtype, name in others
+            cast([name], self._fresh(stem), to=protos.onnx_type(dtype)) for dtype, name in others
         ]
 
     def _literal_forms(

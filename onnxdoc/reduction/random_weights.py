@@ -79,14 +79,10 @@ def _is_setting(value: Value) -> bool:
     is_zero_point = any(
         node.op.endswith("uantizeLinear") and slot == 2 for node, slot in value.uses
     )
-    return (
-        value.size == 1
-        or is_zero_point
-        or any(
-            slot in SHAPE_SLOTS.get(node.op, ()) for node, slot in downstream(value, keeps_values)
-        )
-        or (str(value.dtype) in ("int32", "int64") and not _is_dequantized(value))
-    )
+    uses = downstream(value, keeps_values)
+    sets_shape = any(slot in SHAPE_SLOTS.get(node.op, ()) for node, slot in uses)
+    is_index = str(value.dtype) in ("int32", "int64") and not _is_dequantized(value)
+    return value.size == 1 or is_zero_point or sets_shape or is_index
 
 
 def _is_dequantized(value: Value) -> bool:

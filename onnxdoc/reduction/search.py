@@ -69,23 +69,17 @@ class Search:
         """Bisect for the last node that is needed, then the first, then drop what lies between."""
         source = self.best
         nodes = source.nodes
+        counts = range(len(nodes))
         end = bisect_left(
-            range(len(nodes)),
-            True,
-            lo=min(1, len(nodes)),
-            key=lambda n: self._try(source, nodes[:n]),
+            counts, True, min(1, len(nodes)), key=lambda n: self._try(source, nodes[:n])
         )
         nodes = (
             _ancestors(nodes[:end]) if self._try(source, _ancestors(nodes[:end])) else nodes[:end]
         )
         if len(nodes) > 1 and self._try(source, nodes[-1:]):
             return
-        length = bisect_left(
-            range(len(nodes)),
-            True,
-            lo=min(2, len(nodes)),
-            key=lambda n: self._try(source, nodes[-n:]),
-        )
+        counts, least = range(len(nodes)), min(2, len(nodes))
+        length = bisect_left(counts, True, least, key=lambda n: self._try(source, nodes[-n:]))
         nodes = nodes[-length:]
         width = len(nodes) // 2
         while width:
@@ -100,11 +94,8 @@ class Search:
 
     def _enter_subgraph(self) -> bool:
         source = self.best
-        return any(
-            self._try(source, [each for each in graph.nodes if each.op != "Constant"], graph)
-            for node in source.nodes
-            for graph in node.subgraphs.values()
-        )
+        graphs = (graph for node in source.nodes for graph in node.subgraphs.values())
+        return any(self._try(source, [n for n in g.nodes if n.op != "Constant"], g) for g in graphs)
 
     def _try(self, source: Submodel, nodes: Sequence[Node], scope: Graph | None = None) -> bool:
         try:
@@ -136,13 +127,9 @@ class Search:
         for stale in folder.iterdir():
             stale.unlink()
         write_model(submodel.index.model, folder / "part.onnx")
-        failure = builder.build(
-            folder / "part.onnx",
-            submodel.index,
-            submodel.profile,
-            *self._settings,
-            parse_only=self._failure.is_from_parser,
-        ).failure
+        part = (folder / "part.onnx", submodel.index, submodel.profile)
+        built = builder.build(*part, *self._settings, parse_only=self._failure.is_from_parser)
+        failure = built.failure
         if failure is None or (failure.rule == "build-timeout" and timeout < self._builder.timeout):
             return False
         return self._gist(failure) == self._gist(self._failure)

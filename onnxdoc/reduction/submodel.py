@@ -74,7 +74,7 @@ class Submodel:
         """Only these nodes of a scope. What they read from elsewhere is a constant or an input."""
         scope, kept = scope or self.index.graph, list(nodes)
         graph = GraphProto(name="reduced", node=[node.proto for node in kept])
-        made = [value for node in kept for value in node.outputs if value]
+        made = [value for node in kept for value in node.results]
         read = dict.fromkeys(
             scope.value(name) for node in kept for name in protos.reads(node.proto)
         )
@@ -134,7 +134,7 @@ class Submodel:
             if usual is None or dtype is None or is_sequence(runs[1][value].dtype):
                 raise CannotCutError
             general = self.index.propagated()[value].shape or (None,) * len(usual)
-            dims = [size if isinstance(size, int) else None for size in general]
+            dims = protos.fixed_sizes(general)
             graph.input.append(
                 helper.make_tensor_value_info(value.name, protos.onnx_type(dtype), dims)
             )
@@ -154,7 +154,7 @@ class Submodel:
         if dtype is None or is_sequence(dtype):
             # The parser insists on a type, and the checker on a shape; neither is relied on.
             return helper.make_tensor_value_info(value.name, TensorProto.FLOAT, None)
-        dims = None if shape is None else [s if isinstance(s, int) else None for s in shape]
+        dims = None if shape is None else protos.fixed_sizes(shape)
         return helper.make_tensor_value_info(value.name, protos.onnx_type(dtype), dims)
 
 

@@ -81,17 +81,11 @@ def report_sarif(report: Report) -> str:
     annotations = list(_annotations(report))
     firsts = {each.finding.rule: each.finding for each in reversed(annotations)}
     rules = sorted(firsts)
+    described = [_rule(firsts[rule]) for rule in rules]
+    invocation = {"executionSuccessful": not report.unreadable, "exitCode": report.exit_code}
     run = {
-        "tool": {
-            "driver": {
-                "name": "onnxdoc",
-                "version": __version__,
-                "rules": [_rule(firsts[rule]) for rule in rules],
-            }
-        },
-        "invocations": [
-            {"executionSuccessful": not report.unreadable, "exitCode": report.exit_code}
-        ],
+        "tool": {"driver": {"name": "onnxdoc", "version": __version__, "rules": described}},
+        "invocations": [invocation],
         "results": [_result(each, rules.index(each.finding.rule)) for each in annotations],
         "properties": {"target": report.target.name, "targetOrigin": report.target.origin},
     }
@@ -115,11 +109,9 @@ def _result(annotation: _Annotation, rule_index: int) -> dict[str, Any]:
     finding, nodes, lines = annotation
     path = _shown_path(finding.file)
     uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    region = {"startLine": max(finding.lines[0] if finding.lines else 1, 1)}
     location = {
-        "physicalLocation": {
-            "artifactLocation": {"uri": uri},
-            "region": {"startLine": max(finding.lines[0] if finding.lines else 1, 1)},
-        },
+        "physicalLocation": {"artifactLocation": {"uri": uri}, "region": region},
         "logicalLocations": [{"name": name, "kind": "element"} for name in dict.fromkeys(nodes)],
     }
     # Every finding in a model is on "line 1", so a host needs this to tell them apart.

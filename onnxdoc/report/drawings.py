@@ -30,19 +30,14 @@ def graph_drawing(diagram: Diagram, title: str) -> Element:
     half = max((abs(x) for x, _ in centres.values()), default=0) + _WIDTH / 2 + 40
     height = max(depths, default=0) * _ROW + _HEIGHT + 2 * _MARGIN
     labelled = {link.source: number for number, link in enumerate(diagram.links)}
+    labels = []
+    for source, number in labelled.items():
+        x, y = centres[source][0] + 7, centres[source][1] + _HEIGHT / 2 + 13
+        labels.append(tag("text", diagram.links[number].label, x=x, y=y, class_="flow"))
     return tag(
         "svg",
         [_link([centres[stop] for stop in route]) for route in routes],
-        [
-            tag(
-                "text",
-                diagram.links[number].label,
-                x=centres[source][0] + 7,
-                y=centres[source][1] + _HEIGHT / 2 + 13,
-                class_="flow",
-            )
-            for source, number in labelled.items()
-        ],
+        labels,
         [_box(box, centres[number]) for number, box in enumerate(diagram.boxes)],
         viewBox=f"{-half:.0f} 0 {2 * half:.0f} {height}",
         width=round(2 * half),
@@ -79,26 +74,15 @@ def _link(points: list[_Point]) -> Element:
 
 def _box(box: Box, centre: _Point) -> Element:
     (x, y), details = centre, " ".join(box.particulars)
+    left, top, rounding = x - _WIDTH / 2, y - _HEIGHT / 2, 19 if "boundary" in box.role else 5
+    details = details if len(details) <= 34 else f"{details[:33]}…"
     return tag(
         "g",
         tag("title", " ".join(filter(None, [box.op, box.name, *box.particulars]))),
-        tag(
-            "rect",
-            x=x - _WIDTH / 2,
-            y=y - _HEIGHT / 2,
-            width=_WIDTH,
-            height=_HEIGHT,
-            rx=19 if "boundary" in box.role else 5,
-        ),
+        tag("rect", x=left, y=top, width=_WIDTH, height=_HEIGHT, rx=rounding),
         tag("text", shortened(box.op, 22), x=x, y=y - 8, class_="op"),
         tag("text", shortened(box.name, 32), x=x, y=y + 5, class_="name"),
-        tag(
-            "text",
-            details if len(details) <= 34 else f"{details[:33]}…",
-            x=x,
-            y=y + 18,
-            class_="name",
-        ),
+        tag("text", details, x=x, y=y + 18, class_="name"),
         class_=f"box {box.role}",
     )
 
@@ -138,12 +122,5 @@ def error_plot(errors: Mapping[str, float], title: str) -> Element:
             yield tag("circle", cx=x, cy=y, r=5, class_="dot")
             yield tag("text", label, x=x + 10, y=y + 4, class_="figure")
 
-    return tag(
-        "svg",
-        ticks(),
-        dots(),
-        viewBox=f"0 0 790 {bottom + 24}",
-        width=790,
-        role="img",
-        aria_label=title,
-    )
+    view = f"0 0 790 {bottom + 24}"
+    return tag("svg", ticks(), dots(), viewBox=view, width=790, role="img", aria_label=title)

@@ -19,11 +19,8 @@ def write_report(report: Report, form: str, stream: TextIO) -> None:
     elif form in ("sarif", "github"):
         from onnxdoc.report.annotations import github_lines, report_sarif
 
-        print(
-            *([report_sarif(report)] if form == "sarif" else github_lines(report)),
-            sep="\n",
-            file=stream,
-        )
+        lines = [report_sarif(report)] if form == "sarif" else github_lines(report)
+        print(*lines, sep="\n", file=stream)
     else:
         from onnxdoc.report.lines import print_lines
         from onnxdoc.report.text_report import report_lines

@@ -35,15 +35,12 @@ _HALF_PAGE = 600
 def report_html(report: Report) -> str:
     style = Element("style")
     style.text = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag(
-            "meta",
-            http_equiv="Content-Security-Policy",
-            content="default-src 'none'; style-src 'unsafe-inline'",
-        ),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("title", f"onnxdoc {report.command}: {listing(report.files, 2)}"),
         style,
     )
@@ -157,13 +154,9 @@ def _pair(picture: Picture) -> Element:
     diagrams = {"Before": picture.before, "After": picture.after}
     drawings = {title: graph_drawing(diagram, title) for title, diagram in diagrams.items()}
     is_wide = any(int(each.attrib["width"]) > _HALF_PAGE for each in drawings.values())
+    cut = {title: " (part of a larger change)" * each.is_cut for title, each in diagrams.items()}
     figures = (
-        tag(
-            "figure",
-            tag("figcaption", title, " (part of a larger change)" if diagram.is_cut else None),
-            drawings[title],
-            class_=title.lower(),
-        )
-        for title, diagram in diagrams.items()
+        tag("figure", tag("figcaption", title, cut[title]), drawings[title], class_=title.lower())
+        for title in diagrams
     )
     return tag("div", figures, class_="pair wide" if is_wide else "pair")

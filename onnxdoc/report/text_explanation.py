@@ -35,12 +35,8 @@ def log_facts(result: ExplainResult) -> Iterator[tuple[str, str]]:
         yield "Version", f"TensorRT{'-RTX' * facts.is_rtx} {facts.version}"
     if result.kind == "build log":
         yield "Advice for", f"{target.title} ({target.origin})"
-    named = {
-        "Tool": facts.tool,
-        "GPU": facts.gpu,
-        "Command": facts.command,
-        "Precision": facts.precision,
-    }
+    named = {"Tool": facts.tool, "GPU": facts.gpu, "Command": facts.command}
+    named["Precision"] = facts.precision
     yield from ((label, text) for label, text in named.items() if text)
     if facts.workspace_mib is not None:
         yield "Workspace", f"{facts.workspace_mib:g} MiB"

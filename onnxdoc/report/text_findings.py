@@ -51,14 +51,9 @@ def findings_lines(findings: Iterable[Finding]) -> Iterator[Line]:
 
 
 def places(group: list[Finding], limit: int = 4) -> str:
-    return listing(
-        dict.fromkeys(
-            f"{name} (in {finding.subgraph})" if finding.subgraph else name
-            for finding in group
-            for name in finding.nodes or finding.tensors
-        ),
-        limit,
-    )
+    named = ((name, each.subgraph) for each in group for name in each.nodes or each.tensors)
+    shown = (f"{name} (in {subgraph})" if subgraph else name for name, subgraph in named)
+    return listing(dict.fromkeys(shown), limit)
 
 
 def finding_lines(group: list[Finding]) -> Iterator[Line]:

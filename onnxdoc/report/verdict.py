@@ -67,11 +67,8 @@ def next_step(report: Report) -> tuple[str, str | None] | None:
             )
         return None
     if isinstance(report, ReduceResult):
-        return (
-            ("see the error again, in that folder.", report.build_command)
-            if report.findings
-            else None
-        )
+        step = "see the error again, in that folder.", report.build_command
+        return step if report.findings else None
     if (repair := _repair(report)) or report.errors or not isinstance(report, BuildResult):
         return repair
     tool = " (tensorrt_rtx is its trtexec)" if report.target.is_rtx else ""

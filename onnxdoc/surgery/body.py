@@ -23,14 +23,10 @@ class Body(Builder):
         return argument
 
     def returning(self, *results: Expr) -> GraphProto:
-        outputs = [
-            helper.make_tensor_value_info(
-                self.append("Identity", [result], 1, {})[0].name,
-                protos.onnx_type(result.dtype),
-                None,
-            )
-            for result in results
+        copies = [
+            (x.op("Identity").name, protos.onnx_type(x.dtype)) for x in map(self.expr, results)
         ]
+        outputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in copies]
         graph, _ = self.export()
         # Constant nodes are valid in a subgraph of any IR version, and initializers are not.
         constants = [

@@ -45,11 +45,8 @@ def _type_of(value: Value | None) -> TypeProto:
 def _body(node: Node, opset: int) -> FunctionProto:
     schema: Any = operators.schema_of(node.op, opset)
     plain = schema.has_function
-    versions = (
-        schema.function_opset_versions
-        if plain
-        else schema.context_dependent_function_opset_versions
-    )
+    dependent = schema.context_dependent_function_opset_versions
+    versions = schema.function_opset_versions if plain else dependent
     # A body that is newer than the model usually needs only its CastLike, which is resolved here.
     version = max((each for each in versions if each <= opset), default=min(versions))
     if plain:
@@ -168,18 +165,17 @@ class _Folder:
         names = protos.reads(node)
         if not all(name in self._types for name in names):
             return
+        known = {name: self._constants[name] for name in names if name in self._constants}
         data = {
-            name: numpy_helper.from_array(self._constants[name])
-            for name in names
-            if name in self._constants and self._constants[name].size <= _SHAPE_SIZED
+            name: numpy_helper.from_array(x) for name, x in known.items() if x.size <= _SHAPE_SIZED
         }
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            types, opsets = (
+                {n: self._types[n] for n in names},
+                [helper.make_opsetid("", self._opset)],
+            )
             self._types |= onnx.shape_inference.infer_node_outputs(
-                schema,
-                node,
-                {name: self._types[name] for name in names},
-                data,
-                opset_imports=[helper.make_opsetid("", self._opset)],
+                schema, node, types, data, None, opsets
             )
 
     def graph(self, outputs: Iterable[str]) -> GraphProto:

@@ -54,10 +54,9 @@ def _pad(node: Node, patch: Patch) -> None:
 
 def _clip(node: Node, patch: Patch) -> None:
     with np.errstate(over="ignore"):
+        given = {slot: node.attr(name) for slot, name in ((1, "min"), (2, "max"))}
         bounds = {
-            slot: np.array(node.attr(name)).astype(node.input().dtype)
-            for slot, name in ((1, "min"), (2, "max"))
-            if node.attr(name) is not None
+            at: np.array(x).astype(node.input().dtype) for at, x in given.items() if x is not None
         }
     patch.update(node, bounds, min=None, max=None)
 
@@ -70,13 +69,9 @@ def _resize(node: Node, patch: Patch) -> None:
         if known is None or max(known) > 1:
             raise CannotFixError(f"'{node.label}' rounds in a way that opset 11 cannot state")
         rounding = "ceil"
-    resized = patch.expr(node.input()).op(
-        "Resize",
-        np.zeros(0, np.float32),
-        scales,
-        mode=mode,
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode=rounding,
+    modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
+    [resized] = patch.add(
+        "Resize", node.input(), np.zeros(0, np.float32), scales, mode=mode, outputs=1, **modes
     )
     patch.replace(node.output, resized)
 

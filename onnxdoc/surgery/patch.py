@@ -201,15 +201,8 @@ def rehearsed(fix: Fix, node: Node, target: Target) -> Fix | str:
     """The fix, or the reason that it would decline, so that `check` promises no more than it has."""
     assert fix.rewrite
     try:
-        fix.rewrite(
-            Patch(
-                node.graph,
-                target,
-                protos.Names(GraphProto()),
-                "rehearsal",
-                Edits(is_rehearsal=True),
-            )
-        )
+        names, edits = protos.Names(GraphProto()), Edits(is_rehearsal=True)
+        fix.rewrite(Patch(node.graph, target, names, "rehearsal", edits))
     except CannotFixError as error:
         return str(error)
     except InputError:

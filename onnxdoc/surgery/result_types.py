@@ -48,16 +48,12 @@ def inferred(
     if schema is None or any(each and each.dtype is None for each in operands):
         return [Typed()] * outputs
     given = {f"in{slot}": each for slot, each in enumerate(operands) if each}
-    types = {
-        name: helper.make_tensor_type_proto(protos.onnx_type(each.dtype), each.shape)
-        for name, each in given.items()
-        if each.dtype is not None
-    }
-    data = {
-        name: numpy_helper.from_array(each.constant)
-        for name, each in given.items()
-        if each.constant is not None and each.constant.size <= SHAPE_SIZED
-    }
+    types, data = {}, {}
+    for name, (dtype, shape, constant) in given.items():
+        assert dtype is not None
+        types[name] = helper.make_tensor_type_proto(protos.onnx_type(dtype), shape)
+        if constant is not None and constant.size <= SHAPE_SIZED:
+            data[name] = numpy_helper.from_array(constant)
     inputs = [f"in{slot}" if each else "" for slot, each in enumerate(operands)]
     node, found = helper.make_node(op, inputs, names), {}
     with suppress(*_REFUSALS):

@@ -110,11 +110,8 @@ class Scratch:
             for key, value in typed_attributes(op, self.opset, attributes).items()
             if not isinstance(value, onnx.GraphProto)
         }
-        self._subgraphs[name] = [
-            onnx.helper.make_attribute(key, value)
-            for key, value in attributes.items()
-            if isinstance(value, onnx.GraphProto)
-        ]
+        graphs = [each for each in attributes.items() if isinstance(each[1], onnx.GraphProto)]
+        self._subgraphs[name] = [onnx.helper.make_attribute(*each) for each in graphs]
         tensors = [self.tensor(operand) for operand in operands]
         self._results.update(result.name for result in outputs)
         self._graph.nodes.append(gs.Node(op, name, typed, tensors, outputs))

@@ -26,6 +26,7 @@ def after(stage: Stage, steps: Sequence[Step], names: protos.Names) -> Stage:
     adapters = [adapter for step in steps for adapter in step.edits.adapters]
     patches = (patch for step in steps for patch in step.edits.scopes.values())
     fixes = filter(None, (step.finding.fix for step in steps))
+    originals = {new: old for each in patches for new, old in each.originals.items()}
     return Stage(
         index,
         _carried_over(stage.profile, adapters, stage.index, index),
@@ -33,10 +34,7 @@ def after(stage: Stage, steps: Sequence[Step], names: protos.Names) -> Stage:
         (*stage.applied, *(step.finding.detached() for step in steps)),
         stage,
         [step.finding for step in steps],
-        {
-            **stage.originals,
-            **{new: old for each in patches for new, old in each.originals.items()},
-        },
+        {**stage.originals, **originals},
         stage.is_lossy or any(fix.kind is FixKind.LOSSY and not fix.redefines for fix in fixes),
     )
 

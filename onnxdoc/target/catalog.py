@@ -102,11 +102,8 @@ def _closest_name(key: str) -> str | None:
     if not re.fullmatch(_VERSION, version):
         return None
     wanted = _numbers(key)
-    series = [
-        name
-        for name in (*TARGETS, *ALIASES)
-        if name.startswith(f"{product}-") and _numbers(name)[: len(wanted[:2])] == wanted[:2]
-    ]
+    own = [name for name in (*TARGETS, *ALIASES) if name.startswith(f"{product}-")]
+    series = [name for name in own if _numbers(name)[: len(wanted[:2])] == wanted[:2]]
     earlier = (name for name in series if len(wanted) == 1 or _numbers(name) <= wanted)
     return max(earlier, key=_numbers, default=None)
 
@@ -122,3 +119,7 @@ def nearest_target(builder: Installed) -> Target:
 def nearest_version(version: Version, is_rtx: bool) -> Target:
     family = [target for target in TARGETS.values() if target.is_rtx == is_rtx]
     return next((target for target in reversed(family) if target.version <= version), family[0])
+
+
+def aliases_of(target: Target) -> list[str]:
+    return [alias for alias, name in ALIASES.items() if name == target.name]

@@ -51,8 +51,5 @@ def _version_of(module: str) -> str | None:
 
 def builder_for(target: Target) -> Installed | None:
     """The target itself if it is installed, and otherwise the nearest stand-in."""
-    return min(
-        installed_builders(),
-        key=lambda builder: (not builder.matches(target), builder.is_rtx != target.is_rtx),
-        default=None,
-    )
+    builders = sorted(installed_builders(), key=lambda each: each.is_rtx != target.is_rtx)
+    return min(builders, key=lambda builder: not builder.matches(target), default=None)

@@ -112,11 +112,8 @@ class Target:
     @cached_property
     def operators(self) -> frozenset[str]:
         """The operators that have an importer. The parser matches them whatever their domain."""
-        lacking = {
-            op
-            for op, until in _data("operators")["rtx_lacks"].items()
-            if self.is_rtx and (until is None or self.version < parse_version(until))
-        }
+        gaps = _data("operators")["rtx_lacks"].items() if self.is_rtx else ()
+        lacking = {op for op, until in gaps if until is None or self.version < parse_version(until)}
         return (
             frozenset(op for op, first in first_versions().items() if self._since(first)) - lacking
         )

@@ -24,13 +24,8 @@ class Change:
 def changes(old: Graph, new: Graph) -> Iterator[Change]:
     """One entry for each scope that differs, outermost first."""
     changed = set(changed_nodes(old, new))
-    seams = [
-        old.values[value.name]
-        for node in new.nodes
-        if node in changed
-        for value in filter(None, node.outputs)
-        if value.name in old.values and _leaves(value, changed)
-    ]
+    made = (value for node in new.nodes if node in changed for value in node.results)
+    seams = [old.values[v.name] for v in made if v.name in old.values and _leaves(v, changed)]
     if seams:
         yield Change(old, new, seams)
     for node in new.nodes:
@@ -61,13 +56,7 @@ def _twin(node: Node, old: Graph) -> Node | None:
 
 def is_changed(node: Node, old: Graph) -> bool:
     twin = _twin(node, old)
-    return (
-        twin is None
-        or twin.op != node.op
-        or twin.proto.input != node.proto.input
-        or twin.proto.attribute != node.proto.attribute
-        or not all(map(same_literal, twin.inputs, node.inputs))
-    )
+    return twin is None or nodes_differ(twin, node)
 
 
 def same_literal(one: Value | None, other: Value | None) -> bool:
@@ -78,3 +67,9 @@ def same_literal(one: Value | None, other: Value | None) -> bool:
         return one.tensor == other.tensor
     first, second = one.constant, other.constant
     return first is not None and second is not None and np.array_equal(first, second)
+
+
+def nodes_differ(one: Node, other: Node) -> bool:
+    a, b = one.proto, other.proto
+    is_alike = one.op == other.op and a.input == b.input and a.attribute == b.attribute
+    return not (is_alike and all(map(same_literal, one.inputs, other.inputs)))

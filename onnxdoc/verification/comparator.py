@@ -72,10 +72,9 @@ class Comparator:
                 expected, actual = self.align(expected, self.candidate(sample))
             except RunError as error:
                 raise CandidateError(str(error)) from error
+            shared = [name for name in expected if name in actual]
             gaps = {
-                name: difference(array, actual[name], check_type=name in self.outputs)
-                for name, array in expected.items()
-                if name in actual
+                n: difference(expected[n], actual[n], check_type=n in self.outputs) for n in shared
             }
             suspects = [name for name, gap in gaps.items() if not gap.within(self.tolerance)]
             noise = self._noise(sample, expected, suspects) if suspects else {}

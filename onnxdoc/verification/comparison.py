@@ -139,11 +139,8 @@ class Comparison:
         return name in self._results or name.rpartition("[")[0] in self._results
 
     def _outputs_move(self, records: dict[str, Record]) -> bool:
-        return any(
-            each.is_sensitive
-            for name, each in records.items()
-            if self._is_result(name) or name in self._head_inputs
-        )
+        judged = (name for name in records if self._is_result(name) or name in self._head_inputs)
+        return any(records[name].is_sensitive for name in judged)
 
     def _doubts(self, records: dict[str, Record]) -> list[str]:
         doubts = []
@@ -152,10 +149,9 @@ class Comparison:
             doubts.append("the models differ in a plugin, which cannot be run here")
         if not any(self._is_result(name) for name in records):
             doubts.append("no output could be compared")
+        chaotic = [name for name, each in records.items() if each.chaotic and self._is_result(name)]
         doubts += [
-            f"'{name}' differs, but the original also differs widely from itself"
-            for name, record in records.items()
-            if record.chaotic and self._is_result(name)
+            f"'{n}' differs, but the original also differs widely from itself" for n in chaotic
         ]
         outputs_move = self._outputs_move(records)
         for value in self._seams:
@@ -193,11 +189,8 @@ class Comparison:
         old_weights, new_weights = (each.index.model.weights for each in (self._old, self._new))
         lenient = runner.name != ONNXRUNTIME or not self._candidate.is_patched
         try:
-            own = (
-                wanted
-                if new
-                else list(dict.fromkeys([*self._results, *self._probes, *self._adapted]))
-            )
+            originals = list(dict.fromkeys([*self._results, *self._probes, *self._adapted]))
+            own = wanted if new else originals
             candidate = Runner(self._new.model(own, new), new_weights, lenient=lenient)
         except RunError as error:
             raise CandidateError(str(error)) from error
@@ -218,14 +211,8 @@ class Comparison:
             changed += [partial(with_rounding_moved, share=share) for share in shares]
         variants = [partial(variant, change) for change in (None, *changed)]
         outputs = {value.name for value in self._new.index.outputs}
-        return Comparator(
-            emulation(runner, adapters),
-            candidate,
-            variants,
-            self._tolerance,
-            outputs,
-            self._aligned,
-        )
+        original = emulation(runner, adapters)
+        return Comparator(original, candidate, variants, self._tolerance, outputs, self._aligned)
 
     def _aligned(self, expected: Tensors, actual: Tensors) -> tuple[Tensors, Tensors]:
         return aligned(self._heads, self._candidate.adapters, expected, actual, self._tolerance)

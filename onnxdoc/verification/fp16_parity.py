@@ -32,13 +32,8 @@ _CHOOSERS = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "QuantizeLinear"
 
 def rounded_names(index: Index) -> set[str]:
     """The results that are computed in FP16."""
-    return {
-        value.name
-        for node in index.nodes
-        if node.op not in MOVEMENT and node.op != "Constant"
-        for value in node.outputs
-        if value and value.dtype == fp16.HALF
-    }
+    computing = (n for n in index.nodes if n.op not in MOVEMENT and n.op != "Constant")
+    return {value.name for node in computing for value in node.results if value.dtype == fp16.HALF}
 
 
 def with_true_rounding(model: ModelProto, rounded: Collection[str]) -> ModelProto:
@@ -80,17 +75,13 @@ class Fp16Comparator:
         self._choosers = [
             node for node in index.graph.nodes if self._chooses(node) and _is_in(other, node)
         ]
-        self._choices = [
-            value.name
-            for node in self._choosers
-            for value in node.outputs
-            if value and (is_foreign(node.proto) or not fp16.is_retypable(value))
+        made = [
+            (value, is_foreign(node.proto)) for node in self._choosers for value in node.results
         ]
+        self._choices = [v.name for v, foreign in made if foreign or not fp16.is_retypable(v)]
+        read = [value for node in self._choosers for value in node.inputs if value]
         offered = [
-            value.name
-            for node in self._choosers
-            for value in node.inputs
-            if value and fp16.is_retypable(value) and not value.is_constant
+            value.name for value in read if fp16.is_retypable(value) and not value.is_constant
         ]
         self._watched = [n for n in dict.fromkeys(results + offered) if n not in self._choices]
         model = with_halves_in_float32(self.part.model(self._watched + self._choices))
@@ -99,11 +90,8 @@ class Fp16Comparator:
 
     def _chooses(self, node: Node) -> bool:
         is_nms = node in self.part.emulated and "NMS" in node.op
-        return (
-            (node.op in _CHOOSERS or is_nms)
-            and node.output not in self.part.blocked
-            and not node.input().is_constant
-        )
+        chooses = node.op in _CHOOSERS or is_nms
+        return chooses and node.output not in self.part.blocked and not node.input().is_constant
 
     def drift(self, index: Index, stop_early: bool = False) -> Drift:
         drift = Drift()

@@ -7,7 +7,7 @@ from onnxdoc.analysis.index import Index
 from onnxdoc.graph.index import Node
 from onnxdoc.protos import fits
 from onnxdoc.text import dims_text, listing
-from onnxdoc.verification.changes import same_literal
+from onnxdoc.verification.changes import nodes_differ
 
 
 def interface_mismatch(old: Index, new: Index, any_float: bool = False) -> str | None:
@@ -33,10 +33,4 @@ def interface_mismatch(old: Index, new: Index, any_float: bool = False) -> str |
 
 
 def plugins_differ(old: Sequence[Node], new: Sequence[Node]) -> bool:
-    return len(old) != len(new) or any(
-        one.op != other.op
-        or one.proto.attribute != other.proto.attribute
-        or one.proto.input != other.proto.input
-        or not all(map(same_literal, one.inputs, other.inputs))
-        for one, other in zip(old, new, strict=True)
-    )
+    return len(old) != len(new) or any(map(nodes_differ, old, new))

@@ -42,8 +42,8 @@ def pieces(old: Index, new: Index, samples: Sequence[Tensors], tolerance: float)
     cuts = [
         value
         for node in changed_nodes(old.graph, new.graph)
-        for value in node.outputs
-        if value and value.name in twins and twins[value.name].producer and _is_portable(value)
+        for value in node.results
+        if value.name in twins and twins[value.name].producer and _is_portable(value)
     ]
     for group in _groups(cuts):
         model, fed = _cut_open(new, cuts, group)

@@ -37,11 +37,8 @@ class Reference:
         runner, samples = self.prepare(part, [v.name for v in part.results()], candidate, True)
         run = emulation(runner, candidate.adapters)
         shaped = {v.name for v in dynamic_inputs(candidate.index)} & candidate.profile.keys()
-        inside = [
-            sample
-            for sample in samples
-            if all(candidate.profile[name].holds(sample[name].shape) for name in shaped)
-        ]
+        ranges = {name: candidate.profile[name] for name in shaped}
+        inside = [s for s in samples if all(r.holds(s[name].shape) for name, r in ranges.items())]
         if not inside:
             raise RunError("no sample lies within the profile")
         return [(sample, run(sample)) for sample in inside]
@@ -72,12 +69,9 @@ class Reference:
         return runner, samples
 
     def _shape_values(self, profile: Profile) -> Tensors:
+        given = {v: profile[v.name].opt for v in self.index.inputs if v.name in profile}
         return {
-            value.name: np.array(profile[value.name].opt, value.dtype).reshape(
-                (-1,) * (value.rank or 0)
-            )
-            for value in self.index.inputs
-            if value.name in profile
-            and is_shape_input(value)
-            and value.size == len(profile[value.name].opt)
+            value.name: np.array(sizes, value.dtype).reshape((-1,) * (value.rank or 0))
+            for value, sizes in given.items()
+            if is_shape_input(value) and value.size == len(sizes)
         }

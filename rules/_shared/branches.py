@@ -65,12 +65,8 @@ def deciding(node: Node, context: Context) -> Fix | str:
     exact = inlining(node)
     if isinstance(exact, Fix):
         return exact
-    fixed = {
-        name: [
-            low if low == high else None for low, high in zip(sizes.min, sizes.max, strict=False)
-        ]
-        for name, sizes in context.profile.items()
-    }
+    ends = {name: zip(each.min, each.max, strict=False) for name, each in context.profile.items()}
+    fixed = {name: [low if low == high else None for low, high in ends[name]] for name in ends}
     return _fixing_sizes(node, fixed) or _pinning(node, fixed) or exact
 
 
@@ -87,11 +83,8 @@ def _fixing_sizes(node: Node, fixed: dict[str, list[int | None]]) -> Fix | None:
                 continue
             if not Propagation(index, fixed).run().taken(node):
                 sizes[axis] = needed.setdefault(value, {})[axis] = size
-    described = listing(
-        f"axis {axis} of '{value.name}' at {size}"
-        for value, axes in needed.items()
-        for axis, size in axes.items()
-    )
+    axes = [(value.name, *each) for value in needed for each in needed[value].items()]
+    described = listing(f"axis {axis} of '{name}' at {size}" for name, axis, size in axes)
     return Fix.interface(f"fix {described}, which decides the If", partial(_fix_axes, needed))
 
 

@@ -57,19 +57,14 @@ def entry_transposes(value: Value) -> list[Node]:
     """The nodes that turn a channels-last input into what a convolution or a pool takes."""
     if value.rank not in (4, 5):
         return []
-    return [
-        node
-        for node, slot in inputs.downstream(value, _keeps_axes)
-        if slot == 0 and _permutes(node, to_channels_first(value.rank))
-        if feeds_channels_first(node.output)
-    ]
+    readers = (node for node, slot in inputs.downstream(value, _keeps_axes) if slot == 0)
+    perm = to_channels_first(value.rank)
+    return [node for node in readers if _permutes(node, perm) and feeds_channels_first(node.output)]
 
 
 def feeds_channels_first(value: Value) -> bool:
-    return any(
-        node.op in operators.CHANNELS_FIRST and slot == 0
-        for node, slot in inputs.downstream(value, _keeps_axes)
-    )
+    uses = inputs.downstream(value, _keeps_axes)
+    return any(node.op in operators.CHANNELS_FIRST and slot == 0 for node, slot in uses)
 
 
 def exit_transposes(value: Value) -> list[Node]:

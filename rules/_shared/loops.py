@@ -24,10 +24,8 @@ def carried(loop: Node) -> list[tuple[Value, Value, Value]]:
 def varies_by_step(value: Value, loop: Node) -> bool:
     """Whether the shape of a value in the body follows anything that the body defines."""
     body = loop.subgraphs["body"]
-    return any(
-        isinstance(origin, Value) and body in origin.graph.lineage()
-        for origin in symbols.origins(Index.of(value).propagated()[value].shape or ())
-    )
+    origins = symbols.origins(Index.of(value).propagated()[value].shape or ())
+    return any(isinstance(each, Value) and body in each.graph.lineage() for each in origins)
 
 
 def merged_steps(steps: Expr, axis: int) -> Expr:
@@ -80,7 +78,7 @@ class LoopEdit:
         dtype, shape, _ = Index.of(like).propagated()[like]
         if dtype is None or shape is None:
             raise CannotFixError(f"the type or rank of '{like.name}' is not known")
-        dims = [size if isinstance(size, int) else None for size in shape]
+        dims = protos.fixed_sizes(shape)
         name = self.patch.names.fresh(f"{like.name}/{stem}")
         return helper.make_tensor_value_info(name, protos.onnx_type(dtype), dims)
 

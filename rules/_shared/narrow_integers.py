@@ -97,25 +97,18 @@ def _live_values(model: Index, dtype: np.dtype[np.generic]) -> dict[Value, None]
             # PyTorch writes a Cast to INT8 between a quantizer and its dequantizer.
             narrows = node.op == "Cast" and (dtype == np.uint8 or node.input().dtype != dtype)
             if narrows or (_computes(node) and any(value in live for value in node.inputs)):
-                live |= {value: None for value in node.outputs if value and value.dtype == dtype}
+                live |= {value: None for value in node.results if value.dtype == dtype}
     return live
 
 
 def _is_computed_with(constant: Value) -> bool:
     """A bound of a Clip on a quantized tensor, or a table that is dequantized, is not."""
-    return any(
-        _computes(user)
-        and not any(
-            v and v.producer and v.producer.op in _QUANTIZED and v.dtype == constant.dtype
-            for v in user.inputs
-        )
-        and not any(
-            after.op in _QUANTIZED
-            for after in user.output.consumers
-            if user.output.dtype == constant.dtype
-        )
-        for user in constant.consumers
-    )
+    for user in filter(_computes, constant.consumers):
+        sources = [v.producer for v in user.inputs if v and v.dtype == constant.dtype]
+        readers = user.output.consumers if user.output.dtype == constant.dtype else []
+        if not any(node and node.op in _QUANTIZED for node in (*sources, *readers)):
+            return True
+    return False
 
 
 def refused_nodes(region: Region, target: Target) -> list[Node]:
@@ -132,14 +125,14 @@ def _takes_int8(node: Node, values: set[Value], target: Target) -> bool:
         return False
     if target.is_rtx:
         return bool(node.optional_input(1)) if node.op == "Clip" else not has_constant
-    inner = any(v in values and not v.is_output for v in node.outputs if v)
+    inner = any(v in values and not v.is_output for v in node.results)
     return node.op in ("Cast", "Identity") and not has_constant and not inner
 
 
 def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
     if node.op in ("Shape", "Size") or not _computes(node):
         return True
-    if any(v in values and not (v.is_output and v.graph.owner is None) for v in node.outputs if v):
+    if any(v in values and not (v.is_output and v.graph.owner is None) for v in node.results):
         return False
     if node.op == "Cast":
         other = node.output.dtype if node.input().dtype == np.uint8 else node.input().dtype
@@ -280,11 +273,7 @@ def widen_interface(region: Region, patch: Patch, wide: type) -> None:
 
     if lower_strangers(region, patch):
         return
-    inputs = {
-        value: patch.swap_input(value, wide).cast(np.float32)
-        for value in region.boundary
-        if value.is_input
-    }
+    inputs = {v: patch.swap_input(v, wide).cast(np.float32) for v in region.boundary if v.is_input}
     floats = compute_in_float(region, patch, inputs)
     for value in region.boundary:
         if value.is_input:

@@ -62,10 +62,5 @@ def kind_of(node: Node, target: Target) -> Kind:
 
 
 def nodes_of_kind(model: Index, target: Target, kind: Kind) -> list[Node]:
-    return [
-        node
-        for op, nodes in model.by_op.items()
-        if op not in target.operators
-        for node in nodes
-        if kind_of(node, target) is kind and node.graph.is_parsed
-    ]
+    nodes = model.nodes_of(*(op for op in model.by_op if op not in target.operators))
+    return [node for node in nodes if kind_of(node, target) is kind and node.graph.is_parsed]

@@ -82,12 +82,9 @@ def _is_default(node: Node, name: str) -> bool:
 
 
 def _is_newer_resize(node: Node) -> bool:
-    return bool(
-        node.attr("antialias")
-        or node.attr("axes")
-        or node.attr("keep_aspect_ratio_policy", "stretch") != "stretch"
-        or node.attr("coordinate_transformation_mode") == "half_pixel_symmetric"
-    )
+    keeps_ratio = node.attr("keep_aspect_ratio_policy", "stretch") != "stretch"
+    is_symmetric = node.attr("coordinate_transformation_mode") == "half_pixel_symmetric"
+    return bool(node.attr("antialias") or node.attr("axes") or keeps_ratio or is_symmetric)
 
 
 def _downgrade(node: Node, patch: Patch) -> None:

@@ -17,8 +17,5 @@ def resized_axes(node: Node, rank: int) -> list[int] | None:
     if values is None or shape is None:
         return None
     axes = [axis % rank for axis in node.attr("axes", range(rank))]
-    return [
-        axis
-        for axis, value in zip(axes, values, strict=True)
-        if value != (1 if name == "scales" else shape[axis])
-    ]
+    pairs = zip(axes, values, strict=True)
+    return [axis for axis, value in pairs if value != (1 if name == "scales" else shape[axis])]

@@ -64,11 +64,8 @@ class _Counters:
             return [] if stays else [self._number(np.array(1))]
         if node is None or node.graph is not self._body:
             raise CannotFixError(_BY_DATA)
-        if (
-            node.op == "Not"
-            or node.op in _RESHAPING
-            or (node.op == "Cast" and node.input().dtype == bool)
-        ):
+        is_copy = node.op in _RESHAPING or (node.op == "Cast" and node.input().dtype == bool)
+        if is_copy or node.op == "Not":
             return self.steps_allowed(node.input(), holds != (node.op == "Not"))
         if node.op == ("And" if holds else "Or"):
             return [each for slot in (0, 1) for each in self.steps_allowed(node.input(slot), holds)]

@@ -18,15 +18,13 @@ class MapOutput(Rule):
     ops = ("ai.onnx.ml.ZipMap",)
 
     def check(self, node: Node, context: Context) -> Findings:
+        description = "return the scores as a tensor, one column for each class"
+        fix = Fix.interface(description, partial(_unzip, node))
         yield self.error(
             node,
             "ZipMap makes a list of dictionaries, and TensorRT has only tensors.",
             "Convert with skl2onnx's option zipmap=False.",
-            Fix.interface(
-                "return the scores as a tensor, one column for each class", partial(_unzip, node)
-            )
-            if outputs_of(node.output)
-            else "its result is used inside the model",
+            fix if outputs_of(node.output) else "its result is used inside the model",
             classes=_labels(node),
         )
 

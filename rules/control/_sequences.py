@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Index, Node, Patch, Value, symbols
+from onnxdoc.kit import CannotFixError, Expr, Index, Node, Patch, Value, protos, symbols
 
 from .._shared.loops import LoopEdit, carried, merged_steps, passed_on
 from .._shared.lowerings.indexing import chunks, entries
@@ -23,7 +23,7 @@ class Part:
     def within(self, patch: Patch) -> Expr:
         x = patch.expr(self.tensor.operand, self.tensor.dtype)
         if self.element_shape is not None:
-            dims = [size if isinstance(size, int) else None for size in self.element_shape]
+            dims = protos.fixed_sizes(self.element_shape)
             x.shape = (*(self.tensor.shape or (None,))[:1], *dims) if self.is_stack else tuple(dims)
         return x
 
@@ -214,13 +214,8 @@ def _is_sequence(formal: Value, start: Value) -> bool:
 
 def _appended(formal: Value, result: Value) -> tuple[list[Value], list[Value]]:
     """What one step appends, and the values that read the element that was last before it."""
-    readers = [
-        user.output
-        for user in formal.consumers
-        if user.op == "SequenceAt"
-        and user.param("position", 1) == [-1]
-        and user.graph is formal.graph
-    ]
+    picks = (n for n in formal.consumers if n.op == "SequenceAt" and n.graph is formal.graph)
+    readers = [node.output for node in picks if node.param("position", 1) == [-1]]
     items: list[Value] = []
     current = formal
     users = [user for user in formal.consumers if user.output not in readers]
@@ -237,7 +232,7 @@ def _interleaved(runs: list[Expr], shape: tuple[symbols.Size, ...] | None) -> Ex
     if len(runs) == 1:
         return runs[0]
     both = runs[0].concat(runs[1:], 1)
-    both.shape = (None, len(runs), *(n if isinstance(n, int) else None for n in shape or ()))
+    both.shape = (None, len(runs), *protos.fixed_sizes(shape))
     return merged_steps(both, 0)
 
 

@@ -9,7 +9,6 @@ from onnxdoc.kit import (
     Node,
     Patch,
     Rule,
-    Severity,
     dims_text,
     rewriting,
     shape_functions,
@@ -43,15 +42,13 @@ class ChangingLoopShape(Rule):
     def check(self, node: Node, context: Context) -> Findings:
         for position, (start, formal, _) in enumerate(carried(node)):
             if change := _change(node, position):
-                yield self.finding(
-                    Severity.ERROR,
+                offer = rewriting("collect the parts in a scan output", partial(_collect, position))
+                yield self.error(
                     [node, start],
                     f"{context.target.title} refuses a Loop in which a carried value changes "
                     f"shape; this one goes from {change}.",
                     "Carry a buffer of the final size, or run the loop outside the engine.",
-                    rewriting("collect the parts in a scan output", partial(_collect, position))(
-                        node, context.target
-                    ),
+                    offer(node, context.target),
                     carried=formal.name,
                 )
 
@@ -89,12 +86,8 @@ def _collect(position: int, loop: Node, patch: Patch) -> None:
     appends = (
         concat and concat.op == "Concat" and len(concat.inputs) == 2 and concat.input() is formal
     )
-    if not (
-        concat
-        and appends
-        and len(formal.uses) == 1
-        and len(concat.output.uses) <= (concat.output is not result)
-    ):
+    is_read = concat and len(concat.output.uses) > (concat.output is not result)
+    if not (concat and appends) or is_read or len(formal.uses) != 1:
         raise CannotFixError("the body does more with the value than append to it")
     edit = LoopEdit(loop, patch)
     edit.drop(position)

@@ -28,13 +28,8 @@ class ConstantCondition(Rule):
 
     def check(self, node: Node, context: Context) -> Findings:
         if branch := decided_branch(node):
-            yield self.warning(
-                node,
-                f"This If always takes its {branch.role}.",
-                "Inline that branch.",
-                inlining(node),
-                branch=branch.role,
-            )
+            message, fix = f"This If always takes its {branch.role}.", inlining(node)
+            yield self.warning(node, message, "Inline that branch.", fix, branch=branch.role)
 
     flagged = (
         Example(SQUEEZE % "1,N"),

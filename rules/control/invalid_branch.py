@@ -1,17 +1,6 @@
 from functools import partial
 
-from onnxdoc.kit import (
-    Context,
-    Example,
-    Findings,
-    Fix,
-    Index,
-    Node,
-    Patch,
-    Rule,
-    Versions,
-    inputs,
-)
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Patch, Rule, Versions, inputs
 
 from .._shared.branches import deciding, enclosing_branches
 from .constant_condition import SQUEEZE
@@ -36,11 +25,8 @@ class InvalidBranch(Rule):
         ):
             propagation = model.propagated(sizes)
             for node, conflict in propagation.conflicts.items():
-                avoidable = (
-                    g
-                    for g in enclosing_branches(node)
-                    if g.owner and propagation.taken(g.owner) is not g
-                )
+                branches = enclosing_branches(node)
+                avoidable = (g for g in branches if g.owner and propagation.taken(g.owner) is not g)
                 branch = next(avoidable, None)
                 if branch is None or branch.owner is None or branch.owner in seen:
                     continue
@@ -78,11 +64,8 @@ class InvalidBranch(Rule):
 
 
 def _is_guarded_squeeze(node: Node) -> bool:
-    return (
-        node.op == "Squeeze"
-        and len(node.graph.nodes) <= 2
-        and len(node.param("axes", 1) or ()) == 1
-    )
+    is_alone = len(node.graph.nodes) <= 2
+    return node.op == "Squeeze" and is_alone and len(node.param("axes", 1) or ()) == 1
 
 
 def _pick(node: Node, root: Patch) -> None:

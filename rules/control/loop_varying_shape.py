@@ -81,11 +81,8 @@ def _gather_window(node: Node, patch: Patch) -> Expr:
         known[value].elements for value in (node.input(1), node.input(2), loop.input())
     )
     axes, shape = node.param("axes", 3, [0]), known[node.input()].shape
-    if (
-        not (starts and ends and trips and axes and shape)
-        or len(starts) > 1
-        or node.param("steps", 4, [1]) != [1]
-    ):
+    is_window = len(starts or ()) == 1 and node.param("steps", 4, [1]) == [1]
+    if not (is_window and starts and ends and trips and axes and shape):
         raise refusal
     [step], length = known[node.graph.inputs[0]].elements or [0], ends[0] - starts[0]
     slope = symbols.substituted(starts[0], step, step + 1) - starts[0]

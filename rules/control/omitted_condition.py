@@ -1,8 +1,6 @@
-from functools import partial
-
 import numpy as np
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Node, Patch, Rule, Versions
+from onnxdoc.kit import Context, Example, Findings, Fix, Node, Rule, Versions
 
 _LOOP = """
     counted (float[N] x) => (float[N] y) <int64 n = {3}, bool go = {1}> {
@@ -26,16 +24,9 @@ class OmittedCondition(Rule):
 
     def check(self, node: Node, context: Context) -> Findings:
         if not node.optional_input(1) and node.subgraphs["body"].inputs[1].uses:
-            yield self.error(
-                node,
-                f"{context.target.title} cannot give a Loop's body the condition that the Loop omits.",
-                "Pass a constant true.",
-                Fix.exact("pass a constant true", partial(_supply, node)),
-            )
+            fault = "cannot give a Loop's body the condition that the Loop omits"
+            fix = Fix.exact("pass a constant true", lambda p: p.update(node, {1: np.array(True)}))
+            yield self.error(node, f"{context.target.title} {fault}.", "Pass a constant true.", fix)
 
     flagged = (Example(_LOOP % '""'),)
     near_misses = (Example(_LOOP % "go"),)
-
-
-def _supply(node: Node, patch: Patch) -> None:
-    patch.update(node, {1: np.array(True)})

@@ -45,13 +45,9 @@ class SequenceInterface(Rule):
                 )
                 fix = rehearsed(fix, source, context.target)
             noun = str(kind).removesuffix("_type").replace("_", " ")
-            yield self.error(
-                value,
-                f"'{value.name}' is of the type {noun}, and an engine binds only tensors.",
-                "Export with tensors for inputs and outputs.",
-                fix,
-                type=noun,
-            )
+            message = f"'{value.name}' is of the type {noun}, and an engine binds only tensors."
+            advice = "Export with tensors for inputs and outputs."
+            yield self.error(value, message, advice, fix, type=noun)
 
     flagged = (
         Example(

@@ -35,12 +35,10 @@ class SequenceOperators(Rule):
             fix = Fix.exact(
                 "keep the elements as tensors and scan outputs", partial(_unpack, nodes)
             )
-            yield self.error(
-                nodes,
-                f"{context.target.title} has no sequences ({listing(sorted({n.op for n in nodes}))}).",
-                "Write into a tensor of the final size in place of a list.",
-                rehearsed(fix, nodes[0], context.target),
-            )
+            used = listing(sorted({node.op for node in nodes}))
+            message = f"{context.target.title} has no sequences ({used})."
+            advice = "Write into a tensor of the final size in place of a list."
+            yield self.error(nodes, message, advice, rehearsed(fix, nodes[0], context.target))
 
     flagged = (
         Example("""

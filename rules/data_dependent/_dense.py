@@ -13,6 +13,7 @@ from onnxdoc.kit import (
     folding,
     is_float,
     operators,
+    protos,
 )
 
 from ._rows import REDUCED, Place, Rows
@@ -46,7 +47,7 @@ class Densifier:
         if value not in self._dense:
             return self._patch.expr(value, dtype)
         x = self._patch.expr(self._dense[value].operand, dtype)
-        x.shape = None if shape is None else tuple(n if isinstance(n, int) else None for n in shape)
+        x.shape = None if shape is None else protos.fixed_sizes(shape)
         return x
 
     def _live(self, value: Value) -> Expr:
@@ -114,9 +115,7 @@ class Densifier:
             ]
             results = [folding.fold(node.proto, [*arrays, *others])]
         elif node.op == "Split":
-            ends = np.cumsum(
-                [(known[v].shape or ())[node.attr("axis", 0)] for v in node.outputs if v]
-            )
+            ends = np.cumsum([(known[v].shape or ())[node.attr("axis", 0)] for v in node.results])
             results = list(np.split(arrays[0], ends[:-1], node.attr("axis", 0)))
         elif (
             node.op in _REARRANGING
@@ -124,7 +123,7 @@ class Densifier:
             and str(known[node.output].dtype) in ("int32", "int64")
         ):
             results = [arrays[0]]
-        for value, result in zip(filter(None, node.outputs), results, strict=False):
+        for value, result in zip(node.results, results, strict=False):
             shape = list(known[value].shape or ())
             shape[self._rows.places[value].axis] = 1
             is_flat = sum(size != 1 for size in shape) <= 1 and all(

@@ -72,7 +72,7 @@ class Rows:
                 self._visit(node, node in selection.finders or not self.found.isdisjoint(reads))
 
     def _visit(self, node: Node, is_needed: bool) -> None:
-        outputs = list(filter(None, node.outputs))
+        outputs = node.results
         try:
             self._follow(node)
             if node not in self.ends and any(value.is_output for value in outputs):
@@ -104,14 +104,11 @@ class Rows:
             self.known.facts[node.output] = self._base[node.output]._replace(contents=None)
             return
         result = self.known[node.output]
-        if (
-            len(node.outputs) == 1
-            and result.elements is not None
-            and not self._has_count(result.elements)
-        ):
+        elements = result.elements if len(node.outputs) == 1 else None
+        if elements is not None and not self._has_count(elements):
             self.ends.add(node)  # a size of another axis
             return
-        for value in filter(None, node.outputs):
+        for value in node.results:
             dtype, shape, _ = fact = self.known[value]
             axes = [axis for axis, size in enumerate(shape or ()) if self._has_count([size])]
             width = symbols.exact_quotient(shape[axes[0]], self.count) if shape and axes else None
@@ -131,15 +128,9 @@ class Rows:
     def _take_prefix(self, node: Node) -> bool:
         """masked_scatter takes the first K elements of a vector that has no rows."""
         dtype, shape, _ = self.known[node.input()]
-        starts, ends = (
-            self.known[value].elements if value else None
-            for value in map(node.optional_input, (1, 2))
-        )
-        is_vector = (
-            len(shape or ()) == 1
-            and node.input() not in self.places
-            and node.input() not in self.sizes
-        )
+        starts, ends = (v and self.known[v].elements for v in map(node.optional_input, (1, 2)))
+        has_rows = node.input() in self.places or node.input() in self.sizes
+        is_vector = len(shape or ()) == 1 and not has_rows
         if not (is_vector and starts == [0] and ends and node.param("steps", 4, [1]) == [1]):
             return False
         width = symbols.exact_quotient(ends[0], self.count)
@@ -184,11 +175,8 @@ class Rows:
         if node.op not in ("ScatterND", "ScatterElements") or data or not others[0]:
             return False
         rank = len(self.known[node.input(1)].shape or ())
-        along = (
-            others[0].axis < rank - 1
-            if node.op == "ScatterND"
-            else others[0].axis == node.attr("axis", 0) % rank
-        )
+        axis, is_nd = others[0].axis, node.op == "ScatterND"
+        along = axis < rank - 1 if is_nd else axis == node.attr("axis", 0) % rank
         return along and others[0] == others[1]
 
     def _uses_count_well(self, node: Node) -> bool:
@@ -202,7 +190,7 @@ class Rows:
                 return False
         addresses = node.op == "ScatterND" and not self._numbered & {node.input(0), node.input(2)}
         if node.op == "Range" or (not addresses and not self._numbered.isdisjoint(node.inputs)):
-            self._numbered.update(filter(None, node.outputs))
+            self._numbered.update(node.results)
         return True
 
     def _keeps_rows(self, node: Node) -> bool:
@@ -215,10 +203,8 @@ class Rows:
             return known[node.input(0)].elements == [0] and known[node.input(2)].elements == [1]
         if op in ("MatMul", "Gemm"):
             left, right = (known[node.input(slot)].shape or () for slot in (0, 1))
-            inner = (
-                left[0 if node.attr("transA") else -1],
-                right[-2:][-1 if node.attr("transB") else 0],
-            )
+            first, second = 0 if node.attr("transA") else -1, -1 if node.attr("transB") else 0
+            inner = left[first], right[-2:][second]
             return not self._has_count(inner)
         if op in ("Gather", "GatherElements", "GatherND"):
             return self._gathers_within_rows(node, data, others[0])
@@ -237,16 +223,10 @@ class Rows:
             reverses = steps is None or any(
                 a == data.axis and s != 1 for a, s in zip(axes, steps, strict=False)
             )
-            pads = (
-                known[node.input(1)].elements
-                if op == "Pad" and not node.optional_input(3)
-                else None
-            )
-            return (
-                data == place
-                and not reverses
-                and (op != "Pad" or (pads is not None and pads[data.axis] == 0))
-            )
+            is_full_pad = op == "Pad" and not node.optional_input(3)
+            pads = known[node.input(1)].elements if is_full_pad else None
+            shifts = op == "Pad" and (pads is None or pads[data.axis] != 0)
+            return data == place and not reverses and not shifts
         if op in _ONE_AXIS:
             return bool(data.axis != node.attr("axis", _ONE_AXIS[op]) % rank)
         if op in _FROM_AXIS:
@@ -262,12 +242,8 @@ class Rows:
     def _gathers_within_rows(self, node: Node, data: Place | None, indices: Place | None) -> bool:
         rank = len(self.known[node.input(1 if node.op == "GatherND" else 0)].shape or ())
         if node.op == "GatherND":
-            return (
-                not data
-                and indices is not None
-                and indices.axis < rank - 1
-                and not node.attr("batch_dims")
-            )
+            by_row = indices is not None and indices.axis < rank - 1
+            return by_row and not data and not node.attr("batch_dims")
         axis = node.attr("axis", 0) % rank
         if node.op == "Gather":
             return not data or (not indices and data.axis != axis)
@@ -283,9 +259,5 @@ class Rows:
             first = first.producer.input()
         is_range = first.producer is not None and first.producer.op == "Range"
         one_column = (self.known[concat.input()].shape or (0,))[-1] == 1
-        return (
-            is_range
-            and one_column
-            and self.places.get(first) == Place(0, 1)
-            and self._numbered.isdisjoint(others)
-        )
+        is_number = is_range and one_column and self.places.get(first) == Place(0, 1)
+        return is_number and self._numbered.isdisjoint(others)

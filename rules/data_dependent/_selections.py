@@ -63,10 +63,7 @@ def _repeats(
     if before is None or after is None:
         return None
     before = (1,) * (len(after) - len(before)) + before
-    same = next(
-        (at for at, pair in enumerate(zip(before, after, strict=True)) if pair[0] != pair[1]),
-        len(after),
-    )
+    same = next((at for at in range(len(after)) if before[at] != after[at]), len(after))
     return symbols.product(after[same:]) if all(size == 1 for size in before[same:]) else None
 
 

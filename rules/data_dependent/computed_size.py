@@ -63,7 +63,7 @@ def _sized_by_contents(model: Index) -> dict[Node, Value]:
     for node in model.nodes:
         if node.op in ("Shape", "Size") or data.isdisjoint(node.inputs):
             continue
-        data.update(filter(None, node.outputs))
+        data.update(node.results)
         for slot in operators.SHAPE_SLOTS.get(node.op, ()) if node.op != "Loop" else ():
             if (value := node.optional_input(slot)) in data and value and node.graph.is_parsed:
                 sized.setdefault(node, value)

@@ -97,19 +97,9 @@ def _compress(node: Node, patch: Patch) -> Expr:
 
 def _outputs_sized_by(node: Node) -> list[str]:
     index, known = node.graph.index, Index.of(node).propagated()
-    results: set[Value] = set(filter(None, node.outputs))
-    reached = results | {
-        value
-        for start in results
-        for user, _ in inputs.downstream(start, lambda *_: True)
-        for value in user.outputs
-    }
-    return [
-        value.name
-        for value in index.outputs
-        if (
-            value in reached
-            if known[value].shape is None
-            else results & symbols.origins(known[value].shape or ())
-        )
-    ]
+    results: set[Value] = set(node.results)
+    users = (user for start in results for user, _ in inputs.downstream(start, lambda *_: True))
+    reached = results | {value for user in users for value in user.results}
+    sources = {value: symbols.origins(known[value].shape or ()) for value in index.outputs}
+    unknown = {value for value in reached if known[value].shape is None}
+    return [value.name for value in index.outputs if value in unknown or results & sources[value]]

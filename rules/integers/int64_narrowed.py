@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 from onnxdoc.kit import Context, Example, Findings, Index, Rule, Versions, listing
@@ -28,14 +30,8 @@ class Int64Narrowed(Rule):
             names = listing((f"'{value.name}'" for value in bindings), limit=12)
             message += f"; the engine binds {names} as INT32"
             advice = "Give those inputs and outputs buffers of 4-byte integers."
-        yield self.note(
-            bindings,
-            f"{message}.",
-            advice,
-            "nothing is wrong",
-            constants=constants,
-            bindings=[value.name for value in bindings],
-        )
+        values: dict[str, Any] = {"constants": constants, "bindings": [v.name for v in bindings]}
+        yield self.note(bindings, f"{message}.", advice, "nothing is wrong", **values)
 
     flagged = (
         Example(

@@ -66,13 +66,9 @@ class Int64Overflow(Rule):
                     "store the constant as a float",
                     lambda patch: patch.replace(node.output, source.astype(node.output.dtype)),
                 )
-        return self.error(
-            at,
-            f"The INT64 value {number} {how}, but {context.target.title} computes in INT32.",
-            "Keep the arithmetic within INT32, move it out of the model, or use TensorRT 10.",
-            fix,
-            value=number,
-        )
+        message = f"The INT64 value {number} {how}, but {context.target.title} computes in INT32."
+        advice = "Keep the arithmetic within INT32, move it out of the model, or use TensorRT 10."
+        return self.error(at, message, advice, fix, value=number)
 
     flagged = (
         Example(

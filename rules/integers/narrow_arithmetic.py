@@ -35,13 +35,10 @@ class NarrowArithmetic(Rule):
                 widen = partial(widen_interface, region, wide=np.int32)
                 fix = Fix.interface("work in float32, and bind INT32 in place of INT8", widen)
             if nodes := refused_nodes(region, target):
-                yield self.error(
-                    [*nodes, region.values[0]],
-                    f"{target.title} cannot compute {listing(dict.fromkeys(n.op for n in nodes))} "
-                    f"in {region.dtype.name.upper()}.",
-                    "Cast to a wider type first.",
-                    obstacle(region, target) or fix,
-                )
+                ops, name = listing(dict.fromkeys(n.op for n in nodes)), region.dtype.name.upper()
+                message = f"{target.title} cannot compute {ops} in {name}."
+                advice, repair = "Cast to a wider type first.", obstacle(region, target) or fix
+                yield self.error([*nodes, region.values[0]], message, advice, repair)
 
     flagged = (
         Example("offset (int8[N,4] x) => (y) <int8[4] k = {127,-128,5,100}> { y = Add(x, k) }"),

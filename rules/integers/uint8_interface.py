@@ -2,16 +2,7 @@ from functools import partial
 
 import numpy as np
 
-from onnxdoc.kit import (
-    Context,
-    Example,
-    Findings,
-    Fix,
-    Index,
-    Rule,
-    Versions,
-    listing,
-)
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, Versions, listing
 
 from .._shared.narrow_integers import obstacle, regions, widen_interface
 
@@ -31,15 +22,14 @@ class Uint8Interface(Rule):
         for region in regions(model, np.uint8):
             if boundary := region.boundary:
                 names = listing(f"'{value.name}'" for value in boundary)
-                yield self.error(
-                    boundary,
-                    f"{context.target.title} cannot bind {names} as UINT8; that came with 8.5.",
-                    "Pass the same values as float32.",
-                    obstacle(region, context.target)
-                    or Fix.interface(
-                        f"make {names} float32", partial(widen_interface, region, wide=np.float32)
-                    ),
+                widen = partial(widen_interface, region, wide=np.float32)
+                fix = obstacle(region, context.target) or Fix.interface(
+                    f"make {names} float32", widen
                 )
+                message = (
+                    f"{context.target.title} cannot bind {names} as UINT8; that came with 8.5."
+                )
+                yield self.error(boundary, message, "Pass the same values as float32.", fix)
 
     flagged = (
         Example(

@@ -49,17 +49,10 @@ def _removed(seen: Sighting, log: Log) -> Reading:
     if "NoneType" in seen.text:
         return Reading("", "", Role.CONSEQUENCE, is_general=True)
     if name.startswith("-"):
-        return Reading(
-            f"This trtexec has no option {name}.",
-            "See trtexec --help.",
-            id="unknown-option",
-            is_general=True,
-        )
-    return Reading(
-        f"The program uses {name}, which the installed package lacks.",
-        "Check its version.",
-        is_general=True,
-    )
+        message = f"This trtexec has no option {name}."
+        return Reading(message, "See trtexec --help.", id="unknown-option", is_general=True)
+    message = f"The program uses {name}, which the installed package lacks."
+    return Reading(message, "Check its version.", is_general=True)
 
 
 def _pool_in_bytes(log: Log) -> Iterator[Reading]:

@@ -8,17 +8,12 @@ _SERIAL_VERSIONS = {"205": "8.2", "213": "8.4", "232": "8.5"}
 def _other_version(seen: Sighting, log: Log) -> Reading:
     def named(key: str) -> str:
         number = seen.fields[key]
-        return (
-            f"{number} (TensorRT {_SERIAL_VERSIONS[number]})"
-            if number in _SERIAL_VERSIONS
-            else number
-        )
+        version = _SERIAL_VERSIONS.get(number)
+        return f"{number} (TensorRT {version})" if version else number
 
-    formats = (
-        f": its format is {named('built')}, and this library's is {named('here')}"
-        if seen.fields.get("built")
-        else ""
-    )
+    formats = ""
+    if seen.fields.get("built"):
+        formats = f": its format is {named('built')}, and this library's is {named('here')}"
     return Reading(
         f"The engine was built by another TensorRT version{formats}.",
         "Rebuild it with the library that will run it. Two installations often coexist, so check "

@@ -9,15 +9,10 @@ def _no_driver(seen: Sighting, log: Log) -> Reading:
         message = "With no GPU, TensorRT adds a CUDA driver error to other errors."
         return Reading(message, "It is not the cause.", Role.HARMLESS)
     if log.passed:
-        return Reading(
-            "CUDA found no usable driver, and the build did not need one.",
-            "Nothing need be done.",
-            Role.HARMLESS,
-        )
-    return Reading(
-        "CUDA finds no GPU, or a driver that is too old.",
-        "Check nvidia-smi, and that the container is given the GPU.",
-    )
+        message = "CUDA found no usable driver, and the build did not need one."
+        return Reading(message, "Nothing need be done.", Role.HARMLESS)
+    advice = "Check nvidia-smi, and that the container is given the GPU."
+    return Reading("CUDA finds no GPU, or a driver that is too old.", advice)
 
 
 SIGNATURES = [

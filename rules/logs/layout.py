@@ -7,11 +7,8 @@ _IMAGE_CHANNELS = (1, 3, 4)
 
 def _channels_last(log: Log) -> Iterator[Reading]:
     for name, given in log.facts.inputs.items():
-        if (
-            len(given.shape) != 4
-            or given.shape[3] not in _IMAGE_CHANNELS
-            or given.shape[1] in _IMAGE_CHANNELS
-        ):
+        sizes = given.shape
+        if len(sizes) != 4 or sizes[3] not in _IMAGE_CHANNELS or sizes[1] in _IMAGE_CHANNELS:
             continue
         users = [
             each for each in log.layers if each.op == "Transpose" and name in dict(each.inputs)

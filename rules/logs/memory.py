@@ -62,10 +62,9 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
     def clue(*ids: str) -> list[tuple[int, dict[str, str]]]:
         marks = [seen.before[each] for each in ids if each in seen.before]
         # A verbose log says which layer each clue is about.
+        is_timed = node in log.timed
         own = [
-            m
-            for m in marks
-            if (m.node == node if m.node and node in log.timed else line - m.line <= _NEAR)
+            m for m in marks if (m.node == node if m.node and is_timed else line - m.line <= _NEAR)
         ]
         return [(mark.line, mark.fields) for mark in own]
 
@@ -85,11 +84,8 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
             id="quantized-convtranspose",
         )
     if skipped := log.scratch.get(node) or (None if log.timed else log.scratch.get("")):
-        which = (
-            "only candidate"
-            if skipped.tactics == 1
-            else f"smallest of {skipped.tactics} candidates"
-        )
+        tactics = skipped.tactics
+        which = "only candidate" if tactics == 1 else f"smallest of {tactics} candidates"
         return _too_small(
             log, f"{start}. Its {which}", skipped.least, skipped.available / _MIB, [skipped.line]
         )
@@ -120,11 +116,8 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
     requested, limit = _number(seen.fields.get("requested")), log.facts.workspace_mib
     # TensorRT-RTX says this of its workspace, as it builds with no GPU.
     from_rtx = "localCheckMacros" in seen.text
-    if (
-        requested
-        and "size was" in seen.text
-        and (requested > limit * _MIB if limit and log.target.is_rtx else from_rtx)
-    ):
+    is_over = requested and (requested > limit * _MIB if limit and log.target.is_rtx else from_rtx)
+    if requested and is_over and "size was" in seen.text:
         return _too_small(log, "A layer", requested, limit, [])
     amount = f" when {math.ceil(requested / _MIB)} MiB was asked for" if requested else ""
     if log.passed:

@@ -21,21 +21,17 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
     plugins, target = stock_plugins()[op], log.target
     replace = "'onnxdoc fix' replaces it by standard operators."
     if log.has_version and op not in target.plugins:
-        why = (
-            "it has no stock plugins"
-            if target.is_rtx
-            else f"it came with {plugins[0].added}"
-            if target in Versions(before=plugins[0].added)
-            else f"it was removed in {plugins[-1].removed}"
+        is_early = target in Versions(before=plugins[0].added)
+        change = (
+            f"came with {plugins[0].added}" if is_early else f"was removed in {plugins[-1].removed}"
         )
+        why = f"it {change}"
+        why = "it has no stock plugins" if target.is_rtx else why
         return Reading(
             f"{target.title} lacks the stock plugin {op}: {why}.", replace, id="missing-plugin"
         )
-    span = (
-        f"{plugins[0].added} to before {plugins[-1].removed}"
-        if plugins[-1].removed
-        else f"{plugins[0].added} on"
-    )
+    added, removed = plugins[0].added, plugins[-1].removed
+    span = f"{added} to before {removed}" if removed else f"{added} on"
     doubt = "" if log.has_version else f" Or this version lacks it: it exists from {span}."
     return Reading(
         f"{op} is a stock plugin, and it is not registered in this process.{doubt}",
@@ -62,11 +58,8 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
             rules=("unsupported-operator", "missing-plugin", "third-party-plugin"),
         )
     if op in ("NonZero", "NonMaxSuppression", "Compress", "Unique"):
-        since = (
-            f" Classic TensorRT has it from {first_versions()[op]}."
-            if op in first_versions()
-            else ""
-        )
+        first = first_versions().get(op)
+        since = f" Classic TensorRT has it from {first}." if first else ""
         return Reading(
             f"{op} has a size that depends on data, and {title} cannot build it.{since}",
             "'onnxdoc fix' rewrites masks and pads an NMS; otherwise do this step outside the engine.",
@@ -82,18 +75,9 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
             return Reading(
                 message, "Call init_libnvinfer_plugins first.", id="plugin-not-registered"
             )
-        when = (
-            f"it came with {first}"
-            if first and not target.is_rtx
-            else "classic TensorRT has it"
-            if first
-            else "no version has it"
-        )
-        return Reading(
-            f"{op} is a standard operator that {title} lacks; {when}.",
-            _FIX,
-            id="unsupported-operator",
-        )
+        when = "classic TensorRT has it" if target.is_rtx else f"it came with {first}"
+        message = f"{op} is a standard operator that {title} lacks; {when if first else 'no version has it'}."
+        return Reading(message, _FIX, id="unsupported-operator")
     if op in stock_plugins():
         return _stock(op, log, is_loading)
     if op == "ZipMap" or op in lowered_operators():
@@ -119,18 +103,11 @@ def _no_importer(seen: Sighting, log: Log) -> Reading:
     if any(each.fields["op"] == op for each in log.seen("plugin-not-found") if "op" in each.fields):
         return Reading("", "", Role.CONTEXT)
     is_created = any(each.fields["op"] == op for each in log.seen("plugin-created"))
-    has_other_cause = any(
-        each.signature.role is Role.CAUSE
-        and each.signature.id not in ("no-importer", "plugin-not-found", "unknown-error")
-        for each in log.sightings
-    )
+    causes = {each.signature.id for each in log.sightings if each.signature.role is Role.CAUSE}
+    has_other_cause = causes - {"no-importer", "plugin-not-found", "unknown-error"}
     is_expected = op in log.target.plugins and not log.seen("plugin-not-found")
-    if (
-        is_created
-        or log.passed
-        or is_expected
-        or (has_other_cause and not operators.schema_of(op, _OPSET))
-    ):
+    is_incidental = has_other_cause and not operators.schema_of(op, _OPSET)
+    if is_created or log.passed or is_expected or is_incidental:
         message = f"'No importer registered' only says that {op} is imported as a plugin."
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
     return missing_operator(seen, log)

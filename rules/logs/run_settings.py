@@ -62,11 +62,8 @@ def _version(state: State, line: Line) -> None:
         # A forum's form gives the version too, and may be of another machine.
         state.note("version", dotted[1], line, _STATED if "[i]" in line.lower else _NAMED)
     elif number.isdecimal() and len(number) in (4, 5, 6):
-        parts = (
-            (number[0], number[1], number[2:])
-            if len(number) == 4
-            else (number[:-4], number[-4:-2], number[-2:])
-        )
+        minor = 1 if len(number) == 4 else 2  # its digits: 8601 is 8.6.1, and 100300 is 10.3.0
+        parts = number[: -2 - minor], number[-2 - minor : -2], number[-2:]
         state.note("version", ".".join(str(int(part)) for part in parts), line, _STATED)
 
 

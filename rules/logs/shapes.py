@@ -10,17 +10,10 @@ _GIVE_SHAPES = (
 def _profile_without_effect(log: Log) -> Iterator[Reading]:
     for name, sizes in log.facts.profile.items():
         given = log.facts.inputs.get(name)
-        if (
-            not given
-            or log.seen("profile-mismatch")
-            or any(len(s) != len(given.shape) for s in sizes)
-        ):
+        is_comparable = given and all(len(each) == len(given.shape) for each in sizes)
+        if not (given and is_comparable) or log.seen("profile-mismatch"):
             continue
-        axes = [
-            at
-            for at, size in enumerate(given.shape)
-            if size >= 0 and any(s[at] != size for s in sizes)
-        ]
+        axes = [at for at, n in enumerate(given.shape) if n >= 0 and any(s[at] != n for s in sizes)]
         channels = [
             at for at in axes if at and given.shape[at] == 3 and {s[at] for s in sizes} == {1}
         ]

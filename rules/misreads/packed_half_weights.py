@@ -14,11 +14,10 @@ class PackedHalfWeights(Rule):
         for value in model.values():
             tensor = value.tensor
             if tensor and value.dtype == fp16.HALF and len(tensor.int32_data) > 1 and value.uses:
+                fault = "misreads FP16 constants that are stored in int32_data"
+                fix = Fix.exact("store the constant as raw bytes", partial(_store_raw, value))
                 yield self.error(
-                    value,
-                    f"{context.target.title} misreads FP16 constants that are stored in int32_data.",
-                    "Store them as raw_data.",
-                    Fix.exact("store the constant as raw bytes", partial(_store_raw, value)),
+                    value, f"{context.target.title} {fault}.", "Store them as raw_data.", fix
                 )
 
     flagged = (

@@ -23,22 +23,16 @@ class MalformedNode(Rule):
                 ]
                 missing += [f"attribute '{n}'" for n in attributes if node.attr(n) is None]
                 if missing:
-                    yield self.error(
-                        node,
-                        f"{op} lacks its {listing(missing)}, which opset {model.opset} requires.",
-                        "Export the model again.",
-                        "what is missing cannot be guessed",
-                        invalid=True,
+                    message = (
+                        f"{op} lacks its {listing(missing)}, which opset {model.opset} requires."
                     )
+                    reason = "what is missing cannot be guessed"
+                    yield self.error(node, message, "Export the model again.", reason, invalid=True)
                 for name, allowed in operators.undefined_choices(node.proto).items():
-                    yield self.error(
-                        node,
-                        f"{op} has {name}={node.attr(name)!r}, which ONNX does not define.",
-                        f"The values are {listing(allowed, limit=12)}.",
-                        "what was meant cannot be guessed",
-                        invalid=True,
-                        attribute=name,
-                    )
+                    message = f"{op} has {name}={node.attr(name)!r}, which ONNX does not define."
+                    advice = f"The values are {listing(allowed, limit=12)}."
+                    reason = "what was meant cannot be guessed"
+                    yield self.error(node, message, advice, reason, invalid=True, attribute=name)
 
     flagged = (
         Example("no_weights (float[1,3,4,4] x) => (float[1,3,4,4] y) { y = Conv(x) }"),

@@ -29,14 +29,8 @@ class UnsupportedOperator(Rule):
     def check_model(self, model: Index, context: Context) -> Findings:
         for node in nodes_of_kind(model, context.target, Kind.UNSUPPORTED):
             message, advice = _explain(node, context.target)
-            yield self.error(
-                node,
-                message,
-                advice,
-                lowering_fix(node, context.target),
-                operator=node.op,
-                first_version=first_versions().get(node.op),
-            )
+            fix, first = lowering_fix(node, context.target), first_versions().get(node.op)
+            yield self.error(node, message, advice, fix, operator=node.op, first_version=first)
 
     flagged = (
         Example("determinant (float[3,3] x) => (float y) { y = Det(x) }"),

@@ -51,15 +51,11 @@ class UnsupportedType(Rule):
         for region in regions(model, np.int16, np.uint16):
             if boundary := region.boundary:
                 names = listing(repr(value.name) for value in boundary)
+                widen, name = partial(widen_interface, region, wide=np.int32), region.dtype.name
+                fix = obstacle(region, target) or Fix.interface(f"make {names} INT32", widen)
+                message = f"{target.title} has no {name.upper()}, the type of {names}."
                 yield self.error(
-                    boundary,
-                    f"{target.title} has no {region.dtype.name.upper()}, the type of {names}.",
-                    "Pass the same values as INT32.",
-                    obstacle(region, target)
-                    or Fix.interface(
-                        f"make {names} INT32", partial(widen_interface, region, wide=np.int32)
-                    ),
-                    type=region.dtype.name,
+                    boundary, message, "Pass the same values as INT32.", fix, type=name
                 )
         by_type = defaultdict(list)
         for value in model.values():

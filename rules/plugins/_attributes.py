@@ -42,13 +42,8 @@ def attribute_faults(node: Node, target: Target | None = None) -> Iterator[Fault
             )
         else:
             message = f"{name} has no attribute '{key}', so the parser drops it."
-            yield Fault(
-                message,
-                "Check that nothing depends on it.",
-                "it has no effect",
-                False,
-                {"attribute": key},
-            )
+            advice = "Check that nothing depends on it."
+            yield Fault(message, advice, "it has no effect", False, {"attribute": key})
     for key in absent:
         is_checked = bool(
             target and plugin.checks_since and target in Versions(plugin.checks_since)

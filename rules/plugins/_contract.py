@@ -36,12 +36,5 @@ def at_any_sizes(
 def reported(rule: Rule, node: Node, faults: Iterable[Fault]) -> Iterator[Finding]:
     for fault in faults:
         severity = Severity.ERROR if fault.is_fatal else Severity.WARNING
-        yield rule.finding(
-            severity,
-            node,
-            fault.message,
-            fault.help,
-            fault.fix,
-            plugin=node.proto.op_type,
-            **fault.values,
-        )
+        values = {"plugin": node.proto.op_type, **fault.values}
+        yield rule.finding(severity, node, fault.message, fault.help, fault.fix, **values)

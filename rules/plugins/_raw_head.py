@@ -73,11 +73,10 @@ def _one_tensor(value: Value, sizes: tuple[object, object], request: NmsRequest)
         has_objectness = _has_objectness(value, columns, sizes[is_transposed], is_transposed)
     if has_objectness and columns == 5:
         return None
+    scores = Part(value, is_transposed, 4 + has_objectness, columns)
+    objectness = Part(value, is_transposed, 4, 5) if has_objectness else None
     return RawHead(
-        Part(value, is_transposed, 0, 4),
-        Part(value, is_transposed, 4 + has_objectness, columns),
-        Part(value, is_transposed, 4, 5) if has_objectness else None,
-        request.box_format != "xyxy",
+        Part(value, is_transposed, 0, 4), scores, objectness, request.box_format != "xyxy"
     )
 
 
@@ -89,11 +88,8 @@ def _has_objectness(value: Value, columns: int, count: object, is_transposed: bo
     if widths == [4, columns - 4] and is_transposed:
         return False
     is_anchored = isinstance(count, int) and count % _ANCHORED_MULTIPLE == 0
-    return (
-        not is_transposed
-        and columns > 5
-        and (columns == _COCO_WITH_OBJECTNESS or (is_anchored and columns != 84))
-    )
+    is_usual = columns == _COCO_WITH_OBJECTNESS or (is_anchored and columns != 84)
+    return not is_transposed and columns > 5 and is_usual
 
 
 def _joined_widths(value: Value, columns: int) -> list[object]:
@@ -125,10 +121,7 @@ def _two_tensors(outputs: list[Value], request: NmsRequest) -> RawHead | None:
         classes = others[not is_transposed]
         if any(matches) and isinstance(classes, int):
             first = int(bool(request.objectness))
-            return RawHead(
-                Part(boxes, columns != 4, 0, 4),
-                Part(scores, is_transposed, first, classes),
-                Part(scores, is_transposed, 0, 1) if first else None,
-                request.box_format == "xywh",
-            )
+            parts = Part(boxes, columns != 4, 0, 4), Part(scores, is_transposed, first, classes)
+            objectness = Part(scores, is_transposed, 0, 1) if first else None
+            return RawHead(*parts, objectness, request.box_format == "xywh")
     return None

@@ -23,11 +23,8 @@ def prior_ratios(settings: Settings) -> list[float]:
 
 def anchor_grids(settings: Settings, is_rectangular: bool) -> list[tuple[int, int]]:
     sizes = settings.each("featureMapShapes")
-    return list(
-        zip(sizes[::2], sizes[1::2], strict=False)
-        if is_rectangular
-        else zip(sizes, sizes, strict=True)
-    )
+    pairs = (sizes[::2], sizes[1::2]) if is_rectangular else (sizes, sizes)
+    return list(zip(*pairs, strict=False))
 
 
 def _computed_shapes(x: Operands, settings: Settings) -> list[_Shape] | None:
@@ -82,17 +79,10 @@ def _results(x: Operands) -> list[Fact]:
     for position, value in enumerate(node.outputs):
         slot = form.returned[min(position, len(form.returned) - 1)]
         terms = enumerate(slot.shapes[0] if slot.shapes else ())
-        sizes = [
-            x.symbols.of((node, position, axis))
-            if (size := size_of(term, bound, settings)) is None
-            else size
-            for axis, term in terms
-        ]
-        fact = result(
-            slot,
-            x[0],
-            computed[position] if computed and position < len(computed) else sizes or None,
-        )
+        found = [(axis, size_of(term, bound, settings)) for axis, term in terms]
+        sizes = [x.symbols.of((node, position, at)) if n is None else n for at, n in found]
+        is_computed = computed and position < len(computed)
+        fact = result(slot, x[0], computed[position] if computed and is_computed else sizes or None)
         if settings.family in ("GridAnchor_TRT", "PriorBox_TRT") or (
             settings.family == "NMS_TRT" and position
         ):

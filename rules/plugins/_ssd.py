@@ -29,11 +29,8 @@ def ssd_faults(node: Node, known: Propagation) -> Iterator[Fault]:
         classes, int
     ):
         return
-    given = {
-        "numClasses": classes,
-        "inputOrder": order,
-        "shareLocation": int(bool(settings["shareLocation"])),
-    }
+    is_shared = int(bool(settings["shareLocation"]))
+    given = {"numClasses": classes, "inputOrder": order, "shareLocation": is_shared}
     fitting = list(solutions(shapes, given["shareLocation"]))
     changes = [{k: v for k, v in each.attributes.items() if v != given[k]} for each in fitting]
     if {} in changes:

@@ -17,13 +17,11 @@ def is_stock(node: Node) -> bool:
 def stock_nodes(model: Index, target: Target, *names: str) -> list[Node]:
     """Those of these names, or else all. A plugin of the user's own may have any contract."""
     kinds = (Kind.STOCK_PLUGIN, Kind.MISSING_STOCK_PLUGIN)
-    return [
-        node
-        for nodes in model.by_op.values()
-        if nodes[0].proto.op_type in (names or stock_plugins())
-        for node in nodes
-        if kind_of(node, target) in kinds and node.graph.is_parsed
-    ]
+    wanted = names or stock_plugins()
+    nodes = model.nodes_of(
+        *(op for op, each in model.by_op.items() if each[0].proto.op_type in wanted)
+    )
+    return [node for node in nodes if kind_of(node, target) in kinds and node.graph.is_parsed]
 
 
 def runs_plugin(node: Node, target: Target) -> bool:

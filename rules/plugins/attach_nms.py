@@ -49,24 +49,14 @@ class AttachNms(Rule):
         try:
             head = raw_head(model, request)
         except CannotFixError as error:
-            yield self.error(
-                model.outputs,
-                "No NMS can be attached.",
-                "Export the model so that it returns only its decoded boxes and their scores.",
-                str(error),
-            )
+            advice = "Export the model so that it returns only its decoded boxes and their scores."
+            yield self.error(model.outputs, "No NMS can be attached.", advice, str(error))
             return
-        yield self.note(
-            model.outputs,
-            "The model returns its raw boxes and scores.",
-            "If it was misread, give --box-format, and --objectness or --no-objectness.",
-            Fix.interface(
-                f"attach an NMS, reading the head as {head.reading}",
-                partial(_attach, head, request),
-                flag="--attach-nms",
-                requested=True,
-            ),
-        )
+        description = f"attach an NMS, reading the head as {head.reading}"
+        rewrite = partial(_attach, head, request)
+        fix = Fix.interface(description, rewrite, flag="--attach-nms", requested=True)
+        advice = "If it was misread, give --box-format, and --objectness or --no-objectness."
+        yield self.note(model.outputs, "The model returns its raw boxes and scores.", advice, fix)
 
     flagged = (
         Example(_HEAD % "N,7,40", options={"attach_nms": True}),
@@ -98,14 +88,8 @@ def _attach(head: RawHead, request: NmsRequest, patch: Patch) -> None:
         "class_agnostic": 1 if request.class_agnostic else None,
     }
     given = [boxes, scores.cast(boxes.dtype)]
-    results = patch.add(
-        "TRT.EfficientNMS_TRT",
-        *given,
-        outputs=4,
-        doc_string=ATTACHED,
-        plugin_version="1",
-        **settings,
-    )
+    marks: dict[str, Any] = {"doc_string": ATTACHED, "plugin_version": "1"}
+    results = patch.add("TRT.EfficientNMS_TRT", *given, outputs=4, **marks, **settings)
     node = helper.make_node("EfficientNMS_TRT", [each.name for each in given], [], **settings)
     images = (head.boxes.value.declared_shape or head.boxes.value.shape or (None,))[0]
     most = request.max_detections
@@ -133,10 +117,8 @@ def _detected(
         return (table.swapaxes(1, 2) if part.is_transposed else table)[..., part.start : part.end]
 
     boxes, scores = columns(head.boxes), columns(head.scores)
-    inputs = [
-        boxes,
-        (scores * columns(head.objectness) if head.objectness else scores).astype(boxes.dtype),
-    ]
+    scores = scores * columns(head.objectness) if head.objectness else scores
+    inputs = [boxes, scores.astype(boxes.dtype)]
     return results | dict(
         zip([*node.input, *names], [*inputs, *efficient_nms(node, inputs)], strict=True)
     )

@@ -40,7 +40,7 @@ class PluginTensors(Rule):
                 yield from self._misdeclared(node)
 
     def _misdeclared(self, node: Node) -> Findings:
-        for value in filter(None, node.outputs):
+        for value in node.results:
             recorded, actual = value.declared_shape, value.shape
             if recorded and actual and len(recorded) == len(actual) and not fits(recorded, actual):
                 yield self.warning(

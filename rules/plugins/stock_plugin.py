@@ -33,12 +33,8 @@ class StockPlugin(Rule):
                 future = f"; it is deprecated since {plugin.deprecated}"
             fix = replacement(node, target)
             # An NMS that was only just attached should not start out deprecated.
-            if (
-                future
-                and isinstance(fix, Fix)
-                and "attach_nms" in context.requests
-                and node.proto.doc_string == ATTACHED
-            ):
+            is_attached = "attach_nms" in context.requests and node.proto.doc_string == ATTACHED
+            if future and is_attached and isinstance(fix, Fix):
                 fix = replace(fix, requested=True)
             yield self.note(
                 node,

@@ -106,9 +106,6 @@ def _absence(node: Node, target: Target) -> str:
             f"'{other.version}' and '{other.namespace}'."
         )
     hint = suggestion(name, [*stock_plugins(), *(key.name for key in target.loaded)])
-    need = (
-        "and the given libraries lack it"
-        if target.libraries
-        else "so it needs a third-party plugin library"
-    )
+    lacking, needed = "and the given libraries lack it", "so it needs a third-party plugin library"
+    need = lacking if target.libraries else needed
     return f"{node.op} is neither a standard operator nor a stock plugin{hint}, {need}."

@@ -61,10 +61,9 @@ class UnpaddedNms(Rule):
 
     def check(self, node: Node, context: Context) -> Findings:
         if node.op not in context.target.operators:
+            cost = "it is a Loop of one step for each box that a class may keep"
             fix = Fix.interface(
-                "pad the result, and return its count",
-                partial(_pad, node),
-                cost="it is a Loop of one step for each box that a class may keep",
+                "pad the result, and return its count", partial(_pad, node), cost=cost
             )
             yield self.error(
                 node,
@@ -106,7 +105,7 @@ def _row_axes(nms: Node) -> dict[Value, int]:
             aimed = node.op in _ALONG_ONE_AXIS and node.attr("axis", 0) % rank == fed[0]
             if aimed or node.op == "GatherND" or (node.op == "Slice" and _cuts(node, fed[0], rank)):
                 raise refusal
-        for value in filter(None, node.outputs):
+        for value in node.results:
             shape = known[value].shape or ()
             found = [
                 axis for axis, size in enumerate(shape) if nms.output in symbols.origins([size])
@@ -165,11 +164,7 @@ def _pad(node: Node, patch: Patch) -> None:
     rows, count = _padded_rows(node, patch)
     padded: dict[Value | None, Operand] = {node.output: rows}
     for user in node.graph.nodes:
-        if given := {
-            slot: padded[value]
-            for slot, value in enumerate(user.inputs)
-            if value and value in padded
-        }:
+        if given := {slot: padded[v] for slot, v in enumerate(user.inputs) if v and v in padded}:
             padded.update(zip(user.outputs, patch.copy(user, given), strict=True))
     padded[node.output] = (rows.size(0).range().unsqueeze(1) < count).where(rows, -1)
     returned = {value: axis for value, axis in axes.items() if value.is_output}

@@ -107,7 +107,7 @@ def _grow(run: Run) -> bool:
 def _joined(node: Node, axis: int, size: int, is_producer: bool) -> dict[Value, int] | None:
     """The node's values that carry the channels, if it treats each channel by itself."""
     source, result = node.input() if node.inputs else None, node.output
-    if source is None or len(list(filter(None, node.outputs))) > 1:
+    if source is None or len(node.results) > 1:
         return None
     parameters = all(_literal(value) for value in node.inputs[1:] if value)
     is_channels_first = source.rank is not None and source.rank + axis == 1
@@ -152,10 +152,9 @@ def pad_runs(model: Index, runs: list[Run], multiple: int, root: Patch) -> None:
                     inputs[slot] = _pad(_contents(value), axis, more, 1)
         elif result and node.op not in _CHANNELWISE:
             # Ones keep a variance positive.
+            fill, others = int(node.op != "Conv"), enumerate(node.inputs[1:], start=1)
             inputs |= {
-                slot: _pad(_contents(value), 0, more, int(node.op != "Conv"))
-                for slot, value in enumerate(node.inputs)
-                if slot and value
+                slot: _pad(_contents(value), 0, more, fill) for slot, value in others if value
             }
             attributes = {"group": result.size + more} if node.op == "Conv" else {}
         patch = root.inside(node.graph)

@@ -18,12 +18,10 @@ class Fp16BesideInt8(Rule):
 
     def check_model(self, model: Index, context: Context) -> Findings:
         is_half = runs_in_half(model, context)
-        reached = (
-            node
-            for source in model.nodes_of("DequantizeLinear")
-            if source.output.dtype == fp16.SINGLE
-            for node, _ in inputs.downstream(source.output, _is_fused)
+        sources = (
+            n.output for n in model.nodes_of("DequantizeLinear") if n.output.dtype == fp16.SINGLE
         )
+        reached = (node for source in sources for node, _ in inputs.downstream(source, _is_fused))
         if nodes := [n for n in dict.fromkeys(reached) if is_half(n) and not fp16.is_half(n)]:
             yield self.note(
                 nodes,

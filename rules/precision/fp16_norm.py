@@ -60,15 +60,10 @@ class Fp16Norm(Rule):
 
 
 def _is_summed_square(node: Node) -> bool:
-    return (
-        len(node.inputs) == 2
-        and all(node.inputs)
-        and is_square(node)
-        and any(
-            user.op in _SUMS
-            for user in reach(node.output, lambda n, slot: operators.is_data_slot(n.op, slot))
-        )
-    )
+    if len(node.inputs) != 2 or not all(node.inputs) or not is_square(node):
+        return False
+    users = reach(node.output, lambda each, slot: operators.is_data_slot(each.op, slot))
+    return any(user.op in _SUMS for user in users)
 
 
 def _still_squared(node: Node, slot: int) -> bool:

@@ -42,20 +42,14 @@ class TensorCoreAlignment(Rule):
         multiple, layers = _MULTIPLES[context.precision], model.nodes_of(*LAYERS)
         profile = inputs.completed_profile(model, context.profile)
         shapes = model.propagated({name: sizes.opt for name, sizes in profile.items()})
-        odd = {
-            layer: sizes
-            for layer in layers
-            if (sizes := [size for size in _sizes(layer) if size % multiple])
-        }
+        misses = {layer: [size for size in _sizes(layer) if size % multiple] for layer in layers}
+        odd = {layer: sizes for layer, sizes in misses.items() if sizes}
         if not odd:
             return
         work = {layer: _products(layer, shapes) for layer in layers}
         known = [each for each in work.values() if each is not None]
-        share = (
-            sum(work[layer] or 0 for layer in odd) / sum(known)
-            if len(known) == len(work) and any(known)
-            else None
-        )
+        is_known = len(known) == len(work) and any(known)
+        share = sum(work[layer] or 0 for layer in odd) / sum(known) if is_known else None
         portion = "an unknown share" if share is None else f"{share:.1%}"
         runs = list(paddable_runs(model, multiple))
         found = sorted({size for sizes in odd.values() for size in sizes})

@@ -28,17 +28,12 @@ class QuantizedType(Rule):
         target, value = context.target, quantized_value(node)
         name, source = str(value.dtype), value.producer
         # With another zero point, or straight after a quantizer, UINT8 has rules of its own.
+        is_alone = is_dequantizer(node) and not (source and is_quantizer(source))
         plain_uint8 = (
-            name == "uint8"
-            and is_dequantizer(node)
-            and not (source and is_quantizer(source))
-            and not any(node.param("zero_point", 2, [0]) or [1])
+            name == "uint8" and is_alone and not any(node.param("zero_point", 2, [0]) or [1])
         )
-        if (
-            name in _REFUSED
-            or plain_uint8
-            or (name == "int4" and target in Versions(before="10.0"))
-        ):
+        is_too_new = name == "int4" and target in Versions(before="10.0")
+        if name in _REFUSED or plain_uint8 or is_too_new:
             yield self.error(
                 node,
                 f"{target.title} refuses {node.proto.op_type} on {name.upper()}.",

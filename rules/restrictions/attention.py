@@ -20,14 +20,9 @@ def _head_size(node: Node, slot: int) -> int | None:
 def _uses_extras(node: Node) -> bool:
     has_window = max(node.attr("left_window_size", -1), node.attr("right_window_size", -1)) >= 0
     masks_twice = node.attr("is_causal") and node.optional_input(3)
-    return bool(
-        any(map(is_used, node.outputs[1:]))
-        or node.optional_input(4)
-        or any(map(node.attr, _FEATURES))
-        or has_window
-        or masks_twice
-        or _head_size(node, 1) != _head_size(node, 2)
-    )
+    has_cache = any(map(is_used, node.outputs[1:])) or node.optional_input(4) is not None
+    has_option = any(map(node.attr, _FEATURES)) or has_window or masks_twice
+    return bool(has_cache or has_option or _head_size(node, 1) != _head_size(node, 2))
 
 
 def _lacks_a_kernel(node: Node) -> bool | Answer:

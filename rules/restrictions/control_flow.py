@@ -2,16 +2,7 @@
 
 from onnx import GraphProto
 
-from onnxdoc.kit import (
-    Expr,
-    Node,
-    Patch,
-    Restriction,
-    Value,
-    Versions,
-    constant_sources,
-    rewriting,
-)
+from onnxdoc.kit import Expr, Node, Patch, Restriction, Value, Versions, constant_sources, rewriting
 
 from .._shared.branches import inlining
 from .._shared.sources import TABLES

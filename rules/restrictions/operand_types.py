@@ -24,11 +24,8 @@ from .._shared.conditions import has_type, is_integer
 
 def _computed_as(wide: type, narrow: str, node: Node, patch: Patch) -> list[Expr]:
     """Run the node itself, with casts around the operands and results of the narrow type."""
-    inputs = {
-        slot: patch.expr(value).cast(wide)
-        for slot, value in enumerate(node.inputs)
-        if has_type(value, narrow) and (node.op, slot) != ("Where", 0)
-    }
+    data = list(enumerate(node.inputs))[node.op == "Where" :]
+    inputs = {slot: patch.expr(value).cast(wide) for slot, value in data if has_type(value, narrow)}
     pairs = zip((patch.expr(v).dtype for v in node.outputs), patch.copy(node, inputs), strict=True)
     return [
         new > 0 if old.kind == "b" and new.dtype != old else new.cast(old) for old, new in pairs
@@ -43,7 +40,7 @@ _bfloat16_as_float = rewriting("compute in float32", partial(_computed_as, np.fl
 def _integers_as_float(node: Node, target: Target) -> Fix:
     def rewrite(patch: Patch) -> None:
         results = _computed_as(np.float32, str(node.input().dtype), node, patch)
-        for value, result in zip(filter(None, node.outputs), results, strict=False):
+        for value, result in zip(node.results, results, strict=False):
             patch.replace(value, result)
 
     return Fix.lossy("compute in float32", rewrite, cost="integers beyond 2^24 are rounded")

@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from onnxdoc.kit import (
-    CannotFixError,
-    Expr,
-    Node,
-    Patch,
-    Restriction,
-    Versions,
-    rewriting,
-    static,
-)
+from onnxdoc.kit import CannotFixError, Expr, Node, Patch, Restriction, Versions, rewriting, static
 
 from .._shared.conditions import has_type
 from .._shared.quantization.forms import repair

@@ -120,22 +120,12 @@ class _OneAtATime:
             if value.is_output
             or (value in traced and (trace.base.shape(value) or ())[place.axis] == trace.batch)
         }
-        return _OneAtATime(
-            trace.batch,
-            {
-                value.name: trace.places[value].axis
-                for value in model.inputs
-                if value in trace.places
-            },
-            places,
-            {
-                v.name
-                for v in values
-                if v not in trace.places
-                and (v.is_output or (v in traced and is_float(v.dtype) and v.rank))
-            },
-            {value.name for value in traced},
+        axes = {v.name: trace.places[v].axis for v in model.inputs if v in trace.places}
+        compared = (
+            v for v in values if v.is_output or (v in traced and is_float(v.dtype) and v.rank)
         )
+        shared = {value.name for value in compared if value not in trace.places}
+        return _OneAtATime(trace.batch, axes, places, shared, {value.name for value in traced})
 
     def adapter(self) -> Adapter:
         return Adapter(self._emulate, self._enlarge)
@@ -145,11 +135,8 @@ class _OneAtATime:
 
         def joined(name: str, at: int) -> Array:
             own = samples[at][name]
-            alike = [
-                each[name]
-                for each in samples[at + 1 :] + samples[:at]
-                if each[name].shape == own.shape
-            ]
+            others = (each[name] for each in samples[at + 1 :] + samples[:at])
+            alike = [each for each in others if each.shape == own.shape]
             fellows = [*alike, np.roll(own, 1, -1), np.flip(own, -1)][:2]
             return np.concatenate([own, *fellows], self.input_axes[name])
 
@@ -161,17 +148,15 @@ class _OneAtATime:
 
     def _emulate(self, run_old: Run, feeds: Tensors) -> Tensors:
         name, axis = next(iter(self.input_axes.items()))
-        results = [
-            run_old(
-                {
-                    key: x.take(range(start, start + self.batch), self.input_axes[key])
-                    if key in self.input_axes
-                    else x
-                    for key, x in feeds.items()
-                }
-            )
-            for start in range(0, feeds[name].shape[axis], self.batch)
-        ]
+        results = []
+        for start in range(0, feeds[name].shape[axis], self.batch):
+            rows = range(start, start + self.batch)
+            one = {
+                key: feeds[key].take(rows, at)
+                for key, at in self.input_axes.items()
+                if key in feeds
+            }
+            results.append(run_old(feeds | one))
         merged = {}
         for key, first in results[0].items():
             guessable = key not in self.traced and first.ndim > 1 and len(first) == self.batch

@@ -81,17 +81,13 @@ class BatchTrace:
             self.repairs[node] = repairs
         self.large.step(node, {slot: each.at_larger_batch for slot, each in repairs.items()})
 
-        for value in filter(None, node.outputs):
+        for value in node.results:
             before, after = self.base.shape(value), self.large.shape(value)
             if before is None or after is None:
                 if (place or node.subgraphs) and node.op not in ("Shape", "Size"):
                     self.places[value] = Place(0)  # a guess, which verification tests
                 continue
-            grown = [
-                axis
-                for axis, sizes in enumerate(zip(before, after, strict=False))
-                if len(set(sizes)) > 1
-            ]
+            grown = [at for at, (a, b) in enumerate(zip(before, after, strict=False)) if a != b]
             if len(grown) == 1 and after == _grown(before, grown[0]):
                 self.places[value] = Place(grown[0], place.outer if place else 1)
             elif before != after or (place and node.op not in ("Shape", "Size", "CastLike")):

@@ -108,11 +108,9 @@ def _followed_axes(model: Index, node: Node) -> set[object]:
 
 
 def _freeing_batch(model: Index, node: Node) -> Fix | str:
+    axes = [(v, *each) for v in inputs.dynamic_inputs(model) for each in enumerate(v.shape or ())]
     batches = {
-        dim
-        for value in inputs.dynamic_inputs(model)
-        for axis, dim in enumerate(value.shape or ())
-        if isinstance(dim, str) and inputs.is_batch_axis(value, axis)
+        dim for v, axis, dim in axes if isinstance(dim, str) and inputs.is_batch_axis(v, axis)
     }
     followed = _followed_axes(model, node)
     if followed and followed <= batches:

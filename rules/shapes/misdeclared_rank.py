@@ -1,6 +1,6 @@
 from functools import partial
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Value
+from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Value, protos
 
 
 class MisdeclaredRank(Rule):
@@ -30,4 +30,4 @@ class MisdeclaredRank(Rule):
 
 
 def _correct(value: Value, patch: Patch) -> None:
-    patch.redeclare(value, shape=[d if isinstance(d, int) else None for d in value.shape or ()])
+    patch.redeclare(value, shape=protos.fixed_sizes(value.shape))

@@ -80,12 +80,8 @@ def _remedy(model: Index, value: Value, given: Range) -> tuple[str, Fix | str]:
     shape, no_fix = value.shape or (), "the profile or the model's interface has to change"
     if any(len(sizes) != len(shape) for sizes in given):
         return f"Give {len(shape)} sizes, the batch included.", no_fix
-    wrong = {
-        axis
-        for sizes in given
-        for axis, dim in enumerate(shape)
-        if isinstance(dim, int) and dim != sizes[axis]
-    }
+    fixed = {axis: dim for axis, dim in enumerate(shape) if isinstance(dim, int)}
+    wrong = {axis for sizes in given for axis, dim in fixed.items() if dim != sizes[axis]}
     if wrong == {0}:
         fix = Fix.interface(
             "free the batch size", partial(free_batch, model), flag="--dynamic-batch"

@@ -9,7 +9,7 @@ import sys
 import onnx
 import pytest
 
-from support import MODELS, ROOT, ops, parse
+from support import MODELS, ROOT, needs_rtx, ops, parse
 
 pytestmark = pytest.mark.packaging
 
@@ -89,10 +89,15 @@ def test_the_pre_commit_hooks(tmp_path, source):
     hook("onnxdoc-fix", 0)
 
 
-def test_the_example_of_a_user_s_rule_is_found_through_the_entry_point(tmp_path):
+@needs_rtx
+def test_the_example_package_is_found_and_passes_the_contract(tmp_path):
     package = shutil.copytree(ROOT / "docs/examples/house_rules", tmp_path / "package")
     call(sys.executable, "-m", "pip", "install", "--target", "site", package, cwd=tmp_path)
+    site = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
     onnx.save(parse("g (float[2] x) => (y) { d = Dropout(x)  y = Relu(d) }"), tmp_path / "m.onnx")
     command = [sys.executable, "-m", "onnxdoc", "fix", "m.onnx", "--in-place", "--no-build"]
-    assert "leftover-dropout" in call(*command, cwd=tmp_path, PYTHONPATH=str(tmp_path / "site"))
+    assert "leftover-dropout" in call(*command, **site)
     assert ops(onnx.load(tmp_path / "m.onnx")) == ["Relu"]
+    report = call(sys.executable, "-m", "pytest", "-q", package / "test_rules.py", **site)
+    assert " passed in" in report
+    assert "skipped" not in report

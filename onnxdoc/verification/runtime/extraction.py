@@ -32,7 +32,7 @@ class Runnable:
         opaque = {graph.owner for node in self.plugins for graph in node.graph.lineage()}
         opaque.update(self.plugins)
         for node in index.graph.nodes:
-            outputs = list(filter(None, node.outputs))
+            outputs = node.results
             if node in opaque or not self.blocked.isdisjoint(self._reads(node)):
                 known = all(value.dtype is not None and value.shape for value in outputs)
                 if stand_ins and node in opaque and known:
@@ -48,17 +48,13 @@ class Runnable:
         """The outputs that can be computed, and the values at which the plugins take over."""
         if not self.plugins:
             return self.index.outputs
+        opaque = (node for node in self.index.graph.nodes if node in self._opaque)
         handed_over = [
-            value
-            for node in self.index.graph.nodes
-            if node in self._opaque
-            for value in self._reads(node)
-            if not value.is_literal
+            value for node in opaque for value in self._reads(node) if not value.is_literal
         ]
+        wanted = dict.fromkeys([*self.index.outputs, *handed_over])
         return [
-            value
-            for value in dict.fromkeys([*self.index.outputs, *handed_over])
-            if value not in self.blocked and value not in self.stand_ins
+            value for value in wanted if value not in self.blocked and value not in self.stand_ins
         ]
 
     def model(self, wanted: Sequence[str], scope: Graph | None = None) -> ModelProto:

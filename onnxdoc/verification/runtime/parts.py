@@ -90,11 +90,8 @@ class PartedSession:
         needed = [name for name in made if self._last_reader.get(name, 0) > position]
         graph = GraphProto(name="part", node=nodes)
         graph.initializer.extend(self._stored[name] for name in read if name in self._stored)
-        graph.input.extend(
-            helper.make_tensor_value_info(name, protos.onnx_type(known[name].dtype), None)
-            for name in read
-            if name in known
-        )
+        kinds = {name: protos.onnx_type(known[name].dtype) for name in read if name in known}
+        graph.input.extend(helper.make_tensor_value_info(*each, None) for each in kinds.items())
         graph.output.extend(ValueInfoProto(name=name) for name in needed or made)
         return helper.make_model(
             graph, ir_version=max(self._model.ir_version, 4), opset_imports=self._model.opset_import

@@ -51,11 +51,8 @@ def _moved(node: NodeProto, share: float, names: protos.Names) -> list[NodeProto
     nodes: list[NodeProto] = []
 
     def add(op: str, *inputs: str, **attributes: object) -> str:
-        nodes.append(
-            helper.make_node(
-                op, inputs, [names.fresh("moved")], None, None, None, None, **attributes
-            )
-        )
+        outputs = [names.fresh("moved")]
+        nodes.append(helper.make_node(op, inputs, outputs, None, None, None, None, **attributes))
         return str(nodes[-1].output[0])
 
     source = node.input[slot]

@@ -15,12 +15,10 @@ _SEQUENCE_LENGTHS = 4  # the one input that ONNX requires to be INT32
 def widen_integers(model: ModelProto, weights: Weights) -> ModelProto:
     wide = protos.copy_of(model)
     names = protos.Names(wide.graph)
-    quantized = {
-        name
-        for node in protos.all_nodes(wide.graph)
-        if node.op_type.startswith(("Dequantize", "QLinear"))
-        for name in node.input
-    }
+    readers = (
+        n for n in protos.all_nodes(wide.graph) if n.op_type.startswith(("Dequantize", "QLinear"))
+    )
+    quantized = {name for node in readers for name in node.input}
     for tensor in protos.all_tensors(wide):
         if tensor.data_type == TensorProto.INT32 and tensor.name not in quantized:
             contents = weights.array(tensor).astype(np.int64)

@@ -39,11 +39,8 @@ def plan_sizes(
             dim if isinstance(dim, int) else other or dim or f"{value.name}[{axis}]"
             for axis, (dim, other) in enumerate(zip(shape, narrowed, strict=True))
         )
-        batch_symbols |= {
-            dim
-            for axis, dim in enumerate(shapes[value.name])
-            if isinstance(dim, str) and is_batch_axis(value, axis)
-        }
+        named = [(axis, dim) for axis, dim in enumerate(shapes[value.name]) if isinstance(dim, str)]
+        batch_symbols |= {dim for axis, dim in named if is_batch_axis(value, axis)}
     return SizePlanner(
         shapes, frozenset(batch_symbols), required_sizes(new), given_sizes(new, profile)
     )

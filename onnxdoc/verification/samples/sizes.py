@@ -23,12 +23,8 @@ class SizePlanner:
 
     def agreeing_with(self, arrays: Mapping[str, Array]) -> "SizePlanner":
         """Hold the dimensions that these inputs already settle."""
-        settled = {
-            dim: size
-            for name, array in arrays.items()
-            for dim, size in zip(self.shapes.get(name, ()), array.shape, strict=False)
-            if isinstance(dim, str)
-        }
+        axes = (zip(self.shapes.get(name, ()), x.shape, strict=False) for name, x in arrays.items())
+        settled = {dim: size for pairs in axes for dim, size in pairs if isinstance(dim, str)}
         return replace(self, required={**self.required, **settled})
 
     def from_profile(self) -> Iterator[dict[str, Sizes]]:

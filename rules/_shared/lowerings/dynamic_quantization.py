@@ -85,10 +85,8 @@ def dynamic_lstm(node: Node, patch: Patch) -> list[Expr]:
     if not usual or node.attr("clip") or node.attr("input_forget") or node.optional_input(7):
         raise CannotFixError("it has peepholes, clipping, coupled gates or unusual activations")
     directions = {"forward": [0], "reverse": [1], "bidirectional": [0, 1]}
-    passes = [
-        _lstm_pass(node, patch, slot, backwards)
-        for slot, backwards in enumerate(directions[node.attr("direction", "forward")])
-    ]
+    wanted = directions[node.attr("direction", "forward")]
+    passes = [_lstm_pass(node, patch, slot, backwards) for slot, backwards in enumerate(wanted)]
     outputs = zip((1, 0, 0), *passes, strict=True)
     return [first.stack(others, axis) for axis, first, *others in outputs]
 

@@ -115,12 +115,8 @@ def _contracted(a: _Term, b: _Term, wanted: set[str]) -> _Term:
 def einsum(node: Node, patch: Patch) -> Expr:
     tensors = operands(node, patch)
     labels, result = _labelled(node, tensors)
-    larger = {
-        label
-        for x, own in zip(tensors, labels, strict=True)
-        for axis, label in enumerate(own)
-        if not x.size(axis).is_all(1)
-    }
+    axes = ((x, *each) for x, own in zip(tensors, labels, strict=True) for each in enumerate(own))
+    larger = {label for x, axis, label in axes if not x.size(axis).is_all(1)}
     terms = [_without_repeats(x, own, larger) for x, own in zip(tensors, labels, strict=True)]
 
     def join(done: _Term, at: int) -> _Term:

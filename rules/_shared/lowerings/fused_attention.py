@@ -165,9 +165,6 @@ def _multi_head_shapes(x: Operands) -> list[Fact]:
 
     (total, key_size), (_, value_size) = heads(1), heads(2)
     total += x.shape(6)[2] if x.node.optional_input(6) else 0
-    return [
-        x.like((batch, length, value_size * count)),
-        x.like((batch, count, total, key_size)),
-        x.like((batch, count, total, value_size)),
-        x.like((batch, count, length, total)),
-    ]
+    caches = [x.like((batch, count, total, size)) for size in (key_size, value_size)]
+    result = x.like((batch, length, value_size * count))
+    return [result, *caches, x.like((batch, count, length, total))]

@@ -8,17 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxdoc.kit import (
-    CannotFixError,
-    Expr,
-    Fact,
-    Node,
-    Operands,
-    Patch,
-    infers,
-    lowers,
-    static,
-)
+from onnxdoc.kit import CannotFixError, Expr, Fact, Node, Operands, Patch, infers, lowers, static
 
 from ..layout import Perm, to_channels_first, to_channels_last
 from ..operands import in_onnxruntime, scalar

@@ -94,14 +94,14 @@ class _Interpolation:
         if self._node.attr("antialias") and (shrinks is None or shrinks.any()):
             return self._filtered(x, each, places)
         taps = [places.floor() + offset for offset in range(1 - self._reach, 1 + self._reach)]
-        weights = [self._weight(abs(tap - places), tap, each) for tap in taps]
+        weights: list[Expr] = [self._weight(abs(tap - places), tap, each) for tap in taps]
         if self._node.attr("exclude_outside"):
             weights = [weight / reduce(Expr.__add__, weights) for weight in weights]
-        terms = (
-            self._read(x, each, tap) * weight.cast(x.dtype).along(each.axis, x.rank)
-            for tap, weight in zip(taps, weights, strict=True)
-        )
-        return reduce(Expr.__add__, terms)
+        spread = [weight.cast(x.dtype).along(each.axis, x.rank) for weight in weights]
+        terms: list[Expr] = [
+            self._read(x, each, tap) * w for tap, w in zip(taps, spread, strict=True)
+        ]
+        return sum(terms[1:], terms[0])
 
     def _rounded(self, places: Expr) -> Expr:
         rounding = self._node.attr("nearest_mode", "round_prefer_floor")

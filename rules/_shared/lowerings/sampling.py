@@ -110,10 +110,9 @@ class _Rois:
     def __init__(self, node: Node, rois: Expr, size: Expr, column: int, bins: int) -> None:
         default = "half_pixel" if node.graph.index.opset >= 16 else "output_half_pixel"
         half_pixel = node.attr("coordinate_transformation_mode", default) == "half_pixel"
+        scale, shift = node.attr("spatial_scale", 1.0), 0.5 * half_pixel
         start, end = (
-            in_float32(rois).slice(1, at, at + 1) * node.attr("spatial_scale", 1.0)
-            - 0.5 * half_pixel
-            for at in (column, column + 2)
+            in_float32(rois).slice(1, at, at + 1) * scale - shift for at in (column, column + 2)
         )
         self.size, self.length = size, size.cast(start.dtype)
         self.bin_size: Expr = (end - start if half_pixel else (end - start).at_least(1)) / bins

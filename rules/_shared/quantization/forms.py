@@ -52,13 +52,9 @@ def _is_shifted_int8(node: Node) -> bool:
 
 def _can_rescale(node: Node) -> bool:
     scale = evaluate(node.input(1))
-    return (
-        str(quantized_value(node).dtype) in _EIGHT_BITS
-        and not node.attr("block_size")
-        and _zero_points(node) is not None
-        and scale is not None
-        and bool((scale > 0).all())
-    )
+    is_plain = str(quantized_value(node).dtype) in _EIGHT_BITS and not node.attr("block_size")
+    is_positive = scale is not None and bool((scale > 0).all())
+    return is_plain and is_positive and _zero_points(node) is not None
 
 
 def repair(node: Node, target: Target, allow_lossy: bool = False) -> Fix | str:

@@ -41,12 +41,8 @@ def prior_box(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
     for row, column in np.ndindex(rows, columns):
         x, y = (column + offset) * across, (row + offset) * down
         for w, h in sides:
-            corners += [
-                (x - w / 2) / width,
-                (y - h / 2) / height,
-                (x + w / 2) / width,
-                (y + h / 2) / height,
-            ]
+            corners += [(x - w / 2) / width, (y - h / 2) / height]
+            corners += [(x + w / 2) / width, (y + h / 2) / height]
     return [_table([min(max(c, 0), 1) for c in corners] if s["clip"] else corners, s, images)]
 
 

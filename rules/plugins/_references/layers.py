@@ -40,10 +40,8 @@ def leaky_relu(s: Settings, x: Array) -> Array:
 
 @_layer("Normalize_TRT")
 def normalize(s: Settings, x: Array) -> Array:
-    axes, weights = (
-        (1, 2, 3) if s["acrossSpatial"] else 1,
-        np.reshape(s.each("weights"), (-1, 1, 1)),
-    )
+    axes = (1, 2, 3) if s["acrossSpatial"] else 1
+    weights = np.reshape(s.each("weights"), (-1, 1, 1))
     unit = x / np.sqrt((x**2).sum(axes, keepdims=True) + s["eps"])
     return np.asarray(
         unit / weights if s["acrossSpatial"] and not s["channelShared"] else unit * weights
@@ -123,10 +121,8 @@ def roi_align(s: Settings, x: Array, rois: Array, images: Array) -> Array:
         for start, end, count in ((y1, y2, bins[0]), (x1, x2, bins[1])):
             size = (end - start if half_pixel else max(end - start, 1)) / count
             samples = s["sampling_ratio"] or max(math.ceil(size), 0)
-            axes.append(
-                start
-                + size * (np.arange(count)[:, None] + (np.arange(samples) + 0.5) / max(samples, 1))
-            )
+            places = np.arange(count)[:, None] + (np.arange(samples) + 0.5) / max(samples, 1)
+            axes.append(start + size * places)
         down, across = np.broadcast_arrays(axes[0][:, None, :, None], axes[1][None, :, None, :])
         if not down.size:
             continue

@@ -23,11 +23,8 @@ def overlaps(box: Array, others: Array, pixel: float = 0, adds_to_overlap: bool 
     sides = np.minimum(high, highs) - np.maximum(low, lows)
     sides[(sides < 0).any(1)] = 0
     shared = (sides + np.float32(pixel * adds_to_overlap)).prod(1)
-    union = (
-        (high - low + np.float32(pixel)).prod()
-        + (highs - lows + np.float32(pixel)).prod(1)
-        - shared
-    )
+    extra = np.float32(pixel)
+    union = (high - low + extra).prod() + (highs - lows + extra).prod(1) - shared
     return np.asarray(
         np.where((shared > 0) & (union > 0), shared / np.where(union > 0, union, 1), 0)
     )
@@ -87,11 +84,8 @@ def efficient_nms(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
     )
     threshold, limit = settings["score_threshold"], settings["max_output_boxes"]
     if settings["score_activation"]:  # the plugin compares logits
-        threshold = (
-            math.log(threshold / (1 - threshold))
-            if 0 < threshold < 1
-            else math.copysign(math.inf, threshold - 0.5)
-        )
+        beyond = math.copysign(math.inf, threshold - 0.5)
+        threshold = math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else beyond
     passes = (scores >= np.float32(threshold)) & (
         np.arange(classes) != settings["background_class"]
     )
@@ -99,21 +93,12 @@ def efficient_nms(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
     found, labels = np.zeros((images, 1), np.int32), np.zeros((images, limit), np.int32)
     kept, confidence = np.zeros((images, limit, 4), dtype), np.zeros((images, limit), dtype)
     for n in range(images):
-        picks = efficient_picks(
-            boxes[n],
-            scores[n],
-            passes[n],
-            settings["iou_threshold"],
-            limit,
-            bool(settings["class_agnostic"]),
-        )
+        iou, agnostic = settings["iou_threshold"], bool(settings["class_agnostic"])
+        picks = efficient_picks(boxes[n], scores[n], passes[n], iou, limit, agnostic)
         found[n] = len(picks)
         for row, pick in enumerate(picks):
-            kept[n, row], confidence[n, row], labels[n, row] = (
-                boxes[n][pick],
-                shown[n][pick],
-                pick[1],
-            )
+            kept[n, row], confidence[n, row] = boxes[n][pick], shown[n][pick]
+            labels[n, row] = pick[1]
     return [found, kept, confidence, labels]
 
 
@@ -131,18 +116,12 @@ def efficient_nms_indices(node: NodeProto, inputs: Sequence[Array]) -> list[Arra
     settings = Settings(node)
     boxes, scores = (each.astype(np.float32) for each in inputs)
     corners = _corners(boxes) if settings["center_point_box"] else boxes
-    boxes, limit = (
-        np.broadcast_to(corners[:, :, None], (*scores.shape, 4)),
-        settings["max_output_boxes_per_class"],
-    )
+    boxes = np.broadcast_to(corners[:, :, None], (*scores.shape, 4))
+    limit = settings["max_output_boxes_per_class"]
     passes = scores >= np.float32(settings["score_threshold"])
-    rows = [
-        (n, label, box)
-        for n in range(len(scores))
-        for box, label in efficient_picks(
-            boxes[n], scores[n], passes[n], settings["iou_threshold"], limit
-        )
-    ]
+    iou, images = settings["iou_threshold"], range(len(scores))
+    picks = [efficient_picks(boxes[n], scores[n], passes[n], iou, limit) for n in images]
+    rows = [(n, label, box) for n in images for box, label in picks[n]]
     spare = rows[-1:] or [(-1, -1, -1)]
     return [np.array(rows + spare * (len(scores) * limit - len(rows)), np.int32)]
 
@@ -179,21 +158,15 @@ def batched_nms(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
     boxes = np.broadcast_to(inputs[0].astype(np.float32), (*scores.shape, 4))
     shape = (len(scores), settings["keepTopK"])
     found = np.zeros((len(scores), 1) if "Dynamic" in node.op_type else len(scores), np.int32)
-    kept, confidence, labels = (
-        np.zeros((*shape, 4), dtype),
-        np.zeros(shape, dtype),
-        np.full(shape, -1, dtype),
-    )
+    kept, confidence = np.zeros((*shape, 4), dtype), np.zeros(shape, dtype)
+    labels = np.full(shape, -1, dtype)
     passes = scores > np.float32(settings["scoreThreshold"])
     for n, row, box, label in _class_by_class(
         boxes, scores, passes, settings, settings["iouThreshold"], settings["caffeSemantics"]
     ):
         found[n] += 1
-        kept[n, row], confidence[n, row], labels[n, row] = (
-            boxes[n, box, label],
-            scores[n, box, label],
-            label,
-        )
+        kept[n, row], confidence[n, row] = boxes[n, box, label], scores[n, box, label]
+        labels[n, row] = label
     return [found, kept.clip(0, 1) if settings["clipBoxes"] else kept, confidence, labels]
 
 
@@ -226,10 +199,8 @@ def detection_output(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
         variances = np.ones_like(variances)
     scores = scores.reshape(images, count, settings["numClasses"])
     boxes = _ssd_boxes(shifts.reshape(images, count, -1, 4), priors, variances, code)
-    boxes, shown = (
-        np.broadcast_to(boxes, (*scores.shape, 4)),
-        _sigmoid(scores) if settings["confSigmoid"] else scores,
-    )
+    boxes = np.broadcast_to(boxes, (*scores.shape, 4))
+    shown = _sigmoid(scores) if settings["confSigmoid"] else scores
     rows = np.zeros((images, 1, settings["keepTopK"], 7), dtype)
     rows[..., 0], rows[..., 1] = np.arange(images).reshape(-1, 1, 1), -1
     found = np.zeros((images, 1, 1, 1), np.int32)

@@ -52,10 +52,8 @@ def prior_box(node: Node, patch: Patch, s: Settings) -> Expr:
 
 @replaces("GridAnchor_TRT GridAnchorRect_TRT")
 def grid_anchor(node: Node, patch: Patch, s: Settings) -> list[Expr]:
-    scales, ratios = (
-        [*np.linspace(s["minSize"], s["maxSize"], s["numLayers"]), 1],
-        s.each("aspectRatios"),
-    )
+    scales = [*np.linspace(s["minSize"], s["maxSize"], s["numLayers"]), 1]
+    ratios = s.each("aspectRatios")
     tables = []
     for layer, cells in enumerate(anchor_grids(s, "Rect" in node.op)):
         own, between = scales[layer], np.sqrt(scales[layer] * scales[layer + 1])

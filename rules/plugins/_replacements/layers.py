@@ -91,12 +91,9 @@ def _read_as(op: str, node: Node, slots: Sequence[int], **attributes: Any) -> No
 @replaces("ROIAlign_TRT", cost="with sampling_ratio 0, each region is a product with the whole map")
 def roi_align(node: Node, patch: Patch, s: Settings) -> Expr:
     same = ("output_height", "output_width", "sampling_ratio", "spatial_scale")
-    attributes = {name: s[name] for name in same} | {
-        "mode": "avg" if s["mode"] else "max",
-        "coordinate_transformation_mode": "half_pixel"
-        if s["coordinate_transformation_mode"]
-        else "output_half_pixel",
-    }
+    transform = "half_pixel" if s["coordinate_transformation_mode"] else "output_half_pixel"
+    attributes = {name: s[name] for name in same} | {"coordinate_transformation_mode": transform}
+    attributes["mode"] = "avg" if s["mode"] else "max"
     if patch.opset >= 16 and "RoiAlign" in patch.target.operators:
         x, rois, images = operands(node, patch, 3)
         return x.op("RoiAlign", rois, images.cast(np.int64), **attributes)
@@ -109,16 +106,9 @@ def roi_align(node: Node, patch: Patch, s: Settings) -> Expr:
 def deform_conv(node: Node, patch: Patch, s: Settings) -> Expr:
     # The plugin has the width first in each pair.
     strides, pads, dilations = (s.each(name)[::-1] for name in ("stride", "padding", "dilation"))
-    standard = _read_as(
-        "DeformConv",
-        node,
-        (0, 3, 1, 4, 2),
-        strides=strides,
-        pads=pads * 2,
-        dilations=dilations,
-        group=s["group"],
-        offset_group=s["deformable_group"],
-    )
+    window = {"strides": strides, "pads": pads * 2, "dilations": dilations}
+    groups = {"group": s["group"], "offset_group": s["deformable_group"]}
+    standard = _read_as("DeformConv", node, (0, 3, 1, 4, 2), **window, **groups)
     return sampling.deformed(standard, patch)
 
 

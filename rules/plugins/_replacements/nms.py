@@ -40,11 +40,8 @@ class _Found(NamedTuple):
 
     def padded(self, label: int) -> list[Expr]:
         rows = self.is_valid
-        return [
-            rows.unsqueeze(2).where(self.boxes, 0),
-            rows.where(self.scores, 0),
-            rows.where(self.labels, label),
-        ]
+        boxes = rows.unsqueeze(2).where(self.boxes, 0)
+        return [boxes, rows.where(self.scores, 0), rows.where(self.labels, label)]
 
 
 def corners_of(boxes: Expr, axis: int) -> Expr:
@@ -85,11 +82,8 @@ def _across_classes(
     top = best(flat, min(total or _EFFICIENT_CANDIDATES, _EFFICIENT_CANDIDATES), patch)
     positions = top.positions / classes
     labels, own = top.positions - positions * classes, boxes.size(2)
-    entries = (
-        top.positions
-        if own.constant is not None and not own.is_all(1)
-        else positions * own + labels.at_most(own - 1)
-    )
+    is_per_class = own.constant is not None and not own.is_all(1)
+    entries = top.positions if is_per_class else positions * own + labels.at_most(own - 1)
     candidates = taken(boxes.reshape(0, -1, 4), positions if own.is_all(1) else entries, 4)
     if has_standard_nms(patch, overlap):
         left = survivors(
@@ -97,22 +91,11 @@ def _across_classes(
         )
         picks = best(left, count, patch)
     else:
-        picks = stepwise(
-            candidates,
-            top.scores,
-            None if agnostic else labels,
-            overlap,
-            classes.dims([count]),
-            patch,
-        )
+        tags = None if agnostic else labels
+        picks = stepwise(candidates, top.scores, tags, overlap, classes.dims([count]), patch)
     at = picks.positions
-    return _Found(
-        picks.scores > OUT,
-        picks.scores,
-        taken(candidates, at, 4),
-        taken(labels, at),
-        taken(positions, at),
-    )
+    kept = taken(candidates, at, 4), taken(labels, at), taken(positions, at)
+    return _Found(picks.scores > OUT, picks.scores, *kept)
 
 
 @replaces("EfficientNMS_TRT", COST)
@@ -186,20 +169,10 @@ def _class_by_class(
         picks = best(shaped(left.reshape(-1, classes * limit), None, classes * limit), count, patch)
     else:
         tags = labels.expand(scores.size(0), 1)
-        picks = stepwise(
-            candidates,
-            top.scores.reshape(-1, classes * limit),
-            tags,
-            overlap,
-            tags.dims([count]),
-            patch,
-        )
-    return _Found(
-        picks.scores > OUT,
-        picks.scores,
-        taken(candidates, picks.positions, 4),
-        picks.positions / limit,
-    )
+        flat = top.scores.reshape(-1, classes * limit)
+        picks = stepwise(candidates, flat, tags, overlap, tags.dims([count]), patch)
+    kept = taken(candidates, picks.positions, 4)
+    return _Found(picks.scores > OUT, picks.scores, kept, picks.positions / limit)
 
 
 @replaces("BatchedNMS_TRT BatchedNMSDynamic_TRT", COST)
@@ -254,7 +227,5 @@ def detection_output(node: Node, patch: Patch, s: Settings) -> list[Expr]:
     first, *others = (each.unsqueeze(2) for each in (images, labels.cast(np.float32), confidence))
     # The count is a float that holds the bits of an INT32. Arithmetic might flush those to 0.
     bits = patch.expr(np.arange(s["keepTopK"] + 1, dtype=np.int32).view(np.float32))
-    return [
-        first.concat([*others, kept], 2).unsqueeze(1),
-        bits.gather(found.total).reshape(-1, 1, 1, 1),
-    ]
+    detections = first.concat([*others, kept], 2).unsqueeze(1)
+    return [detections, bits.gather(found.total).reshape(-1, 1, 1, 1)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdoc.kit import Expr, Patch, Versions, ints
+from onnxdoc.kit import Expr, Patch, Versions, ints, protos
 
 # The score of a box that is out. It is finite in FP16, which a builder may choose.
 OUT = -60000.0
@@ -35,7 +35,7 @@ class Overlap:
 
 
 def shaped(x: Expr, *dims: object) -> Expr:
-    x.shape = tuple(dim if isinstance(dim, int) else None for dim in dims)
+    x.shape = protos.fixed_sizes(dims)
     return x
 
 
@@ -73,11 +73,8 @@ def best(scores: Expr, count: int, patch: Patch) -> Picks:
 
 def has_standard_nms(patch: Patch, overlap: Overlap) -> bool:
     """Before 8.5 NonMaxSuppression means something else, and it never adds a pixel."""
-    return (
-        "NonMaxSuppression" in patch.target.operators
-        and patch.target in Versions("8.5")
-        and not overlap.pixel
-    )
+    has_operator = "NonMaxSuppression" in patch.target.operators
+    return has_operator and patch.target in Versions("8.5") and not overlap.pixel
 
 
 def survivors(
@@ -95,11 +92,7 @@ def survivors(
         ranks = labels[0].unsqueeze(1).equals(labels[1].range().unsqueeze(1)).where(ranks, 0)
     threshold = np.float32(overlap.threshold)  # type: ignore[arg-type]
     threshold = np.nextafter(threshold, np.float32(0)) if overlap.is_inclusive else threshold
-    limits = (
-        ints([count]),
-        np.array([threshold], np.float32).clip(0, 1),
-        np.array([0.5], np.float32),
-    )
+    limits = ints([count]), np.array([threshold]).clip(0, 1), np.array([0.5], np.float32)
     rows = boxes.op("NonMaxSuppression", ranks, *limits, dtype=np.int64)
     places = rows.gather(ints([0, 2]), 1)
     ones = scores.like(1).expand(places.size(0))
