@@ -3,7 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint models docs
+QUICK := $(addprefix tests/,analysis builder cli compatibility config diagnosis kit pipeline surgery target \
+	verification reduction precision)
+
+.PHONY: install demo test quick lint models docs
 
 install: $(INSTALLED)
 
@@ -19,7 +22,10 @@ demo: $(INSTALLED)
 		--shapes image:1x48x64x3 --require build
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --quiet --numprocesses auto
+	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal
+
+quick: $(INSTALLED)
+	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal $(QUICK)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

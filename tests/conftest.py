@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +15,12 @@ settings.register_profile(
 )
 settings.register_profile("fresh", settings.get_profile("seeded"), derandomize=False)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # The collector would otherwise walk every imported module and test, again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

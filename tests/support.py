@@ -1,10 +1,12 @@
 """Helpers for tests. They run models on their own, so as not to trust onnxdoc's verification."""
 
 import importlib.util
+import os
 from pathlib import Path
 
 import onnxruntime as ort
 import pytest
+from hypothesis import settings
 
 import onnxdoc
 from onnxdoc.kit import Example
@@ -74,3 +76,8 @@ def layers_of(parsed, kind, interface):
     for layer in layers:
         layer.__class__ = getattr(trt, interface)
     return layers
+
+
+def examples(count):
+    """How many examples a property test draws. `benchmarks/sweeps` multiplies that."""
+    return settings(max_examples=count * int(os.environ.get("EXAMPLES_FACTOR", "1")))

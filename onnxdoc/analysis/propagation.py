@@ -121,10 +121,7 @@ class Propagation:
         """`operands` stands in for some inputs, by slot: their contents, or just their shape."""
         if node.op == "Constant" or not any(node.outputs):
             return
-        facts = [
-            self._operand(node, slot, value) if value else None
-            for slot, value in enumerate(node.inputs)
-        ]
+        facts = [self._operand(node, at, v) if v else None for at, v in enumerate(node.inputs)]
         for slot, given in operands.items():
             dtype = self[node.input(slot)].dtype
             facts[slot] = Fact(dtype, given) if isinstance(given, tuple) else Fact.of(given, dtype)
@@ -184,9 +181,8 @@ class Propagation:
             dims = protos.shape_of(kind) if kind else None
             shape: list[Size] = []
             for axis, dim in enumerate(dims or ()):
-                if (
-                    isinstance(dim, int) and (types is not None or self._trusts_records)
-                ) or dim in named:
+                is_trusted = types is not None or self._trusts_records
+                if (isinstance(dim, int) and is_trusted) or dim in named:
                     shape.append(dim if isinstance(dim, int) else named[str(dim)])
                 elif node.op in DATA_DEPENDENT:
                     shape.append(self.symbols.root(value, ("axis", axis)))
@@ -199,10 +195,9 @@ class Propagation:
     def _onnx_types(
         self, node: Node, facts: list[Fact | None], named: dict[str, Size]
     ) -> dict[str, onnx.TypeProto] | None:
-        opsets = self._index.model.proto.opset_import
-        domain = node.proto.domain
-        versions = protos.opsets_of(self._index.model.proto)
-        version = self._index.opset if node.op == node.proto.op_type else versions.get(domain, 1)
+        model, domain = self._index.model.proto, node.proto.domain
+        is_standard = node.op == node.proto.op_type
+        version = self._index.opset if is_standard else protos.opsets_of(model).get(domain, 1)
         schema = schema_of(node.proto.op_type, version, domain)
         if schema is None:
             return None
@@ -222,7 +217,7 @@ class Propagation:
                 data[name] = numpy_helper.from_array(fact.constant.astype(fact.dtype))
         try:
             return onnx.shape_inference.infer_node_outputs(
-                schema, proto, types, data, opset_imports=list(opsets)
+                schema, proto, types, data, opset_imports=list(model.opset_import)
             )
         except onnx.shape_inference.InferenceError as error:
             if "ShapeInferenceError" in str(error) and node.op not in _INFERRED_TOO_STRICTLY:

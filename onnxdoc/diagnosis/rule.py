@@ -43,6 +43,10 @@ class Rule:
         """Called once for each model."""
         return ()
 
+    def unmet(self, model: Index, context: Context) -> str | None:
+        """Called with the result of `fix`, if it serves a request: why that was not carried out."""
+        return None
+
     @property
     def explanation(self) -> str:
         return inspect.cleandoc(self.__doc__ or self.id)

@@ -11,9 +11,9 @@ def encoding_of(data: bytes) -> str | None:
     from charset_normalizer import from_bytes  # not at the top, since most checks read no text
 
     # A log has more punctuation and control codes than the default threshold allows.
-    match = from_bytes(
-        data, threshold=0.5, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
+    matches = from_bytes(data, threshold=0.5, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    # Short UTF-8 also reads well as Windows-1252, and is far likelier.
+    match = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     return None if match is None else match.encoding
 
 

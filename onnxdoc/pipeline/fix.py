@@ -22,6 +22,7 @@ def fix_model(job: Job, policy: Policy, building: BuildOptions, files: Destinati
     job = replace(job, context=replace(job.context, allow_lossy=policy.allow_lossy))
     repair = FixLoop(job, replace(policy, named_rules=job.selection.named)).run()
     repair = converted_to_fp16(job, repair)
+    repair = replace(repair, remaining=repair.remaining + job.unmet_requests(repair.stage))
     if repair.parity.status is Status.NOT_RUN and "parity" in job.gates.require:
         repair = replace(repair, parity=compare(job.reference, repair.stage))
     model = repair.stage.index.model

@@ -33,6 +33,14 @@ class Job:
         files, target = [self.original.index.model.name, *other_files], self.context.target
         return {"command": command, "target": target, "files": files, "gates": self.gates}
 
+    def unmet_requests(self, stage: Stage) -> list[Finding]:
+        asked, model = {*self.context.requests, self.context.precision}, stage.index
+        serving = [rule for rule in self.selection.rules if asked.intersection(rule.serves)]
+        reasons = {rule: why for rule in serving if (why := rule.unmet(model, self.context))}
+        message, advice = "A change that was asked for was not made.", "Leave the option out."
+        errors = (rule.error((), message, advice, why) for rule, why in reasons.items())
+        return [replace(each, file=model.model.name) for each in errors]
+
     def diagnose(self, stage: Stage) -> list[Finding]:
         requests = dict(self.context.requests)
         if cache := requests.get("calibration_cache"):

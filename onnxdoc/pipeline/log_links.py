@@ -41,8 +41,8 @@ def linked(result: ExplainResult, model: ModelSource, fallback: Target | None) -
         matches = _matches(finding, nodes, known)
         findings.append(_tied(finding, nodes, matches))
         used += matches
-    if stranger := _other_model(result, index):
-        findings.append(stranger)
+    if mismatch := _other_model(result, index):
+        findings.append(mismatch)
     # What the build never reached would be its next failure.
     waiting = [each for each in known if each.severity is Severity.ERROR and each not in used]
     waiting = waiting if result.evidence.build.status is Status.FAILED else []

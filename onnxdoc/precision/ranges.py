@@ -13,7 +13,7 @@ from onnxdoc.graph.operators import BOUNDING
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
-from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_fp16_widened
 
 # Other inputs will give larger values than the samples do.
 HEADROOM = 4
@@ -29,7 +29,7 @@ def measure(part: Runnable, samples: Sequence[Tensors]) -> dict[Value, float]:
         computed = [v for v in floats if not v.is_literal and v not in part.blocked]
         # A branch may not run on these samples. The comparison still covers what does.
         with suppress(*([RunError] if graph.owner else [])):
-            model = with_halves_in_float32(part.model([v.name for v in computed], graph))
+            model = with_fp16_widened(part.model([v.name for v in computed], graph))
             run = Runner(_returning_peaks(model, index.opset), index.model.weights, lenient=True)
             for sample in samples if computed else ():
                 for value, found in zip(computed, run(widened_feeds(sample)).values(), strict=True):

@@ -17,7 +17,7 @@ def culprits(suspects: Sequence[_T], passes: Callable[[set[_T]], bool]) -> tuple
     the longest down, so the answer passes however early the search stops.
     """
     kept = set(suspects)
-    runs = deque(_halves(suspects))
+    runs = deque(_bisected(suspects))
     for _ in range(min(MAX_TRIALS, max(MIN_TRIALS, _NODE_RUNS // len(suspects)))):
         if not runs:
             break
@@ -25,10 +25,10 @@ def culprits(suspects: Sequence[_T], passes: Callable[[set[_T]], bool]) -> tuple
         if passes(kept.difference(run)):
             kept.difference_update(run)
         else:
-            runs += _halves(run)
+            runs += _bisected(run)
     return kept, not runs
 
 
-def _halves(run: Sequence[_T]) -> list[Sequence[_T]]:
+def _bisected(run: Sequence[_T]) -> list[Sequence[_T]]:
     middle = len(run) // 2
     return [run[:middle], run[middle:]] if middle else []

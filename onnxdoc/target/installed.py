@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 from dataclasses import dataclass
+from functools import cache
 
 from onnxdoc.target.target import Target, parse_version
 
@@ -40,6 +41,7 @@ def installed_builders() -> list[Installed]:
     return found
 
 
+@cache
 def _version_of(module: str) -> str | None:
     for suffix in _PACKAGE_SUFFIXES:
         try:

@@ -23,7 +23,7 @@ from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
 from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
-from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_fp16_widened
 from onnxdoc.verification.stage import Stage
 
 # A near tie tips these either way in any FP16, and what follows then differs in every digit.
@@ -37,7 +37,7 @@ def rounded_names(index: Index) -> set[str]:
 
 
 def with_true_rounding(model: ModelProto, rounded: Collection[str]) -> ModelProto:
-    wide = with_halves_in_float32(model)
+    wide = with_fp16_widened(model)
     fresh = protos.Names(wide.graph).fresh
 
     def rounding(node: NodeProto) -> list[NodeProto]:
@@ -84,7 +84,7 @@ class Fp16Comparator:
             value.name for value in read if fp16.is_retypable(value) and not value.is_constant
         ]
         self._watched = [n for n in dict.fromkeys(results + offered) if n not in self._choices]
-        model = with_halves_in_float32(self.part.model(self._watched + self._choices))
+        model = with_fp16_widened(self.part.model(self._watched + self._choices))
         run = Runner(model, index.model.weights, lenient=True)
         self._expected = [run(widened_feeds(sample)) for sample in self.samples]
 

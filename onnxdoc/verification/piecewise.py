@@ -21,7 +21,7 @@ from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.runtime.runner import Runner
-from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_fp16_widened
 
 _GROUP_ELEMENTS = 1 << 26
 # onnxruntime looks some functions up in tables, which are now and then one level off.
@@ -50,7 +50,7 @@ def pieces(old: Index, new: Index, samples: Sequence[Tensors], tolerance: float)
         wanted = list(dict.fromkeys(value.name for value in (*group, *fed)))
         whole = Runnable(old).model(wanted)
         protos.prune(whole.graph)
-        whole, model = with_halves_in_float32(whole), with_halves_in_float32(model)
+        whole, model = with_fp16_widened(whole), with_fp16_widened(model)
         before = Runner(whole, old.model.weights, lenient=True)
         after = Runner(model, new.model.weights, lenient=True)
         tipped = [

@@ -159,12 +159,12 @@ def obstacle(region: Region, target: Target) -> str | None:
     return None
 
 
-def lower_strangers(region: Region, patch: Patch) -> bool:
+def lower_unsupported(region: Region, patch: Patch) -> bool:
     """Lower the nodes that have no float form. If there were any, the region is met again."""
-    strangers = [node for node in region.nodes if node.op not in _IN_FLOAT]
-    for node in strangers:
+    others = [node for node in region.nodes if node.op not in _IN_FLOAT]
+    for node in others:
         lower(node, patch)
-    return bool(strangers)
+    return bool(others)
 
 
 def compute_in_float(
@@ -257,7 +257,7 @@ def _wrapped(x: Expr, region: Region) -> Expr:
 
 def cast_first(region: Region, root: Patch) -> None:
     """Compute in float32, keeping the types of the model's inputs and outputs."""
-    if lower_strangers(region, root):
+    if lower_unsupported(region, root):
         return
     floats = compute_in_float(region, root)
     for value in region.boundary:
@@ -271,7 +271,7 @@ def widen_interface(region: Region, patch: Patch, wide: type) -> None:
     def widened(array: Array) -> Array:
         return array.astype(wide)
 
-    if lower_strangers(region, patch):
+    if lower_unsupported(region, patch):
         return
     inputs = {v: patch.swap_input(v, wide).cast(np.float32) for v in region.boundary if v.is_input}
     floats = compute_in_float(region, patch, inputs)

@@ -1,13 +1,11 @@
 from collections.abc import Iterator
 
-from onnxdoc.kit import Log, Reading, Role, Signature, listing
-
-from ..convtranspose.uneven_padding import UnevenPadding
+from onnxdoc.kit import Log, Reading, Role, Signature, Versions, listing
 
 
 def _uneven(log: Log) -> Iterator[Reading]:
     uneven = {name: each for name, each in log.paddings.items() if each[1] != each[2]}
-    if uneven and UnevenPadding().applies(log.target):
+    if uneven and log.target in Versions(before="8.5"):
         _, before, after = next(iter(uneven.values()))
         sizes = " against ".join(",".join(map(str, each)) for each in (before, after))
         same = [name for name, each in uneven.items() if each[1:] == (before, after)]

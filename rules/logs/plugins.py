@@ -1,6 +1,6 @@
 from onnxdoc.kit import Log, Reading, Sighting, Signature
 
-from ..plugins._ssd import solutions
+from .._shared.ssd import solutions
 
 _CONFIDENCES = ("numClasses", "C2 ==", ",249")
 _LOCATIONS = ("numLocClasses", "C1 ==", ",246")

@@ -31,6 +31,12 @@ class Fp16Conversion(Rule):
                 Fix.in_precision("fp16", "convert the graph to FP16"),
             )
 
+    def unmet(self, model: Index, context: Context) -> str | None:
+        types = {value.dtype for value in (*model.inputs, *model.outputs)}
+        if "fp16_io" in context.requests and fp16.SINGLE in types and fp16.HALF not in types:
+            return "the inputs and outputs become FP16 only with a conversion of the graph"
+        return None
+
     flagged = (
         Example(
             """

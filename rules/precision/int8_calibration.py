@@ -82,6 +82,13 @@ class Int8Conversion(Rule):
                 layers=layers,
             )
 
+    def unmet(self, model: Index, context: Context) -> str | None:
+        if "calibration_cache" not in context.requests or model.nodes_of("QuantizeLinear"):
+            return None
+        if context.target in Versions(before="8.0"):
+            return "Q/DQ nodes need TensorRT 8.0; give the cache to trtexec with --calib"
+        return "no layer could be quantized with the scales of the cache"
+
     flagged = (
         Example(_CNN, options={**_CACHE, "allow_lossy": True}),
         Example(_CNN, options={"precision": "int8"}),
@@ -156,14 +163,14 @@ class Int8ForeignCache(Rule):
         scales = context.requests.get("calibration_cache")
         if scales is not None and is_foreign_cache(model, scales):
             names = {value.name for value in model.values()}
-            strangers = [name for name in scales if name not in names]
+            unknown = [name for name in scales if name not in names]
             yield self.error(
                 (),
-                f"The calibration cache is for another model: {len(strangers)} of its "
-                f"{count(len(scales), 'tensor')} are not in this one, such as '{strangers[0]}'.",
+                f"The calibration cache is for another model: {len(unknown)} of its "
+                f"{count(len(scales), 'tensor')} are not in this one, such as '{unknown[0]}'.",
                 "Use the model that was calibrated, or calibrate this one.",
                 "scales come from data",
-                unknown=len(strangers),
+                unknown=len(unknown),
             )
 
     flagged = (

@@ -137,8 +137,8 @@ class _OneAtATime:
             own = samples[at][name]
             others = (each[name] for each in samples[at + 1 :] + samples[:at])
             alike = [each for each in others if each.shape == own.shape]
-            fellows = [*alike, np.roll(own, 1, -1), np.flip(own, -1)][:2]
-            return np.concatenate([own, *fellows], self.input_axes[name])
+            others_in_batch = [*alike, np.roll(own, 1, -1), np.flip(own, -1)][:2]
+            return np.concatenate([own, *others_in_batch], self.input_axes[name])
 
         larger = [
             {name: joined(name, at) if name in self.input_axes else x for name, x in sample.items()}

@@ -3,13 +3,13 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
 from onnxdoc.analysis.index import Index
 from onnxdoc.files.reader import read_model
-from support import parse, run
+from support import examples, parse, run
 
 # Each takes a tensor V of rank 3 to another, O. Names that start with T are its own.
 STEPS = [
@@ -35,7 +35,7 @@ CONSTANTS = """int64[6] pads = {0,1,0,0,0,2}, int64[3] repeats = {1,2,1}, int64[
     int64[1] back = {-2}, int64[1] far = {9223372036854775807}"""
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(
     st.lists(st.sampled_from(STEPS), min_size=1, max_size=5), st.integers(2, 5), st.integers(6, 9)
 )

@@ -219,3 +219,11 @@ def test_missing_corners_of_a_profile_are_filled_in():
         "a:0": ((1, 3), (2, 3), (2, 3)),
         "b": ((4,), (4,), (4,)),
     }
+
+
+@pytest.mark.parametrize("command", ["check", "fix", "build", "verify", "reduce"])
+def test_help_is_grouped_under_headings(cli, command):
+    groups = [part for part in cli(command, "--help")[1].split("\n\n") if "\n  --" in part]
+    assert len(groups) >= 3
+    assert all(group.splitlines()[0].endswith(":") for group in groups)
+    assert max(group.count("\n  -") for group in groups) <= 12

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
@@ -14,7 +14,7 @@ import onnxdoc
 from onnxdoc.files import writer
 from onnxdoc.files.atomic import write_atomically
 from onnxdoc.files.reader import read_model
-from support import MODELS, assert_close, fix, parse, random_feeds, run
+from support import MODELS, assert_close, examples, fix, parse, random_feeds, run
 
 # `first` is large enough to stay on disk, and the ConvTranspose needs a fix on rtx.
 HEAVY = """
@@ -37,7 +37,7 @@ def assert_is_fixed_heavy(path):
     assert onnxdoc.check(path, target="rtx").ok
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(
     st.lists(
         st.tuples(st.sampled_from([0, 5, 1024, 1025, 5000]), st.booleans(), st.integers(0, 2)),
@@ -64,7 +64,7 @@ def test_reading_then_saving_restores_the_model(tensors):
     assert read.to_proto() == model
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(st.integers(0, 700), st.binary(min_size=1, max_size=3), st.booleans())
 def test_a_damaged_model_is_checked_or_refused_cleanly(place, noise, at_end):
     data = bytearray((MODELS / "demo.onnx").read_bytes())

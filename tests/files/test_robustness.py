@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from onnx import helper
 
@@ -20,7 +20,7 @@ from benchmarks.speed import models as large
 from onnxdoc import limits
 from onnxdoc.files.reader import read_model
 from onnxdoc.verification.runtime import parts
-from support import FIXTURES, MODELS, assert_same_results, fix, needs_rtx, parse
+from support import FIXTURES, MODELS, assert_same_results, examples, fix, needs_rtx, parse
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and /proc")
 BLOCKED = """
@@ -42,7 +42,7 @@ def mutants(draw, seeds):
     return bytes(data)
 
 
-@settings(max_examples=1500)
+@examples(750)
 @given(mutants(SEEDS) | st.tuples(*[st.sampled_from(SEEDS)] * 2).map(b"".join))
 def test_the_reader_agrees_with_onnx_or_refuses(data):
     try:
@@ -64,7 +64,7 @@ LOG = b"""&&&& RUNNING TensorRT.trtexec [TensorRT v8001] # trtexec --onnx=m.onnx
 """
 
 
-@settings(max_examples=300)
+@examples(150)
 @given(
     mutants([LOG, LOG.decode().encode("utf-16"), b'[{"count": 2}, {"name": "a", "timeMs": 1.5}]'])
 )

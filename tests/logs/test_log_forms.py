@@ -6,7 +6,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import log_samples
@@ -14,6 +14,7 @@ import onnxdoc
 from onnxdoc.diagnosis.discovery import log_knowledge
 from onnxdoc.logs import source
 from onnxdoc.logs.state import READERS
+from support import examples
 
 SAMPLES = [
     log_samples.UPSAMPLER,
@@ -135,7 +136,7 @@ LINES = st.builds(
 )
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(st.lists(LINES | st.text(max_size=30), max_size=25), st.binary(max_size=8))
 def test_no_log_raises_anything_but_an_input_error(lines, junk):
     try:

@@ -193,6 +193,16 @@ def test_a_rule_that_crashes_is_not_reported_as_a_pass(monkeypatch):
         ["rule-crashed"],
         "inconclusive",
     )
+    assert not report.ok
+    assert not attempt(chain(1)).ok
+
+
+@pytest.mark.parametrize("target", ["rtx", "trt-8.6"])
+def test_a_mode_that_onnx_does_not_define_is_an_error(target):
+    model = parse("""g (float[4] x, float[1] u) => (float[4] y) <int64[1,1] i = {2}> {
+        y = ScatterND<reduction="median">(x, i, u) }""")
+    assert "malformed-node" in rule_ids(onnxdoc.check(model, target=target).errors)
+    assert onnxdoc.fix(model, target=target, build=False).model is None
 
 
 def test_only_the_broken_node_is_touched():

@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
@@ -16,7 +16,7 @@ from onnxdoc.files.reader import read_model
 from onnxdoc.precision.search import culprits
 from onnxdoc.verification.drift import Drift
 from onnxdoc.verification.fp16_parity import rounded_names, with_true_rounding
-from support import fix, needs_rtx, ops, parse, random_feeds, rule_ids, run
+from support import examples, fix, needs_rtx, ops, parse, random_feeds, rule_ids, run
 
 NORM = """
     norm (float[N,16] x) => (float[N,16] y) <
@@ -132,7 +132,7 @@ def test_a_naive_conversion_is_caught_although_onnxruntime_hides_it():
     assert onnxdoc.verify(parse(PLAIN), naive(parse(PLAIN))).evidence.parity.status == "passed"
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(
     st.lists(st.sampled_from(["Add", "Mul", "Sub", "Div"]), min_size=1, max_size=6), st.floats(0, 3)
 )

@@ -51,11 +51,28 @@ def test_the_readme_shows_what_the_demo_prints(cli):
     assert set(lines) <= set(stdout.splitlines())
 
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+@needs_rtx
+def test_the_tutorial_shows_what_its_commands_print(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (_, copy), *parts = re.findall(
+        r"```(sh|text)\n(.*?)```", TUTORIAL.read_text("utf-8"), re.DOTALL
+    )
+    shutil.copy(ROOT / copy.split()[1], copy.split()[2])
+    statuses = []
+    for (_, command), (_, shown) in zip(parts[::2], parts[1::2], strict=True):
+        status, stdout, _ = cli(*shlex.split(command)[1:])
+        statuses.append(status)
+        assert set(shown.splitlines()) <= set(stdout.splitlines()), stdout
+    assert statuses == [1, 1, 0, 0]
+    assert Path("fixed.engine").stat().st_size
+
+
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
-    texts = (page.read_text(encoding="utf-8") for page in PAGES)
+    texts = (page.read_text(encoding="utf-8") for page in PAGES if page != TUTORIAL)
     return [
         block for text in texts for block in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
     ]

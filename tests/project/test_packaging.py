@@ -19,6 +19,7 @@ LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9
 def call(*command, cwd, status=0, **variables):
     # A hook that runs the tests sets GIT_ variables that point at the real repository.
     env = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
+    env["PIP_COMPILE"] = "false"  # compiling the dependencies would take most of the time
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=env | variables, capture_output=True, text=True
     )
@@ -46,14 +47,17 @@ def source(tmp_path):
 
 
 def test_a_wheel_and_a_git_url_give_the_command_and_the_api(tmp_path, source):
-    call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", cwd=source)
-    call(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", cwd=source)
+    call(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     scripts = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
-    pip, demo = [scripts / "python", "-m", "pip", "-q"], MODELS / "demo.onnx"
+    pip, demo = (
+        [sys.executable, "-m", "pip", "-q", "--python", scripts / "python"],
+        MODELS / "demo.onnx",
+    )
 
     for requirement in (*(tmp_path / "dist").glob("*.whl"), f"git+{source.as_uri()}"):
         call(*pip, "uninstall", "-y", "onnxdoc", cwd=tmp_path)
-        call(*pip, "install", "--no-compile", requirement, cwd=tmp_path)
+        call(*pip, "install", requirement, cwd=tmp_path)
         report = call(scripts / "onnxdoc", "fix", demo, "-o", "fixed.onnx", cwd=tmp_path)
         assert "trt-11, TensorRT 11 (the default" in report
         assert "parity passed" in report
@@ -92,7 +96,17 @@ def test_the_pre_commit_hooks(tmp_path, source):
 @needs_rtx
 def test_the_example_package_is_found_and_passes_the_contract(tmp_path):
     package = shutil.copytree(ROOT / "docs/examples/house_rules", tmp_path / "package")
-    call(sys.executable, "-m", "pip", "install", "--target", "site", package, cwd=tmp_path)
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-build-isolation",
+        "--target",
+        "site",
+        package,
+        cwd=tmp_path,
+    )
     site = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
     onnx.save(parse("g (float[2] x) => (y) { d = Dropout(x)  y = Relu(d) }"), tmp_path / "m.onnx")
     command = [sys.executable, "-m", "onnxdoc", "fix", "m.onnx", "--in-place", "--no-build"]

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 import onnxdoc
+from onnxdoc.diagnosis.discovery import all_rules
 from onnxdoc.target import catalog, installed
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.target.installed import Installed
@@ -81,3 +84,33 @@ def test_a_branch_that_a_literal_rules_out_is_not_checked():
     model = parse("""g (float[1,1] x) => (float y) <bool yes = {1}> { y = If(yes) <
         then_branch = a () => (float r) { r = Squeeze(x) }, else_branch = b () => (float r) { r = Det(x) }> }""")
     assert onnxdoc.check(model, target="trt-11").ok
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("8.6", "trt-8.6"),
+        ("10.3.0.30", "trt-10.3"),
+        ("TensorRT 8.5.2", "trt-8.5"),
+        ("TensorRT v8.5.2-1+cuda11.4", "trt-8.5"),
+        ("JetPack 5.1.2", "trt-8.5"),
+        (" jp4.6.1 ", "trt-8.2"),
+        ("TensorRT-RTX 1.4", "rtx-1.4"),
+        ("DeepStream 6.3", "trt-8.5"),
+    ],
+)
+def test_targets_as_people_type_them(typed, name):
+    assert resolve_target(typed).name == name
+
+
+@pytest.mark.parametrize("typed", ["6.0", "12.0", "JetPack 3", "cuda 11.4", "8,6", ""])
+def test_a_target_that_is_not_known_is_refused(typed):
+    with pytest.raises(onnxdoc.InputError, match="Unknown target"):
+        resolve_target(typed)
+
+
+@pytest.mark.parametrize(("newest", "version"), [("trt-11.1", (12, 0)), ("rtx", (2, 0))])
+def test_a_newer_target_switches_no_rule_off(newest, version):
+    known = resolve_target(newest)
+    future = replace(known, name="future", version=version)
+    assert [r.id for r in all_rules().values() if r.applies(known) and not r.applies(future)] == []

@@ -22,15 +22,15 @@ from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.parts import PartedSession, needs_parts
 from onnxdoc.verification.runtime.quantized import drop_shortcuts, needs_one_thread
 from onnxdoc.verification.runtime.saturation import with_unsigned_products
-from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_halves_in_float32
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_fp16_widened
 from onnxdoc.verification.runtime.wide_integers import widen_integers
 
 ONNXRUNTIME = "onnxruntime"
 WIDENED = "onnxruntime, with INT32 read as INT64"
-UNHALVED = "onnxruntime, with FP16 read as FP32"
+FP16_WIDENED = "onnxruntime, with FP16 read as FP32"
 REFERENCE = "ONNX's reference evaluator"
 
-_READ_WIDER = {WIDENED: onnx.TensorProto.INT32, UNHALVED: onnx.TensorProto.FLOAT16}
+_READ_WIDER = {WIDENED: onnx.TensorProto.INT32, FP16_WIDENED: onnx.TensorProto.FLOAT16}
 _DEFAULT_SEVERITY, _FATAL_ONLY = 2, 4
 _SAFE_IR_VERSION = 10
 _NO_CODE = re.compile(r"support|implement|numpy.type|ValidateNoTransposeReduce", re.IGNORECASE)
@@ -96,7 +96,7 @@ class Runner:
             extra[0].log_severity_level = _FATAL_ONLY
         if self.name == WIDENED:
             taken = {k: a.astype(np.int64) if a.dtype == np.int32 else a for k, a in taken.items()}
-        if self.name == UNHALVED:
+        if self.name == FP16_WIDENED:
             taken = widened_feeds(taken)
         with _time_limit(extra[0]) if extra and self._may_not_end else nullcontext():
             results = _guarded(lambda: self._session.run(list(self._outputs), taken, *extra))
@@ -128,7 +128,7 @@ def _openers(
     if lenient:
         yield WIDENED, session(lambda each: widen_integers(_with_oldest_versions(each), weights))
     if lenient and "tensor(float16)" in str(refusals[0]):
-        yield UNHALVED, session(with_halves_in_float32)
+        yield FP16_WIDENED, session(with_fp16_widened)
     if lenient or "NOT_IMPLEMENTED" in str(refusals[0]):
         yield REFERENCE, partial(_open_reference, model, weights)
 

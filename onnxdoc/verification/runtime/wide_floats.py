@@ -41,7 +41,7 @@ def _widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
     return [*casts, node, helper.make_node("CastLike", [node.output[0], signal], [result])]
 
 
-def with_halves_in_float32(model: ModelProto) -> ModelProto:
+def with_fp16_widened(model: ModelProto) -> ModelProto:
     """Inputs and outputs are widened too."""
     wide, half = protos.copy_of(model), TensorProto.FLOAT16
     names = protos.Names(wide.graph)
@@ -74,7 +74,7 @@ def with_halves_in_float32(model: ModelProto) -> ModelProto:
 
 
 def widened_feeds(sample: Tensors) -> Tensors:
-    """Inputs for a model that `with_halves_in_float32` made."""
+    """Inputs for a model that `with_fp16_widened` made."""
     return {
         name: array.astype(np.float32) if array.dtype == np.float16 else array
         for name, array in sample.items()

@@ -101,7 +101,7 @@ class _Interpolation:
         terms: list[Expr] = [
             self._read(x, each, tap) * w for tap, w in zip(taps, spread, strict=True)
         ]
-        return sum(terms[1:], terms[0])
+        return reduce(Expr.__add__, terms)
 
     def _rounded(self, places: Expr) -> Expr:
         rounding = self._node.attr("nearest_mode", "round_prefer_floor")
@@ -109,7 +109,7 @@ class _Interpolation:
             return (places - 0.5).op("Ceil")
         if rounding == "ceil":
             return places.op("Ceil")
-        return (places + 0.5 * (rounding != "floor")).floor()
+        return (places + (0 if rounding == "floor" else 0.5)).floor()
 
     def _read(self, x: Expr, each: _Axis, taps: Expr) -> Expr:
         return x.gather(taps.at_least(0).cast(np.int64).at_most(each.size - 1), each.axis)

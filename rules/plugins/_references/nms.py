@@ -11,7 +11,7 @@ from onnxdoc.kit import Array, Detections, emulates
 
 from .._contract import has_meaning
 from .._settings import Settings
-from .nms_inputs import crowded
+from .nms_inputs import overlapping_boxes
 
 _EFFICIENT_CANDIDATES = 5000
 
@@ -64,7 +64,7 @@ def _counted(results: Sequence[Array]) -> int:
     return int(results[0].sum())
 
 
-_FOUR_OUTPUTS = Detections({1: 1, 2: 1, 3: 1}, (2, 0), _counted, crowded)
+_FOUR_OUTPUTS = Detections({1: 1, 2: 1, 3: 1}, (2, 0), _counted, overlapping_boxes)
 
 
 @emulates("EfficientNMS_TRT", has_meaning, _FOUR_OUTPUTS)
@@ -109,7 +109,7 @@ def efficient_nms(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
         {},
         (0, 0),
         lambda results: len(np.unique(results[0][results[0][:, 0] >= 0], axis=0)),
-        crowded,
+        overlapping_boxes,
     ),
 )
 def efficient_nms_indices(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
@@ -184,7 +184,9 @@ def _ssd_boxes(shifts: Array, priors: Array, variances: Array, code: int) -> Arr
 @emulates(
     "NMS_TRT NMSDynamic_TRT",
     has_meaning,
-    Detections({0: 2}, (0, 2), lambda results: int((results[0][..., 1] >= 0).sum()), crowded, 1),
+    Detections(
+        {0: 2}, (0, 2), lambda results: int((results[0][..., 1] >= 0).sum()), overlapping_boxes, 1
+    ),
 )
 def detection_output(node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
     settings, dtype = Settings(node), inputs[0].dtype

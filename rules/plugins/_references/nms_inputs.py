@@ -16,7 +16,9 @@ _PASSING = (8, 60, 600)  # for each image: few enough to leave spare rows, up to
 _CLUSTERS = 12
 
 
-def crowded(node: NodeProto, inputs: Sequence[Array], random: np.random.Generator) -> list[Array]:
+def overlapping_boxes(
+    node: NodeProto, inputs: Sequence[Array], random: np.random.Generator
+) -> list[Array]:
     settings, arrays = Settings(node), list(inputs)
     is_ssd = settings.family == "NMS_TRT"
     boxes, scores = settings.each("inputOrder")[:2] if is_ssd else (0, 1)

@@ -45,8 +45,8 @@ class _Found(NamedTuple):
 
 
 def corners_of(boxes: Expr, axis: int) -> Expr:
-    centres, halves = boxes.slice(axis, 0, 2), boxes.slice(axis, 2, 4) / 2
-    return (centres - halves).concat([centres + halves], axis)
+    centres, half_sizes = boxes.slice(axis, 0, 2), boxes.slice(axis, 2, 4) / 2
+    return (centres - half_sizes).concat([centres + half_sizes], axis)
 
 
 def _sorted_corners(boxes: Expr) -> Expr:

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
-from drafts import Draft
 from onnxdoc.protos import attribute_of
 from onnxdoc.target.catalog import TARGETS
-from support import HAS_RTX, OLD_ONNXRUNTIME, fix, run, run_anyhow
+from random_nodes import Draft
+from support import HAS_RTX, OLD_ONNXRUNTIME, examples, fix, run, run_anyhow
 
 OLD = ["trt-7.2", "trt-8.0", "trt-8.2"]
 
@@ -526,7 +526,7 @@ def check_lowering(make, seed, dynamic, build):
 
 
 @pytest.mark.parametrize("make", MAKERS)
-@settings(max_examples=30)
+@examples(15)
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans())
 def test_a_lowering_matches_onnxruntime(make, seed, dynamic):
     check_lowering(make, seed, dynamic, build=False)
@@ -535,7 +535,7 @@ def test_a_lowering_matches_onnxruntime(make, seed, dynamic):
 @pytest.mark.skipif(not HAS_RTX, reason="TensorRT-RTX is not installed")
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("make", MAKERS)
-@settings(max_examples=3)
+@examples(3)
 @given(seed=st.integers(0, 10**6))
 def test_a_lowering_builds(make, dynamic, seed):
     check_lowering(make, seed, dynamic, build=True)

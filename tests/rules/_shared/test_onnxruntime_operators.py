@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from drafts import Draft
-from support import OLD_ONNXRUNTIME, fix, needs_rtx, run
+from random_nodes import Draft
+from support import OLD_ONNXRUNTIME, examples, fix, needs_rtx, run
 
 ML = {"domain": "ai.onnx.ml"}
 
@@ -318,7 +318,7 @@ def check_rescue(make, seed, dynamic, target, build):
 
 
 @pytest.mark.parametrize("make", MAKERS)
-@settings(max_examples=20)
+@examples(10)
 @given(
     seed=st.integers(0, 10**6), dynamic=st.booleans(), target=st.sampled_from(["rtx", "trt-10.3"])
 )
@@ -328,7 +328,7 @@ def test_the_decomposition_matches_onnxruntime(make, seed, dynamic, target):
 
 @needs_rtx
 @pytest.mark.parametrize("make", MAKERS)
-@settings(max_examples=4)
+@examples(4)
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans())
 def test_the_decomposition_builds(make, seed, dynamic):
     check_rescue(make, seed, dynamic, "rtx", build=True)

@@ -2,13 +2,14 @@
 
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
 from support import (
     FIXTURES,
     assert_same_results,
+    examples,
     fix,
     layers_of,
     needs_rtx,
@@ -54,7 +55,7 @@ def recent_model(steps):
     )
 
 
-@settings(max_examples=120)
+@examples(60)
 @given(
     st.lists(st.sampled_from(RECENT), min_size=1, max_size=4),
     st.sampled_from([("trt-7.2", 11), ("trt-8.2", 13), ("trt-8.6", 17)]),

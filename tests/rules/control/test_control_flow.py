@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
@@ -11,6 +11,7 @@ from support import (
     FIXTURES,
     assert_close,
     assert_same_results,
+    examples,
     fix,
     needs_rtx,
     ops,
@@ -95,7 +96,7 @@ def test_a_pin_decides_nested_branches_that_reuse_names():
     assert_close([-np.maximum(x, 0)], run(rescued(original, pin="rate=16"), {"x": x}))
 
 
-@settings(max_examples=60)
+@examples(30)
 @given(
     start=st.integers(-3, 3),
     step=st.integers(1, 3),
@@ -157,7 +158,7 @@ def test_lists_become_scan_outputs(declared, start, body, reader):
     assert_same_results(original, fixed, {"x": (7, 2, 4)})
 
 
-@settings(max_examples=40)
+@examples(20)
 @given(
     st.integers(-3, 2),
     st.sampled_from(["", ", two", ", sizes"]),

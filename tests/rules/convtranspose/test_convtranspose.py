@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from onnx.helper import get_attribute_value
 
@@ -8,6 +8,7 @@ import onnxdoc
 from support import (
     MODELS,
     assert_same_results,
+    examples,
     fix,
     layers_of,
     needs_rtx,
@@ -59,7 +60,7 @@ def deconvolutions(draw):
     return model, {"x": (2, 4, *sizes)}
 
 
-@settings(max_examples=200)
+@examples(100)
 @given(deconvolutions(), st.sampled_from(["trt-7.2", "trt-8.4", "rtx"]))
 def test_any_deconvolution_ends_with_even_pads_and_the_same_results(case, target):
     original, shapes = case
@@ -77,7 +78,7 @@ def test_any_deconvolution_ends_with_even_pads_and_the_same_results(case, target
 
 
 @needs_rtx
-@settings(max_examples=40)
+@examples(20)
 @given(deconvolutions())
 def test_any_deconvolution_builds_on_rtx_once_fixed(case):
     original, shapes = case

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
@@ -11,6 +11,7 @@ from support import (
     FIXTURES,
     assert_close,
     assert_same_results,
+    examples,
     fix,
     needs_rtx,
     ops,
@@ -41,7 +42,7 @@ def masked(steps):
     return parse(MASKED_ROWS % (body, len(steps)))
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(
     st.lists(st.sampled_from(ROW_BY_ROW), min_size=1, max_size=4),
     st.sampled_from(["rtx", "trt-8.4"]),

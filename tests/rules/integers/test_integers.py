@@ -1,13 +1,14 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
 from support import (
     assert_close,
     assert_same_results,
+    examples,
     fix,
     needs_rtx,
     ops,
@@ -52,7 +53,7 @@ uint8_chains = st.builds(
 )
 
 
-@settings(max_examples=80)
+@examples(80)
 @given(uint8_chains, st.sampled_from(["rtx", "trt-8.5"]))
 def test_uint8_chains_keep_their_results_exactly(original, target):
     result = fix(original, target)
@@ -64,13 +65,13 @@ def test_uint8_chains_keep_their_results_exactly(original, target):
 
 
 @needs_rtx
-@settings(max_examples=15)
+@examples(15)
 @given(uint8_chains)
 def test_uint8_chains_build_once_fixed(original):
     assert fix(original, build=True).evidence.build.status == "passed"
 
 
-@settings(max_examples=20)
+@examples(20)
 @given(uint8_chains)
 def test_before_8_5_uint8_changes_the_interface_only_when_allowed(original):
     refused = fix(original, "trt-8.2")
@@ -153,7 +154,7 @@ def test_slice_bounds_are_clamped_on_request_and_stay_int64(opset):
 
 
 @needs_rtx
-@settings(max_examples=20)
+@examples(20)
 @given(st.lists(st.booleans(), min_size=4, max_size=4).filter(any))
 def test_constants_narrowed_by_hand_are_widened_again(narrowed):
     def model(kinds):

@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
@@ -9,6 +9,7 @@ from support import (
     MODELS,
     assert_close,
     assert_same_results,
+    examples,
     fix,
     needs_rtx,
     ops,
@@ -150,7 +151,7 @@ class RandomGraph:
         return onnx.shape_inference.infer_shapes(model, strict_mode=True)
 
 
-@settings(max_examples=200)
+@examples(100)
 @given(st.integers(0, 10**6), st.sampled_from([9, 10, 11, 13, 18]))
 def test_random_graphs_keep_their_results_and_never_gain_a_transpose(seed, opset):
     graph = RandomGraph(seed, opset)
@@ -208,7 +209,7 @@ def test_the_resnet_keeps_at_most_its_entry_transpose(layout, transposes):
     assert_close(run(path, {"input_layer": image}), run(result.model, {"input_layer": given_image}))
 
 
-@settings(max_examples=80)
+@examples(40)
 @given(
     op=st.sampled_from(["Conv", "MaxPool", "AveragePool"]),
     before=st.sampled_from(["Relu", "Neg"]),

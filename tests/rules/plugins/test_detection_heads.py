@@ -3,14 +3,14 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
 from onnxdoc_rules.plugins._examples import BATCHED, EFFICIENT
 from onnxdoc_rules.plugins._references.nms import batched_nms, efficient_nms, overlaps
 from onnxdoc_rules.plugins._replacements import nms as replacements
-from support import fix, needs_rtx, ops, parse, rule_ids, run
+from support import examples, fix, needs_rtx, ops, parse, rule_ids, run
 
 # The second covers half of the first's area and more; the third stands alone.
 BOXES = np.float32([[[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6]]])
@@ -175,7 +175,7 @@ NMS = """g (float[N,B,4] boxes, float[N,3,B] scores) => (%s) <
     selected = NonMaxSuppression<center_point_box=%d>(boxes, scores, most, iou, least)  %s }"""
 
 
-@settings(max_examples=30)
+@examples(15)
 @given(
     st.sampled_from([1, 4, 2**62]), st.sampled_from([-9, 0.5, 9]), st.booleans(), st.integers(0, 99)
 )

@@ -3,11 +3,11 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from drafts import Draft
-from support import fix, needs_rtx, ops, run
+from random_nodes import Draft
+from support import examples, fix, needs_rtx, ops, run
 
 
 def boxes(d, *shape, centred=False, scale=1):
@@ -245,14 +245,14 @@ TARGETS = st.sampled_from(["rtx", "trt-11", "trt-8.2", "trt-7.2"])
 
 
 @pytest.mark.parametrize("make", HEADS)
-@settings(max_examples=50)
+@examples(16)
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans(), target=TARGETS)
 def test_an_nms_matches_its_reference(make, seed, dynamic, target):
     check_replacement(make, seed, dynamic, target)
 
 
 @pytest.mark.parametrize("make", LAYERS)
-@settings(max_examples=16)
+@examples(5)
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans(), target=TARGETS)
 def test_a_layer_matches_its_reference(make, seed, dynamic, target):
     check_replacement(make, seed, dynamic, target)
@@ -261,7 +261,7 @@ def test_a_layer_matches_its_reference(make, seed, dynamic, target):
 @needs_rtx
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("make", HEADS + LAYERS)
-@settings(max_examples=2)
+@examples(2)
 @given(seed=st.integers(0, 10**6))
 def test_a_replacement_builds(make, dynamic, seed):
     check_replacement(make, seed, dynamic, "rtx", build=True)

@@ -3,7 +3,7 @@ import struct
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
@@ -13,6 +13,7 @@ from onnxdoc.files.calibration import parse_cache
 from support import (
     MODELS,
     assert_same_results,
+    examples,
     fix,
     needs_rtx,
     ops,
@@ -207,7 +208,7 @@ STEPS = [
 NOTICE = ["Softmax<axis=1>({0})", "LRN<size=3>({0})", "Transpose<perm=[0,2,1,3]>({0})", "Exp({0})"]
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(st.lists(st.sampled_from(STEPS + NOTICE), max_size=4))
 def test_padding_is_exact_or_not_done(steps):
     lines = " ".join(f"v{n + 1} = {step.format(f'v{n}')}" for n, step in enumerate(steps))

@@ -5,17 +5,17 @@ from itertools import pairwise
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
 from benchmarks.real_models import derived
-from drafts import Draft
 from onnxdoc.analysis.index import Index
 from onnxdoc.files.reader import read_model
 from onnxdoc.verification.difference import FLOAT32_TOLERANCE
 from onnxdoc.verification.piecewise import pieces
-from support import fix, needs_rtx, ops, parse, random_feeds, rule_ids, run
+from random_nodes import Draft
+from support import examples, fix, needs_rtx, ops, parse, random_feeds, rule_ids, run
 
 SHAPES = "x:2x3x16x16"
 
@@ -106,7 +106,7 @@ def test_the_blocked_layout_sends_the_user_to_the_original(cnn):
     assert "original" in error.help + error.no_fix
 
 
-@settings(max_examples=60)
+@examples(30)
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans())
 def test_any_pair_is_rewritten_exactly(seed, dynamic):
     d = Draft(np.random.default_rng(seed), dynamic)

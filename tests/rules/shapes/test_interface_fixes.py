@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxdoc
@@ -9,6 +9,7 @@ from support import (
     FIXTURES,
     MODELS,
     assert_close,
+    examples,
     fix,
     needs_rtx,
     ops,
@@ -55,7 +56,7 @@ def assert_equals_on_replicated_gray(original, fixed, axis=1):
     assert_close(run(original, rgb), run(fixed, feeds))
 
 
-@settings(max_examples=80)
+@examples(40)
 @given(
     st.lists(st.sampled_from(PREPROCESSING), max_size=4),
     st.sampled_from(["strides=[2,2]", "pads=[1,0,2,1]", 'auto_pad="SAME_UPPER"']),
