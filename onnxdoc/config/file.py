@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -119,7 +119,11 @@ def _in_folder(folder: Path) -> Config | None:
 
 def _read(path: Path) -> Config | None:
     with open_file(path).open() as stream:
-        data = stream.read()
+        return _config(stream.read(), path)
+
+
+@lru_cache(maxsize=16)
+def _config(data: bytes, path: Path) -> Config | None:
     is_shared = path.name == "pyproject.toml"
     if is_shared and b"onnxdoc" not in data:
         return None

@@ -43,9 +43,8 @@ class Case:
 
 def cases(package: ModuleType) -> list[Case]:
     """The tests of each rule in an installed package or module."""
-    rules = [
-        r for r in all_rules().values() if f"{r.__module__}.".startswith(f"{package.__name__}.")
-    ]
+    prefix = f"{package.__name__}."
+    rules = [rule for rule in all_rules().values() if f"{rule.__module__}.".startswith(prefix)]
     assert rules, f"{package.__name__} registers no rule; install it, with its entry point"
     found = [Case(f"{rule.id}-documented", partial(_documented, rule)) for rule in rules]
     for rule in rules:
@@ -87,9 +86,8 @@ def _findings(rule: Rule, example: Example) -> list[Finding]:
     """What the rule reports: in `check`, or for a rule that waits for its flag, in `fix`."""
     if not getattr(builder_for(TARGETS["rtx"]), "is_rtx", False):
         raise SkipTest("TensorRT-RTX is not installed")
-    found = onnxdoc.check(
-        example.model(), target=example.target, **_shared_options(example)
-    ).findings
+    options = {"target": example.target, **_shared_options(example)}
+    found = onnxdoc.check(example.model(), **options).findings
     if rule.id not in [each.rule for each in found]:
         result = onnxdoc.fix(example.model(), target=example.target, build=False, **example.options)
         found += result.applied + result.remaining + result.rolled_back
@@ -116,9 +114,8 @@ def assert_fixed(example: Example, allow_lossy: bool = False) -> onnxdoc.FixResu
     assert parity.status == "passed" or is_lossy, f"parity {parity}"
     # TensorRT-RTX stands in for the other targets, and lacks some of what they have.
     nodes = list(protos.all_nodes(result.model.graph))
-    lacks = any(
-        n.op_type not in TARGETS["rtx"].operators and not _is_call(n, original) for n in nodes
-    )
+    known = TARGETS["rtx"].operators | {function.name for function in original.functions}
+    lacks = any(node.op_type not in known for node in nodes)
     assert build.status == ("inconclusive" if lacks else "passed"), f"build {build}"
     again = onnxdoc.fix(
         result.model, target=example.target, build=False, **_shared_options(example)
@@ -133,10 +130,6 @@ def assert_fixed(example: Example, allow_lossy: bool = False) -> onnxdoc.FixResu
         feeds = random_feeds(result.model, parse_shapes(example.options.get("shapes")))
         assert_close(run(original, feeds, anyhow=True), run(result.model, feeds, anyhow=True))
     return result
-
-
-def _is_call(node: onnx.NodeProto, model: onnx.ModelProto) -> bool:
-    return any(node.op_type == function.name for function in model.functions)
 
 
 def run(model: Any, feeds: Mapping[str, Array], anyhow: bool = False) -> Any:

@@ -17,12 +17,13 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
 from onnxdoc.errors import InputError
-from onnxdoc.files.encoding import encoding_of
+from onnxdoc.files.encoding import UNICODE, encoding_of
 
 LogSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | IO[str]
 
 HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 20
+_ENCODINGS = [*UNICODE, "utf_16_le", "utf_16_be", "cp1252", "latin_1"]  # the last, for stray bytes
 # The escape character is often lost, or spelt out, on the way to a forum.
 _COLOUR = re.compile(
     r"\x1b\[[0-9;?]{0,20}[A-Za-z]|(?:\^|\\u001b|\\033|\\e|[\ufffd\u241b]|\^\[)?\[[0-9;]{1,12}m(?![a-z]?\])"
@@ -60,7 +61,7 @@ class Source:
     @cached_property
     def encoding(self) -> str | None:
         """None for a file that is not text."""
-        return encoding_of(self.head[: _whole_characters(self.head)])
+        return encoding_of(self.head[: _whole_characters(self.head)], _ENCODINGS)
 
     def blocks(self) -> Iterator[str]:
         """Clean text. A block ends with a line, unless that line is longer than a block."""

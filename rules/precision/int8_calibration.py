@@ -83,7 +83,8 @@ class Int8Conversion(Rule):
             )
 
     def unmet(self, model: Index, context: Context) -> str | None:
-        if "calibration_cache" not in context.requests or model.nodes_of("QuantizeLinear"):
+        scales = context.requests.get("calibration_cache")
+        if not scales or model.nodes_of("QuantizeLinear") or is_foreign_cache(model, scales):
             return None
         if context.target in Versions(before="8.0"):
             return "Q/DQ nodes need TensorRT 8.0; give the cache to trtexec with --calib"

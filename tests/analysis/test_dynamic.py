@@ -31,8 +31,8 @@ def test_a_size_computed_from_a_dynamic_one_is_dynamic(resizer):
 
 
 def test_known_dynamic_and_unknown_sizes_are_told_apart():
-    model = parse("""g (float[N,3] x) => (float[?,?] y) {
-        twice = Concat<axis=0>(x, x)  y = house.Unknown(twice) }""")
+    model = parse("""g (float[N,3] x) => (float[?,?] z) {
+        twice = Concat<axis=0>(x, x)  y = house.Unknown(twice)  z = Relu(y) }""")
     values = Index(read_model(model)).graph.values
     assert values["twice"].shape[1] == 3
     assert [is_dynamic(values["twice"], axis) for axis in (0, 1)] == [Answer.YES, Answer.NO]

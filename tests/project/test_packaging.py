@@ -19,7 +19,8 @@ LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9
 def call(*command, cwd, status=0, **variables):
     # A hook that runs the tests sets GIT_ variables that point at the real repository.
     env = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
-    env["PIP_COMPILE"] = "false"  # compiling the dependencies would take most of the time
+    # Compiling all of the dependencies would take most of the time, so only those in use are.
+    env |= {"PIP_COMPILE": "false", "PYTHONDONTWRITEBYTECODE": ""}
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=env | variables, capture_output=True, text=True
     )

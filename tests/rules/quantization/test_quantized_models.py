@@ -150,9 +150,8 @@ def test_a_wrong_rewrite_does_not_hide_in_the_rounding(cnn, monkeypatch):
     from onnxdoc_rules._shared.lowerings import integer_operators
 
     monkeypatch.setattr(integer_operators, "_bias", lambda *_: None)
-    result = onnxdoc.fix(
-        quantized(cnn, form="QOperator", levels="QUInt8"), target="rtx", build=False
-    )
+    model = quantized(cnn, form="QOperator", levels="QUInt8")
+    result = onnxdoc.fix(model, target="rtx", build=False, inputs=random_feeds(onnx.load(model)))
     assert "QLinearConv" in ops(result.model)
     assert result.rolled_back
 
