@@ -43,8 +43,9 @@ class Index(GraphIndex):
 
     def rank_of(self, value: Value) -> int | None:
         shape = self._inferred_shape(value)
-        shape = value.shape if shape is None else shape
-        return None if shape is None else len(shape)
+        if shape is None and value not in self._fallback_ranks:
+            shape = value.shape
+        return self._fallback_ranks.get(value) if shape is None else len(shape)
 
     def shape_of(
         self, value: Value, input_sizes: Mapping[str, Sequence[int | None]] = {}

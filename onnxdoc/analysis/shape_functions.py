@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -278,13 +278,8 @@ def _slice(x: Operands) -> Fact:
 
 
 def _slice_length(x: Operands, size: Size, start: Size, end: Size, step: Size) -> Size:
-    if (
-        isinstance(size, int)
-        and isinstance(start, int)
-        and isinstance(end, int)
-        and isinstance(step, int)
-    ):
-        return len(range(size)[max(start, -size) : end : step])
+    if isinstance(size, int) and all(isinstance(each, int) for each in (start, end, step)):
+        return len(range(size)[max(cast(int, start), -size) : cast(int, end) : cast(int, step)])
     if step == -1 and start == -1 and is_at_least(-end, _OPEN_END):
         return size
     if step == 1 and is_at_least(start, 0):

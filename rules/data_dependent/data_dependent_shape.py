@@ -2,6 +2,7 @@ from onnxdoc.kit import (
     Context,
     Example,
     Expr,
+    Finding,
     Findings,
     Fix,
     Index,
@@ -42,18 +43,21 @@ class DataDependentShape(Rule):
 
     id = "data-dependent-shape"
     source = "the operator tables of onnx-tensorrt; real TensorRT-RTX builds"
-    ops = ("Compress", "NonZero", "Unique")
 
-    def check(self, node: Node, context: Context) -> Findings:
-        target = context.target
-        if node.op in target.operators:
-            return
-        fix, outputs = _repair(node, target), _outputs_sized_by(node)
+    def check_model(self, model: Index, context: Context) -> Findings:
+        fixes: dict[Node, Fix | str] = {}  # one for all the NonZero nodes of a selection
+        ops = sorted({"Compress", "NonZero", "Unique"} - context.target.operators)
+        for node in (each for each in model.nodes_of(*ops) if each.graph.is_parsed):
+            if node not in fixes:
+                alike = selection_of(node).finders if node.op == "NonZero" else ()
+                fixes |= dict.fromkeys([node, *alike], _repair(node, context.target))
+            yield self._finding(node, context.target, fixes[node])
+
+    def _finding(self, node: Node, target: Target, fix: Fix | str) -> Finding:
+        outputs = _outputs_sized_by(node)
         cut = [v.name for v in node.inputs if v and not v.is_constant] or [node.input().name]
-        consequence = (
-            f" The size of {listing(map(repr, outputs))} depends on it." if outputs else ""
-        )
-        yield self.error(
+        consequence = f" The size of {listing(map(repr, outputs))} depends on it." * bool(outputs)
+        return self.error(
             node,
             f"{target.title} lacks {node.op}, whose size depends on data.{consequence}",
             "Write torch.where(mask, new, old) in place of indexing with the mask."
