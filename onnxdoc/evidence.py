@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-RUNGS = ("static", "parity", "build", "engine")
+RUNGS = ("static", "parity", "replay", "build", "engine")
 
 
 class Word(str, Enum):
@@ -41,12 +41,13 @@ _UNASKED = not_run("not part of this command")
 
 @dataclass(frozen=True)
 class Evidence(Mapping[str, Rung]):
-    """The four rungs, by attribute or by name."""
+    """The rungs, by attribute or by name."""
 
     static: Rung = _UNASKED
     parity: Rung = _UNASKED
     build: Rung = _UNASKED
     engine: Rung = _UNASKED
+    replay: Rung = _UNASKED
 
     def __getitem__(self, name: str) -> Rung:
         if name not in RUNGS:

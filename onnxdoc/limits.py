@@ -14,5 +14,15 @@ TENSOR_ELEMENTS = 1 << 30
 
 LOOP_SECONDS = 120.0
 """For one run of a model that holds a Loop."""
-# The default time limit for one call to TensorRT, in seconds.
+
 DEFAULT_TIMEOUT = 1800.0
+"""For one call to TensorRT, in seconds."""
+
+TRIAL_SECONDS = 300.0
+"""By default, for all of repair by trial."""
+
+REPLAY_BYTES = 2 << 30
+"""Of the weights of a model that is replayed."""
+
+REPLAY_STEPS = 200_000
+"""Of evaluations of layers in one replayed run, after which a loop is given up."""

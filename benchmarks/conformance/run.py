@@ -68,7 +68,7 @@ def judge(case: Case) -> Outcome:
     elif not errors:
         verdict = "missed"
     else:
-        verdict = "misread" if all(map(_is_misread, errors)) else "false alarm"
+        verdict = "misread" if all(map(is_misread, errors)) else "false alarm"
 
     result = onnxdoc.fix(case.model, build=False)
     detail = "; ".join(f"{each.rule}: {each.no_fix or 'fix not applied'}" for each in result.errors)
@@ -85,7 +85,7 @@ def judge(case: Case) -> Outcome:
     return Outcome(case.name, error, verdict, repair, detail)
 
 
-def _is_misread(finding: onnxdoc.Finding) -> bool:
+def is_misread(finding: onnxdoc.Finding) -> bool:
     return family_of(all_rules()[finding.rule]) == "misreads" or "misread" in finding.rule
 
 

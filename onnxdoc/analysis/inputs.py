@@ -1,6 +1,6 @@
 """What the graph implies about its inputs: their sizes, and the use it makes of their values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from onnxdoc.graph.index import GraphIndex, Node, Value
 from onnxdoc.graph.operators import BROADCASTING, SHAPE_SLOTS, is_data_slot
@@ -127,13 +127,15 @@ def sizes_to_try(index: GraphIndex, profile: Profile) -> list[tuple[str, dict[st
     return tries
 
 
-def completed_profile(index: GraphIndex, profile: Profile) -> Profile:
-    """The profile, with usual sizes for each dynamic input that it leaves out."""
+def completed_profile(
+    index: GraphIndex, profile: Profile, guesses: Mapping[str, tuple[int, int, int]] = {}
+) -> Profile:
+    """The profile, with the guessed or else the usual sizes for each axis that it leaves out."""
     missing = [value for value in dynamic_inputs(index) if value.name not in profile]
     if not missing:
         return dict(profile)
     ranges = {symbol: (size,) * 3 for symbol, size in required_sizes(index).items()}
-    ranges |= given_sizes(index, profile)
+    ranges = {**guesses, **ranges, **given_sizes(index, profile)}
     completed = dict(profile)
     for value in missing:
         shape = value.shape or ()

@@ -7,7 +7,7 @@ from onnxdoc.config.requests import Requests, RequestsArg, nms_request
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.files.reader import ModelSource
 from onnxdoc.graph.profile import ShapesArg
-from onnxdoc.limits import DEFAULT_TIMEOUT
+from onnxdoc.limits import DEFAULT_TIMEOUT, TRIAL_SECONDS
 from onnxdoc.pipeline.destinations import Destinations
 from onnxdoc.pipeline.fix import fix_model
 from onnxdoc.pipeline.job import open_job
@@ -55,6 +55,7 @@ def fix(
     engine: PathArg | None = None,
     workspace: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    trial_budget: float = TRIAL_SECONDS,
     dry_run: bool = False,
     in_place: bool = False,
     fail_on: str | None = None,

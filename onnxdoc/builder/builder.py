@@ -1,5 +1,6 @@
 """Builds and runs engines with the installed TensorRT."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,10 +17,12 @@ from onnxdoc.graph.index import Value
 from onnxdoc.graph.profile import Profile, Range
 from onnxdoc.limits import DEFAULT_TIMEOUT
 from onnxdoc.progress import Progress, silent
+from onnxdoc.replay.evaluator import Result
 from onnxdoc.target.catalog import nearest_target
 from onnxdoc.target.installed import Installed
 from onnxdoc.target.target import PluginKey, parse_version
 from onnxdoc.text import dims_text, first_line
+from onnxdoc.verification.replay import ReplayError, Request
 from onnxdoc.verification.runtime.adapter import Tensors
 
 _TYPE_NAMES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16"}
@@ -130,6 +133,21 @@ class Builder:
             with np.load(self.folder / f"outputs-{number}.npz") as stored:
                 results.append(dict(zip(event["outputs"], stored.values(), strict=True)))
         return results
+
+    def replay(self, path: Path, runs: Sequence[Request], is_wide: bool) -> list[dict[str, Result]]:
+        files = [self.folder / f"replay-{number}" for number in range(len(runs))]
+        for file, run in zip(files, runs, strict=True):
+            file.write_bytes(pickle.dumps(tuple(run)))
+        request = {"model": str(path.absolute()), "samples": len(runs), "is_wide": is_wide}
+        transcript = self._work("Replaying the parsed layers", task="replay", **request)
+        if len(transcript.of("replayed")) < len(runs):
+            reasons = [
+                transcript.abrupt_end,
+                *transcript.messages("exception"),
+                "it does not parse",
+            ]
+            raise ReplayError(first_line(next(filter(None, reasons))))
+        return [pickle.loads(file.read_bytes()) for file in files]
 
     def plugins(self) -> tuple[frozenset[PluginKey], frozenset[PluginKey]] | None:
         """The registry before and after the libraries are loaded, if TensorRT can say."""

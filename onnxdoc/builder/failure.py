@@ -23,6 +23,8 @@ class Failure:
     is_from_parser: bool = False
     signature: str = ""
     """The id that `explain` gives to the message."""
+    cause: "Failure | None" = None
+    """The builder's own failure, if this one says more."""
 
     @property
     def summary(self) -> str:

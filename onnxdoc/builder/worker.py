@@ -9,12 +9,18 @@ import glob
 import importlib
 import json
 import os
+import pickle
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from onnxdoc.replay.evaluator import Evaluator, loop_bodies
+from onnxdoc.replay.network import Network
 
 Emit = Callable[..., None]
 
@@ -57,7 +63,7 @@ def _serve(module: str, folder: Path, emit: Emit) -> None:
         emit("unavailable", message=str(error))
     else:
         try:
-            task = {"build": _build, "run": _run, "list": _list}[request["task"]]
+            task = {"build": _build, "replay": _replay, "run": _run, "list": _list}[request["task"]]
             task(trt, backend, request, folder, emit)
         except Exception as error:
             emit("exception", message=str(error))
@@ -92,7 +98,9 @@ def _list(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> Non
     report()
 
 
-def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+def _parsed(trt: Any, request: Any, emit: Emit) -> tuple[Any, Any, Any] | None:
+    """The builder, the network and the parser."""
+
     def log(_: object, severity: Any, message: str) -> None:
         if int(severity) <= int(trt.ILogger.WARNING) or "workspace" in message:
             emit("log", is_error=int(severity) <= int(trt.ILogger.ERROR), message=message)
@@ -104,7 +112,7 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
         builder = trt.Builder(logger)
     except TypeError:
         emit("unavailable", message="it cannot start without a working GPU and driver")
-        return
+        return None
     explicit_batch = getattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)
     network = builder.create_network(0 if explicit_batch is None else 1 << int(explicit_batch))
     # Polygraphy's loader would only say that parsing failed; the parser knows the node.
@@ -115,7 +123,27 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
             name, op = (getattr(error, each, str)() for each in ("node_name", "node_operator"))
             details = {"function": error.func(), "code": error.code().name}
             emit("parse_error", message=error.desc(), node=name, op=op, **details)
+        return None
+    return builder, network, parser
+
+
+def _replay(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+    if not (parsed := _parsed(trt, request, emit)):
         return
+    network = Network(trt, parsed[1])
+    bodies = loop_bodies(network)
+    for number in range(request["samples"]):
+        emit("progress", message=f"sample {number + 1}")
+        inputs, known, wanted = pickle.loads((path := folder / f"replay-{number}").read_bytes())
+        evaluator = Evaluator(network, bodies, known, request["is_wide"])
+        path.write_bytes(pickle.dumps(evaluator.run(network.ordered(inputs), wanted)))
+        emit("replayed")
+
+
+def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+    if not (parsed := _parsed(trt, request, emit)):
+        return
+    builder, network, parser = parsed
     for tensor in map(network.get_output, range(network.num_outputs)):
         emit("output", name=tensor.name, shape=list(tensor.shape), dtype=tensor.dtype.name)
 
@@ -149,8 +177,6 @@ def _profile(backend: Any, network: Any, ranges: Any, emit: Emit) -> Any:
 
 
 def _run(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
-    import numpy as np
-
     trt.init_libnvinfer_plugins(backend.get_trt_logger(), "")
     _load_libraries(trt, request, emit)
     engine = backend.engine_from_bytes(Path(request["engine"]).read_bytes())

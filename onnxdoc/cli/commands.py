@@ -74,6 +74,12 @@ def check(models: tuple[str, ...], **given: Any) -> int:
 @options.calibration_cache
 @options.changes
 @option(BUILDING, "--no-build", "Do not run TensorRT.")
+@option(
+    BUILDING,
+    "--trial-budget SECONDS",
+    "The time for repair by trial (default 300; 0 for none).",
+    type=float,
+)
 @options.building
 @options.fail_on
 @options.skip_lfs_pointers

@@ -10,7 +10,7 @@ from onnxdoc.config.file import ConfigArg
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.errors import InputError
 from onnxdoc.graph.profile import ShapesArg, parse_shapes, shapes_text
-from onnxdoc.limits import DEFAULT_TIMEOUT
+from onnxdoc.limits import DEFAULT_TIMEOUT, TRIAL_SECONDS
 from onnxdoc.progress import Progress, silent
 from onnxdoc.verification.samples.user_inputs import InputsArg
 
@@ -71,10 +71,12 @@ class BuildOptions(Group):
     workspace: int | None = None
     """In MiB."""
     timeout: float = DEFAULT_TIMEOUT
+    trial_budget: float = TRIAL_SECONDS
 
     def __post_init__(self) -> None:
         positive("workspace", self.workspace)
         positive("timeout", self.timeout)
+        positive("trial_budget", self.trial_budget or None)
         if self.engine is not None and not self.build:
             raise InputError("--engine and --no-build contradict each other.")
 

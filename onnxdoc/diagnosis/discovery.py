@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, TypeAlias
 
+from onnxdoc.diagnosis.rewrite import Offer
 from onnxdoc.diagnosis.rule import Rule
 from onnxdoc.diagnosis.signature import LogCheck, Signature
 from onnxdoc.errors import InputError
@@ -24,13 +25,13 @@ RuleIds: TypeAlias = str | Iterable[str] | None
 
 
 @cache
-def _sources(for_logs: bool = False) -> list[ModuleType | type[Rule]]:
+def _sources(on_demand: bool = False) -> list[ModuleType | type[Rule]]:
     """An entry point names a Rule subclass, a module of them, or a package of such modules."""
     sources: list[ModuleType | type[Rule]] = []
     entries = importlib.metadata.entry_points(group=ENTRY_POINT)
     for entry in {entry.value: entry for entry in entries}.values():
         try:
-            sources += _within(entry.load(), for_logs)
+            sources += _within(entry.load(), on_demand)
         except Exception as error:
             raise InputError(
                 f"The rules in '{entry.value}' cannot be loaded: {first_line(error)}."
@@ -38,18 +39,18 @@ def _sources(for_logs: bool = False) -> list[ModuleType | type[Rule]]:
     return sources
 
 
-def _within(root: ModuleType | type[Rule], for_logs: bool) -> Iterator[ModuleType | type[Rule]]:
-    """Every public module. A package that sets `LOGS_ONLY` is read only for logs."""
+def _within(root: ModuleType | type[Rule], on_demand: bool) -> Iterator[ModuleType | type[Rule]]:
+    """Every public module. A package that sets `ON_DEMAND` is not imported for a check."""
     yield root
-    is_for_logs = getattr(root, "LOGS_ONLY", False)
-    folders = getattr(root, "__path__", []) if for_logs or not is_for_logs else []
+    is_on_demand = getattr(root, "ON_DEMAND", False)
+    folders = getattr(root, "__path__", []) if on_demand or not is_on_demand else []
     names = {module.name for module in pkgutil.iter_modules(folders)}
     # pkgutil passes over a folder that has no __init__.py.
     names |= {file.parent.name for folder in folders for file in Path(folder).glob("*/*.py")}
     for name in sorted(name for name in names if name.isidentifier() and name[0] != "_"):
-        for source in _within(importlib.import_module(f"{root.__name__}.{name}"), for_logs):
-            if is_for_logs and any(_rules_in(source)):
-                raise InputError(f"{source.__name__} holds a rule, and is only read for logs")
+        for source in _within(importlib.import_module(f"{root.__name__}.{name}"), on_demand):
+            if is_on_demand and any(_rules_in(source)):
+                raise InputError(f"{source.__name__} holds a rule, and a check does not import it")
             yield source
 
 
@@ -88,9 +89,13 @@ class LogKnowledge(NamedTuple):
 
 def log_knowledge() -> LogKnowledge:
     return LogKnowledge(
-        [each for source in _sources(for_logs=True) for each in getattr(source, "SIGNATURES", ())],
-        [each for source in _sources(for_logs=True) for each in getattr(source, "LOG_CHECKS", ())],
+        [each for source in _sources(on_demand=True) for each in getattr(source, "SIGNATURES", ())],
+        [each for source in _sources(on_demand=True) for each in getattr(source, "LOG_CHECKS", ())],
     )
+
+
+def trial_rewrites() -> list[Offer]:
+    return [each for source in _sources(on_demand=True) for each in getattr(source, "TRIALS", ())]
 
 
 def family_of(rule: Rule) -> str:

@@ -25,7 +25,14 @@ from onnxdoc.kit.aliases import Tensor, halves, signatures
 from onnxdoc.kit.table import Misread, Restriction, updating
 from onnxdoc.protos import Array, Dim, DType, Shape, fits, is_float, numpy_type, static
 from onnxdoc.surgery.expression import Expr
-from onnxdoc.surgery.lowering import lower, lowered_operators, lowering_fix, lowers, rewriting
+from onnxdoc.surgery.lowering import (
+    function_body_fix,
+    lower,
+    lowered_operators,
+    lowering_fix,
+    lowers,
+    rewriting,
+)
 from onnxdoc.surgery.opset import LOWERING_OPSET, raise_opset
 from onnxdoc.surgery.patch import Patch, rehearsed
 from onnxdoc.surgery.scratch import SLICE_END, Operand, ints
@@ -50,7 +57,8 @@ __all__ = [
     "Restriction", "Role", "Rule", "Run", "Severity", "Shape", "ShapeConflictError", "Sighting",
     "Signature", "Target", "Tensor", "Tensors", "Value", "Versions", "constant_sources",
     "corners", "count", "defer", "dims_text", "emulates", "evaluate", "first_conflict",
-    "first_versions", "fits", "folding", "fp16", "halves", "infers", "inputs", "ints",
+    "first_versions", "fits", "folding", "fp16", "function_body_fix",
+    "halves", "infers", "inputs", "ints",
     "is_dynamic", "is_float", "is_placeholder", "listing", "lower", "lowered_operators",
     "lowering_fix", "lowers", "never_stops", "numpy_type", "operators", "parse_version",
     "protos", "raise_opset", "rehearsed", "rewriting", "shape_functions", "shapes_text",

@@ -10,14 +10,13 @@ from onnxdoc.analysis.dynamic import Answer
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.example import Example
 from onnxdoc.diagnosis.finding import Fix, Severity
+from onnxdoc.diagnosis.rewrite import Offer
 from onnxdoc.diagnosis.rule import Findings, Rule
 from onnxdoc.graph.index import Node
 from onnxdoc.surgery.lowering import lowering_fix
 from onnxdoc.target.catalog import CLASSIC_VERSIONS, TARGETS
-from onnxdoc.target.target import Target, first_versions, parse_version
+from onnxdoc.target.target import first_versions, parse_version
 from onnxdoc.target.versions import Versions
-
-Offer = Callable[[Node, Target], Fix | str]
 
 
 class _Row(Rule):

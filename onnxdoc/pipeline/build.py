@@ -26,7 +26,9 @@ def build_model(job: Job, options: BuildOptions) -> BuildResult:
     return BuildResult(
         **job.report_of("build"),
         findings=by_severity(findings + outcome.findings),
-        evidence=Evidence(static, build=outcome.build, engine=outcome.engine),
+        evidence=Evidence(
+            static, build=outcome.build, engine=outcome.engine, replay=outcome.replay
+        ),
         engine=outcome.engine_file,
         profile=outcome.profile,
         build_command=command,

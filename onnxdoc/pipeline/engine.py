@@ -1,4 +1,4 @@
-"""The two rungs that need TensorRT: `build` and `engine`."""
+"""The rungs that need TensorRT: `replay`, `build` and `engine`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from onnxdoc.analysis.inputs import completed_profile, dynamic_inputs, is_shape_input
 from onnxdoc.builder.builder import Builder, BuilderUnavailableError, Built, EngineError
 from onnxdoc.builder.failure import Failure
 from onnxdoc.builder.gpu import has_gpu
@@ -18,20 +17,25 @@ from onnxdoc.evidence import Rung, Status, not_run
 from onnxdoc.files.atomic import scratch_folder, write_atomically
 from onnxdoc.files.model import Model
 from onnxdoc.files.writer import write_model
-from onnxdoc.graph.profile import Profile, spanning
+from onnxdoc.graph.index import Node
+from onnxdoc.graph.profile import Profile
+from onnxdoc.pipeline.ranges import RangeBuild, extent, needed_profile
+from onnxdoc.pipeline.replay import replayed
 from onnxdoc.progress import Progress
 from onnxdoc.reduction.search import Search, named_node
 from onnxdoc.reduction.submodel import Submodel
 from onnxdoc.target.installed import Installed, builder_for
 from onnxdoc.target.target import Target
 from onnxdoc.verification.engine import compare_engine
+from onnxdoc.verification.parity import rebased
 from onnxdoc.verification.reference import Reference
-from onnxdoc.verification.runtime.runner import RunError
+from onnxdoc.verification.replay import Misread
 from onnxdoc.verification.stage import Stage
 
 # The time that `fix` and `build` spend on finding the nodes behind a failure, in seconds.
 LOCATING_BUDGET = 120.0
 NO_GPU = not_run("no GPU")
+_NO_RULE = "it comes from the builder, not from a rule"
 NO_TENSORRT = "no TensorRT is installed (the rtx extra adds one that needs no GPU)"
 
 
@@ -39,15 +43,18 @@ NO_TENSORRT = "no TensorRT is installed (the rtx extra adds one that needs no GP
 class Outcome:
     build: Rung
     engine: Rung
+    replay: Rung
     profile: Profile
     findings: list[Finding] = field(default_factory=list)
     engine_file: Path | None = None
     failure: Failure | None = None
+    suspects: Sequence[Sequence[Node]] = ()
+    """The nodes behind the failure, or else those behind each misread."""
 
 
 def skipped(reason: str, stage: Stage) -> Outcome:
     engine = not_run("no engine was built") if has_gpu() else NO_GPU
-    return Outcome(not_run(reason), engine, _buildable_profile(stage))
+    return Outcome(not_run(reason), engine, not_run(reason), needed_profile(stage))
 
 
 def require_builder(target: Target) -> Installed:
@@ -77,13 +84,10 @@ class EngineJob:
     options: BuildOptions
     engine_file: Path | None = None
     fp32_layers: Sequence[str] = ()
+    replays: bool = True
 
     def run(
-        self,
-        reference: Reference,
-        stage: Stage,
-        saved_at: Path | None,
-        locate: bool = False,
+        self, reference: Reference, stage: Stage, saved_at: Path | None, locate: bool = False
     ) -> Outcome:
         """`saved_at` is a file that holds the stage, if there is one.
 
@@ -92,27 +96,117 @@ class EngineJob:
         with open_builder(self.context.target, self.options, reference.progress) as builder:
             if builder is None:
                 return skipped(NO_TENSORRT, stage)
-            path = saved_at or _saved(stage.index.model, builder.folder)
+            path, own = (
+                saved_at or _saved(stage.index.model, builder.folder),
+                rebased(reference, stage),
+            )
+            settings = (self.options.workspace, self.context.precision, self.fp32_layers)
             try:
-                built, profile = self._build(builder, path, reference, stage)
+                built, profile = RangeBuild(
+                    lambda sizes: builder.build(path, stage.index, sizes, *settings), own, stage
+                ).run()
             except BuilderUnavailableError as error:
                 reason = f"{builder.installed.title} cannot be used: {error}"
                 if self.engine_file:
                     raise InputError(f"An engine cannot be built: {reason}.") from error
                 return skipped(reason, stage)
-            outcome = self._judge(builder, built, reference, replace(stage, profile=profile))
-            if locate and outcome.build.status is Status.FAILED:
-                outcome = self._located(outcome, builder, Submodel(stage.index, profile))
-            return outcome
+            given, stage = stage.profile, replace(stage, profile=profile)
+            outcome = self._of_build(builder, built, stage)
+            if built.failure and built.failure.is_from_parser:
+                outcome = replace(outcome, replay=not_run("the model does not parse"))
+            elif self.replays:
+                outcome = self._with_replay(outcome, builder, *replayed(builder, path, own, given))
+            if built.engine:
+                outcome = self._with_engine(outcome, builder, built.engine, reference, stage)
+        named = [replace(each, file=reference.index.model.name) for each in outcome.findings]
+        outcome = replace(outcome, findings=named)
+        return self.located(outcome, stage, reference.progress) if locate else outcome
 
-    def _located(self, outcome: Outcome, builder: Builder, whole: Submodel) -> Outcome:
-        failure, [finding] = outcome.failure, outcome.findings
-        if not failure or finding.nodes or failure.rule in ("build-timeout", "workspace-too-small"):
+    def _who(self, builder: Builder) -> tuple[str, bool]:
+        """The builder's name, and whether it is a stand-in."""
+        target, installed = self.context.target, builder.installed
+        if installed.matches(target):
+            return installed.title, False
+        return f"{installed.title} (a stand-in for {target.title})", True
+
+    def _of_build(self, builder: Builder, built: Built, stage: Stage) -> Outcome:
+        (who, stand_in), failure, outcome = self._who(builder), built.failure, skipped("", stage)
+        if failure is None:
+            assert built.engine
+            detail = f"{who} built an engine of {built.engine.stat().st_size / 2**20:.1f} MiB"
+            if self.context.precision != "fp32" and not builder.takes_precision_flags:
+                detail += ", in the types that the graph itself holds"
+            return replace(
+                outcome, build=Rung(Status.PASSED, detail + extent(stage, stage.profile))
+            )
+        counts, node = failure.is_sure and not stand_in, named_node(failure, stage.index)
+        finding = Finding(
+            failure.rule,
+            Severity.ERROR if counts else Severity.NOTE,
+            f"{who} {failure.message}.",
+            f"This proves nothing about {self.context.target.title}." if stand_in else failure.help,
+            nodes=(node.label,) if node else (),
+            subgraph=node.graph.path if node else "",
+            no_fix=_NO_RULE,
+        )
+        rung = Rung(Status.FAILED if counts else Status.INCONCLUSIVE, f"{who} {failure.summary}")
+        suspects = [[node]] if node and counts else []
+        return replace(outcome, build=rung, findings=[finding], failure=failure, suspects=suspects)
+
+    def _with_replay(
+        self, outcome: Outcome, builder: Builder, rung: Rung, misreads: list[Misread]
+    ) -> Outcome:
+        who, stand_in = self._who(builder)
+        findings = [
+            Finding(
+                "replay-mismatch",
+                Severity.WARNING if stand_in else Severity.ERROR,
+                f"{who} reads {each.nodes[-1].op} differently from ONNX: {each.description}.",
+                "An engine would give wrong results. Write this node in another way at export.",
+                nodes=tuple(node.label for node in reversed(each.nodes)),
+                subgraph=each.value.graph.path,
+                tensors=(each.value.name,),
+                values={"expected": each.expected, "actual": each.actual},
+                no_fix=_NO_RULE,
+            )
+            for each in misreads
+        ]
+        if stand_in and rung.status is not Status.NOT_RUN:
+            status = Status.INCONCLUSIVE if misreads else rung.status
+            rung = Rung(status, f"{rung.detail}, with the stand-in's parser", rung.errors)
+        # A wrong shape of an output is the misread itself, which the replay locates.
+        is_explained = not outcome.failure or outcome.failure.rule == "output-mismatch"
+        suspects = [each.nodes for each in misreads] if is_explained else outcome.suspects
+        return replace(
+            outcome, replay=rung, findings=outcome.findings + findings, suspects=suspects
+        )
+
+    def _with_engine(
+        self, outcome: Outcome, builder: Builder, engine: Path, reference: Reference, stage: Stage
+    ) -> Outcome:
+        rung = engine_rung(builder, engine, reference, stage, self.context.precision)
+        if self._who(builder)[1] and rung.status is Status.FAILED:
+            rung = replace(rung, status=Status.INCONCLUSIVE)
+        is_wrong = Status.FAILED in (rung.status, outcome.replay.status)
+        if kept := None if is_wrong else self.engine_file:
+            with engine.open("rb") as stream:
+                write_atomically(kept, iter(partial(stream.read, 1 << 23), b""))
+        return replace(outcome, engine=rung, engine_file=kept)
+
+    def located(
+        self, outcome: Outcome, stage: Stage, progress: Progress, budget: float = LOCATING_BUDGET
+    ) -> Outcome:
+        """With the nodes behind a failed build, which are found by bisection."""
+        failure = outcome.failure
+        if outcome.build.status is not Status.FAILED or outcome.suspects or not failure:
             return outcome
-        precision = self.context.precision
-        search = Search(
-            whole, failure, builder, LOCATING_BUDGET, self.options.workspace, precision
-        ).run()
+        if failure.rule in ("build-timeout", "workspace-too-small"):
+            return outcome
+        whole = Submodel(stage.index, stage.profile | outcome.profile)
+        with open_builder(self.context.target, self.options, progress) as builder:
+            assert builder
+            settings = (budget, self.options.workspace, self.context.precision)
+            search = Search(whole, failure.cause or failure, builder, *settings).run()
         found = search.best
         if found.size == whole.size and not search.is_complete:
             return outcome
@@ -121,80 +215,21 @@ class EngineJob:
             if search.is_complete
             else "The cause is among these nodes; 'onnxdoc reduce' searches for longer."
         )
-        located = replace(
-            finding,
+        outputs = {tuple(node.proto.output) for node in found.nodes}
+        nodes = [node for node in stage.index.nodes if tuple(node.proto.output) in outputs]
+        is_known = failure.signature != "unknown-error" or failure.cause
+        finding = replace(
+            outcome.findings[0],
             nodes=tuple(node.label for node in found.nodes),
-            help=f"{failure.help} {advice}" if failure.signature != "unknown-error" else advice,
+            help=" ".join([*[failure.help] * bool(is_known), *_switches(nodes), advice]),
             values={"operators": [node.op for node in found.nodes], "builds": search.builds},
         )
-        return replace(outcome, findings=[located])
+        return replace(outcome, findings=[finding, *outcome.findings[1:]], suspects=[nodes])
 
-    def _build(
-        self, builder: Builder, path: Path, reference: Reference, stage: Stage
-    ) -> tuple[Built, Profile]:
-        def attempt(profile: Profile) -> tuple[Built, Profile]:
-            precision = self.context.precision
-            built = builder.build(
-                path, stage.index, profile, self.options.workspace, precision, self.fp32_layers
-            )
-            return built, profile | built.assumed
 
-        # Sizes for static inputs go in too, so that the builder judges a contradiction.
-        names = {value.name for value in stage.index.inputs}
-        given = {name: sizes for name, sizes in stage.profile.items() if name in names}
-        built, profile = attempt(given | _buildable_profile(stage))
-        guessed = profile.keys() - stage.profile.keys()
-        if not (guessed and built.failure and built.failure.depends_on_sizes):
-            return built, profile
-        # The guess may be at fault, so try sizes at which the model is known to run.
-        try:
-            sample = reference.cases(stage)[0][0]
-        except RunError:
-            doubt = "The sizes were a guess and may be the cause; give real ones with --shapes."
-            return replace(
-                built, failure=replace(built.failure, help=doubt, is_sure=False)
-            ), profile
-        proven = dict(profile)
-        for name in guessed:
-            sizes = sample[name].ravel().tolist() if name in built.assumed else sample[name].shape
-            proven[name] = spanning([tuple(sizes)])
-        return (built, profile) if proven == profile else attempt(proven)
-
-    def _judge(self, builder: Builder, built: Built, reference: Reference, stage: Stage) -> Outcome:
-        target, installed = self.context.target, builder.installed
-        stand_in = not installed.matches(target)
-        who = f"{installed.title} (a stand-in for {target.title})" if stand_in else installed.title
-        if built.failure:
-            failure = built.failure
-            counts = failure.is_sure and not stand_in
-            node = named_node(failure, stage.index)
-            finding = Finding(
-                failure.rule,
-                Severity.ERROR if counts else Severity.NOTE,
-                f"{who} {failure.message}.",
-                f"This proves nothing about {target.title}." if stand_in else failure.help,
-                file=reference.index.model.name,
-                nodes=(node.label,) if node else (),
-                subgraph=node.graph.path if node else "",
-                no_fix="it comes from the builder, not from a rule",
-            )
-            status = Status.FAILED if counts else Status.INCONCLUSIVE
-            outcome = skipped("", stage)
-            rung = Rung(status, f"{who} {failure.summary}")
-            return replace(outcome, build=rung, findings=[finding], failure=failure)
-
-        assert built.engine
-        detail = f"{who} built an engine of {built.engine.stat().st_size / 2**20:.1f} MiB"
-        if self.context.precision != "fp32" and not builder.takes_precision_flags:
-            detail += ", in the types that the graph itself holds"
-        engine = engine_rung(builder, built.engine, reference, stage, self.context.precision)
-        if stand_in and engine.status is Status.FAILED:
-            engine = replace(engine, status=Status.INCONCLUSIVE)
-        kept = self.engine_file if engine.status is not Status.FAILED else None
-        if kept:
-            with built.engine.open("rb") as stream:
-                write_atomically(kept, iter(partial(stream.read, 1 << 23), b""))
-        return Outcome(Rung(Status.PASSED, detail), engine, _buildable_profile(stage), [], kept)
+def _switches(nodes: Sequence[Node]) -> list[str]:
+    conditions = [node.input() for node in nodes if node.op == "If" and node.input().is_input]
+    return [f"--pin {each.name}=0 or 1 keeps one branch of the If." for each in conditions]
 
 
 def engine_rung(
@@ -208,16 +243,6 @@ def engine_rung(
         return not_run(f"{builder.installed.title} cannot be used: {error}")
     except EngineError as error:
         return Rung(Status.FAILED, f"the engine does not run: {error}")
-
-
-def _buildable_profile(stage: Stage) -> Profile:
-    """Every input that needs a range has one. trtexec refuses ranges for the others."""
-    index = stage.index
-    wanted = {v.name for v in dynamic_inputs(index)} | {
-        value.name for value in index.inputs if is_shape_input(value)
-    }
-    complete = completed_profile(index, stage.profile)
-    return {name: sizes for name, sizes in complete.items() if name in wanted}
 
 
 def _saved(model: Model, folder: Path) -> Path:

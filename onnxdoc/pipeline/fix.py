@@ -1,11 +1,13 @@
 """The whole of `fix`: repair, convert, verify, write and build."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from onnxdoc.builder.command import build_command
 from onnxdoc.config.options import BuildOptions
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
+from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.evidence import Evidence, Status
 from onnxdoc.pipeline.destinations import Destinations, model_loader, write
 from onnxdoc.pipeline.diagrams import pictures
@@ -14,37 +16,56 @@ from onnxdoc.pipeline.fix_loop import FixLoop, Repair
 from onnxdoc.pipeline.fp16 import converted_to_fp16
 from onnxdoc.pipeline.job import Job
 from onnxdoc.pipeline.policy import Policy
+from onnxdoc.pipeline.trial import State, Trial
 from onnxdoc.results import FixResult
 from onnxdoc.verification.parity import compare, engine_sides
+
+# A sentence that names the command with no flag.
+_PROMISE = re.compile(r"(?:^|(?<=\.) )(?:[^.]|\.\S)*?'onnxdoc fix'(?:[^.]|\.\S)*\.")
 
 
 def fix_model(job: Job, policy: Policy, building: BuildOptions, files: Destinations) -> FixResult:
     job = replace(job, context=replace(job.context, allow_lossy=policy.allow_lossy))
-    repair = FixLoop(job, replace(policy, named_rules=job.selection.named)).run()
-    repair = converted_to_fp16(job, repair)
+    policy = replace(policy, named_rules=job.selection.named)
+    repair = converted_to_fp16(job, FixLoop(job, policy).run())
     repair = replace(repair, remaining=repair.remaining + job.unmet_requests(repair.stage))
-    if repair.parity.status is Status.NOT_RUN and "parity" in job.gates.require:
-        repair = replace(repair, parity=compare(job.reference, repair.stage))
-    model = repair.stage.index.model
     output = None if files.options.dry_run or repair.is_invalid else files.model
     # In place, the original is needed until the engine has been compared with it.
-    early, late = (None, output) if files.options.in_place else (output, None)
-    write(model, early, job.progress)
-    outcome = _build(job, repair, building, None if files.options.dry_run else files.engine, early)
-    result = _result(job, repair, outcome, building, files, output)
-    write(model, late, job.progress)
+    early = None if files.options.in_place else output
+    write(repair.stage.index.model, early, job.progress)
+    state = _built(
+        job, policy, repair, building, None if files.options.dry_run else files.engine, early
+    )
+    result = _result(job, state.repair, state.outcome, building, files, output)
+    if not early or state.repair.stage is not repair.stage:
+        write(state.repair.stage.index.model, output, job.progress)
     return result
 
 
-def _build(
-    job: Job, repair: Repair, options: BuildOptions, engine: Path | None, saved_at: Path | None
-) -> Outcome:
+def _built(
+    job: Job,
+    policy: Policy,
+    repair: Repair,
+    options: BuildOptions,
+    engine: Path | None,
+    saved_at: Path | None,
+) -> State:
+    """Replay and build, and repair by trial what fails."""
     if repair.is_invalid or not options.build:
-        return skipped("the graph is invalid" if repair.is_invalid else "--no-build", repair.stage)
+        reason = "the graph is invalid" if repair.is_invalid else "--no-build"
+        return State(repair, skipped(reason, repair.stage))
+    building = EngineJob(job.context, options, engine, repair.fp32_layers)
     is_unexplained = static_rung(repair.remaining, None).status is not Status.FAILED
-    return EngineJob(job.context, options, engine, repair.fp32_layers).run(
-        *engine_sides(job.reference, repair.stage), saved_at, is_unexplained
-    )
+    outcome = building.run(*engine_sides(job.reference, repair.stage), saved_at, is_unexplained)
+    return Trial(job, policy, building).run(State(repair, outcome))
+
+
+def _without_promise(finding: Finding) -> Finding:
+    """`fix` has just not repaired it, so the help must not say that it does."""
+    if finding.fix or not _PROMISE.search(finding.help):
+        return finding
+    rest = _PROMISE.sub("", finding.help).strip()
+    return replace(finding, help=rest or "Avoid this form at export.")
 
 
 def _result(
@@ -56,13 +77,16 @@ def _result(
     output: Path | None,
 ) -> FixResult:
     target, stage = job.context.target, repair.stage
+    parity = repair.parity
+    if parity.status is Status.NOT_RUN and "parity" in job.gates.require:
+        parity = compare(job.reference, stage)
     static = static_rung(repair.remaining, target, job.selection.left_out)
     settings = (job.context.precision, building.workspace, files.engine, repair.fp32_layers)
     command = build_command(files.named_in_command(stage), target, outcome.profile, *settings)
     return FixResult(
         **job.report_of("fix"),
-        findings=by_severity(repair.remaining + outcome.findings),
-        evidence=Evidence(static, repair.parity, outcome.build, outcome.engine),
+        findings=by_severity(map(_without_promise, repair.remaining + outcome.findings)),
+        evidence=Evidence(static, parity, outcome.build, outcome.engine, outcome.replay),
         engine=outcome.engine_file,
         profile=outcome.profile,
         build_command=None if repair.is_invalid else command,

@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from onnxdoc import protos
 from onnxdoc.diagnosis.diagnose import by_severity
@@ -34,6 +34,8 @@ class Repair:
     parity: Rung
     fp32_layers: Sequence[str] = ()
     """After a conversion to FP16: the layers that stay in FP32."""
+    refused: Mapping[Hashable, str] = field(default_factory=dict)
+    """The fixes that a later loop need not try again."""
 
     @property
     def is_invalid(self) -> bool:
@@ -50,16 +52,19 @@ class _Round:
 
 
 class FixLoop:
-    def __init__(self, job: Job, policy: Policy) -> None:
+    def __init__(self, job: Job, policy: Policy, refused: Mapping[Hashable, str] = {}) -> None:
         self._job, self._policy, self._progress = job, policy, job.progress
         # One pool for the whole run, so that a swept name never comes back with another meaning.
         self._names = protos.Names(job.original.index.model.proto.graph)
-        self._rounds = [self._diagnosed(job.original)]
-        self._refused: dict[Hashable, str] = {}
+        self._rounds = list[_Round]()
+        self._refused = dict(refused)
         self._rolled_back: list[Finding] = []
         self._rollbacks: Counter[str] = Counter()
 
-    def run(self) -> Repair:
+    def run(self, first: Sequence[Finding] | None = None) -> Repair:
+        """`first` takes the place of the rules' findings in the first round."""
+        start = self._job.original
+        self._rounds = [self._diagnosed(start) if first is None else _Round(start, list(first))]
         parity = not_run("no fix was applied, so the model is unchanged")
         # Exact fixes are verified first, before a lossy one blurs the comparison.
         for lossy in (False, True):
@@ -75,7 +80,7 @@ class FixLoop:
                 self._roll_back(verified)
         last = self._rounds[-1]
         remaining = by_severity(self._left_standing(each) for each in last.findings)
-        return Repair(last.stage, remaining, self._rolled_back, parity)
+        return Repair(last.stage, remaining, self._rolled_back, parity, refused=self._refused)
 
     def _diagnosed(self, stage: Stage) -> _Round:
         return _Round(stage, self._job.diagnose(stage))
@@ -229,3 +234,16 @@ def _key(finding: Finding) -> Hashable:
         for each in finding.subjects
     )
     return finding.rule, places or finding.message
+
+
+def joined(earlier: Rung, later: Rung) -> Rung:
+    """The parity of two steps, of which each was compared with the model before it."""
+    if earlier.status is Status.NOT_RUN:
+        return later
+    status = later.status if earlier.status is Status.PASSED else earlier.status
+    is_repeat = status is later.status and later.detail in earlier.detail
+    return Rung(
+        status,
+        earlier.detail if is_repeat else f"{earlier.detail}; then {later.detail}",
+        later.errors,
+    )

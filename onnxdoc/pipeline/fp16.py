@@ -6,8 +6,7 @@ from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.errors import CannotFixError
-from onnxdoc.evidence import Rung, Status
-from onnxdoc.pipeline.fix_loop import Repair
+from onnxdoc.pipeline.fix_loop import Repair, joined
 from onnxdoc.pipeline.job import Job
 from onnxdoc.precision.conversion import Conversion
 from onnxdoc.verification.parity import rebased
@@ -36,7 +35,7 @@ def converted_to_fp16(job: Job, repair: Repair) -> Repair:
         for each in converted.findings
         if not (each.fix and each.fix.precision == "fp16")  # however much had to stay in FP32
     ]
-    parity = _joined(repair.parity, converted.parity)
+    parity = joined(repair.parity, converted.parity)
     return Repair(
         converted.stage, by_severity(remaining), repair.rolled_back, parity, converted.fp32_layers
     )
@@ -55,10 +54,3 @@ def _unmet(finding: Finding, reason: str, context: Context) -> Finding:
     is_needed = context.target.strongly_typed or "fp16_io" in context.requests
     severity = Severity.ERROR if is_needed else Severity.WARNING
     return replace(finding, fix=None, no_fix=reason, severity=severity)
-
-
-def _joined(repairs: Rung, conversion: Rung) -> Rung:
-    if repairs.status is Status.NOT_RUN:
-        return conversion
-    status = conversion.status if repairs.status is Status.PASSED else repairs.status
-    return Rung(status, f"{repairs.detail}; then {conversion.detail}", conversion.errors)

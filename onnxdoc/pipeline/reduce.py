@@ -46,7 +46,7 @@ def reduce_model(
 ) -> ReduceResult:
     index, target, precision = job.original.index, job.context.target, job.context.precision
     installed = require_builder(target)
-    outcome = EngineJob(job.context, options).run(job.reference, job.original, None)
+    outcome = EngineJob(job.context, options, replays=False).run(job.reference, job.original, None)
     if outcome.build.status is Status.NOT_RUN:
         raise InputError(f"The model cannot be reduced: {outcome.build.detail}.")
     whole = Submodel(index, outcome.profile, given=next(iter(job.reference.samples), None))
@@ -59,7 +59,14 @@ def reduce_model(
 
     with open_builder(target, options, job.progress) as builder:
         assert builder
-        search = Search(whole, outcome.failure, builder, budget, options.workspace, precision).run()
+        search = Search(
+            whole,
+            outcome.failure.cause or outcome.failure,
+            builder,
+            budget,
+            options.workspace,
+            precision,
+        ).run()
         best = with_random_weights(search.best) if random_weights else search.best
         if random_weights and not search.fails_alike(best, options.timeout):
             raise InputError(

@@ -25,6 +25,7 @@ from onnxdoc.text import listing
 _MEANINGS = {
     "static": "No rule finds an error",
     "parity": "Same results in onnxruntime",
+    "replay": "Same results from the parsed layers",
     "build": "TensorRT builds an engine",
     "engine": "Same results on a GPU",
 }

@@ -34,14 +34,25 @@ def verdict(report: Report) -> tuple[str, str]:
         summary = f"{count(len(report.applied), 'fix', 'fixes')} applied, {found or 'nothing'} left"
         if report.applied and report.evidence.parity.status is not Status.PASSED:
             summary += "; the results were not shown to be unchanged"
+        if report.ok and (unproven := _unproven(report)):
+            summary += f"; {unproven}"
         return word, f"{summary}."
     read = len(report.files) - len(report.unreadable)
     summary = f"{found or 'no findings'} in {count(read, 'model')}"
+    if isinstance(report, BuildResult) and report.ok and (unproven := _unproven(report)):
+        summary += f"; {unproven}"
     if report.unreadable:
         summary += f"; {count(len(report.unreadable), 'file')} could not be read"
     if report.skipped:
         summary += f"; {count(len(report.skipped), 'file')} skipped"
     return word, f"{summary}."
+
+
+def _unproven(report: Report) -> str:
+    build, replay = report.evidence.build.status, report.evidence.replay.status
+    if build is not Status.PASSED:
+        return "it was not shown to build"
+    return "" if replay is Status.PASSED else "TensorRT was not shown to read all of it rightly"
 
 
 def _of_reduction(result: ReduceResult) -> tuple[str, str]:

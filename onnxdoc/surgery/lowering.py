@@ -101,6 +101,14 @@ def lowering_fix(node: Node, target: Target) -> Fix | str:
     return rewriting(f"express {node.op} in other operators", found.lower, cost)(node, target)
 
 
+def function_body_fix(node: Node, target: Target) -> Fix | str:
+    """ONNX's own definition of the operator, where a registered lowering would be used instead."""
+    if not (_registered(node) and has_body(node.op, node.graph.index.opset)):
+        return "it has no function body besides its lowering"
+    expand = partial(expand_body, can_lower=_can_lower)
+    return rewriting(f"expand {node.op} by its ONNX definition", expand)(node, target)
+
+
 def lowered_operators() -> set[str]:
     """The operators of other domains that have a lowering, without their domain."""
     load_deferred()

@@ -44,7 +44,12 @@ class Reference:
         return [(sample, run(sample)) for sample in inside]
 
     def prepare(
-        self, part: Runnable, wanted: list[str], candidate: Stage, profile_only: bool = False
+        self,
+        part: Runnable,
+        wanted: list[str],
+        candidate: Stage,
+        profile_only: bool = False,
+        most: int | None = None,
     ) -> tuple[Runner, list[Tensors]]:
         """A runner for the original, and samples for the candidate's interface."""
         for value in self.index.values():
@@ -58,10 +63,10 @@ class Reference:
         sampler = Sampler(inputs, planner, {**self._shape_values(candidate.profile), **self.pins})
         runner = Runner(part.model(wanted), self.index.model.weights, lenient=True)
         if not self.samples:
-            samples = sampler.made_up(runner, profile_only=profile_only)
+            samples = sampler.made_up(runner, profile_only=profile_only, most=most)
         else:
             try:
-                samples = sampler.completed(self.samples, runner)
+                samples = sampler.completed(self.samples[:most], runner)
             except RunError as error:
                 raise InputError(f"The model does not run on the given inputs: {error}") from error
         for adapter in candidate.adapters:

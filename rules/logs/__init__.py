@@ -1,3 +1,3 @@
 """Log messages: what they mean, and what they say of the run."""
 
-LOGS_ONLY = True  # so that checking a model does not import this package
+ON_DEMAND = True  # so that checking a model does not import this package

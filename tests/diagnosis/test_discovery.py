@@ -10,13 +10,13 @@ from support import ROOT
 RULE = "from onnxdoc.kit import Rule\nclass Slow(Rule):\n    id = 'slow'\n"
 
 
-def found_in(tmp_path, monkeypatch, files, for_logs=False):
+def found_in(tmp_path, monkeypatch, files, on_demand=False):
     for name, text in {"__init__.py": "", **files}.items():
         path = tmp_path / tmp_path.name / name
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    modules = discovery._within(importlib.import_module(tmp_path.name), for_logs)
+    modules = discovery._within(importlib.import_module(tmp_path.name), on_demand)
     return [rule.id for module in modules for rule in discovery._rules_in(module)]
 
 
@@ -26,9 +26,9 @@ def test_a_new_family_is_found(tmp_path, monkeypatch, files):
 
 
 def test_a_rule_among_the_log_messages_is_refused(tmp_path, monkeypatch):
-    files = {"logs/__init__.py": "LOGS_ONLY = True", "logs/slow.py": RULE}
-    with pytest.raises(onnxdoc.InputError, match="only read for logs"):
-        found_in(tmp_path, monkeypatch, files, for_logs=True)
+    files = {"logs/__init__.py": "ON_DEMAND = True", "logs/slow.py": RULE}
+    with pytest.raises(onnxdoc.InputError, match="does not import it"):
+        found_in(tmp_path, monkeypatch, files, on_demand=True)
 
 
 def test_every_rule_in_the_source_is_loaded():

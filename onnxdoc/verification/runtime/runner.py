@@ -157,6 +157,10 @@ def _open_session(model: ModelProto, weights: Weights, optimize: bool) -> Any:
         )
 
 
+def run_in_reference(model: ModelProto, weights: Weights, feeds: Tensors) -> list[Any]:
+    return list(_guarded(lambda: _open_reference(model, weights).run(None, feeds)))
+
+
 def _open_reference(model: ModelProto, weights: Weights) -> Any:
     from onnx.reference import ReferenceEvaluator
 

@@ -70,7 +70,9 @@ class Sampler:
         has_integers = not all(protos.is_float(value.dtype) for value in inputs)
         self._styles = INTEGER_STYLES if has_integers else INTEGER_STYLES[:1]
 
-    def made_up(self, run: Run, *, profile_only: bool = False) -> list[Tensors]:
+    def made_up(
+        self, run: Run, *, profile_only: bool = False, most: int | None = None
+    ) -> list[Tensors]:
         planner = self._planner
         tried: list[dict[str, Sizes]] = []
         samples: list[Tensors] = []
@@ -79,9 +81,9 @@ class Sampler:
         def explore(plans: Iterable[dict[str, Sizes]], wanted: int) -> None:
             nonlocal shapes
             for plan in plans:
-                if shapes < wanted and plan not in tried:
+                if shapes < min(wanted, most or wanted) and plan not in tried:
                     tried.append(plan)
-                    found = self._accepted(plan, run, {}, 1 if samples else 1 + _REPEATS)
+                    found = self._accepted(plan, run, {}, 1 if samples or most else 1 + _REPEATS)
                     samples.extend(found)
                     shapes += bool(found)
 

@@ -1,0 +1,79 @@
+"""Replays ONNX's operator tests, or measures the replay beside the build on real models.
+
+python -m benchmarks.replay.run            # the operator tests
+python -m benchmarks.replay.run FOLDER     # the sound models of benchmarks.real_models
+"""
+
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
+from multiprocessing import get_context
+from pathlib import Path
+
+import onnxdoc
+from benchmarks.conformance.cases import Case, collect
+from benchmarks.conformance.run import is_misread
+from benchmarks.real_models.cases import SOUND
+from benchmarks.real_models.sources import UnavailableError
+
+
+def _operator_test(case: Case) -> str:
+    result = onnxdoc.build(case.model, target="rtx", inputs=case.feeds or None)
+    rung = result.evidence.replay
+    rules = {each.id for each in onnxdoc.rules()}
+    is_known = any(is_misread(each) for each in result.errors if each.rule in rules)
+    if rung.status in ("failed", "inconclusive") and not is_known:
+        print(f"{case.name}: {rung}", file=sys.stderr)
+    return f"{rung.status}{', as a rule says' * (rung.status == 'failed' and is_known)}"
+
+
+def operator_tests() -> int:
+    with ProcessPoolExecutor(mp_context=get_context("fork")) as pool:
+        statuses = Counter(pool.map(_operator_test, collect(), chunksize=8))
+    print(dict(statuses))
+    return int(statuses["failed"] > 0)
+
+
+def _timed(path: Path, shapes: str | None) -> tuple[onnxdoc.Rung, float, float]:
+    """The replay's seconds include onnxruntime's."""
+    marks: list[tuple[float, str]] = []
+    result = onnxdoc.build(
+        path,
+        target="rtx",
+        shapes=shapes,
+        progress=lambda line: marks.append((time.monotonic(), line)),
+    )
+    spans = [
+        (line, end - start)
+        for (start, line), (end, _) in pairwise([*marks, (time.monotonic(), "")])
+    ]
+    build, replay = (
+        sum(took for line, took in spans if line.startswith(word))
+        for word in ("Building", "Replaying")
+    )
+    return result.evidence.replay, build, replay
+
+
+def real_models(folder: Path) -> int:
+    print("| Model | MB | Replay | Its seconds | The build's |\n|---|---|---|---|---|")
+    _timed(SOUND[-1].source(folder), None)  # starts the worker
+    failures = 0
+    for case in SOUND:
+        try:
+            path = case.source(folder)
+        except (UnavailableError, OSError) as error:
+            print(f"| {case.name} | | not run: {str(error)[:60]} | | |")
+            continue
+        rung, build, replay = _timed(path, case.shapes)
+        failures += rung.status == "failed"
+        print(
+            f"| {case.name} | {path.stat().st_size / 1e6:.0f} | {rung} | {replay:.1f} | {build:.1f} |",
+            flush=True,
+        )
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(real_models(Path(sys.argv[1]).resolve()) if sys.argv[1:] else operator_tests())
