@@ -86,7 +86,8 @@ def judge(case: Case) -> Outcome:
 
 
 def is_misread(finding: onnxdoc.Finding) -> bool:
-    return family_of(all_rules()[finding.rule]) == "misreads" or "misread" in finding.rule
+    rule = all_rules()[finding.rule]
+    return family_of(rule) == "misreads" or any(example.misread for example in rule.flagged)
 
 
 def main(pattern: str) -> int:

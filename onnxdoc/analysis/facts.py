@@ -143,6 +143,7 @@ def _arithmetic(node: Node, result: Fact, symbols: Symbols) -> Callable[..., Siz
         "Add": lambda a, b: a + b,
         "And": lambda a, b: a * b,
         "Cast": cast,
+        "CastLike": lambda a, _: cast(a),
         "Div": divide,
         "Equal": equal,
         "Greater": lambda a, b: exceeds(a, b, 1),

@@ -77,7 +77,7 @@ def _gather(node: NodeProto, operands: _Operands) -> Any:
 
 
 def _cast(node: NodeProto, operands: _Operands) -> Any:
-    dtype = numpy_type(attribute_of(node, "to"))
+    dtype = operands[1].dtype if operands[1:] else numpy_type(attribute_of(node, "to"))
     if dtype is None or dtype.kind not in "biuf" or dtype.isbuiltin != 1:
         raise TypeError
     return operands[0].astype(dtype)
@@ -107,6 +107,7 @@ _FOLDERS: dict[str, Callable[[NodeProto, _Operands], Any]] = {
     "Add": _elementwise(np.add),
     "And": _elementwise(np.logical_and),
     "Cast": _cast,
+    "CastLike": _cast,
     "Ceil": _elementwise(np.ceil),
     "Concat": lambda node, operands: np.concatenate(operands, attribute_of(node, "axis", 1)),
     "ConstantOfShape": _constant_of_shape,

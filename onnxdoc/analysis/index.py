@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import cast
 
+import numpy as np
 from onnx import GraphProto, ValueInfoProto, helper
 
 from onnxdoc import protos
@@ -127,6 +128,9 @@ class Index(GraphIndex):
                 known[value] = value.constant if small else None
             elif node and node.op in ("Shape", "Size") and node.optional_input(0):
                 known[value] = folding.fold_shape(node.proto, node.input().shape)
+            elif node and node.op == "CastLike" and value.dtype is not None:
+                source, like = self.folded(node.input()), np.zeros((), value.dtype)
+                known[value] = None if source is None else folding.fold(node.proto, [source, like])
             elif node is None or node.op not in folding.FOLDABLE:
                 known[value] = None
             else:
@@ -155,6 +159,7 @@ class Index(GraphIndex):
         ops = [op for op in with_functions if not is_inferred_by_onnx(op, self.opset)]
         # ONNX drops every axis from the first on which output_shape is below the input's size.
         sized = [node for node in self.nodes_of("ConvTranspose") if node.attr("output_shape")]
+        sized += filter(_may_drop_a_window, self.nodes_of("AveragePool", "LpPool", "MaxPool"))
         hints = {}
         for value in (v for node in (*self.nodes_of(*ops), *sized) for v in node.results):
             propagation = self.propagated()
@@ -170,3 +175,11 @@ class Index(GraphIndex):
 def first_conflict(index: Index, input_sizes: Mapping[str, Sequence[int]]) -> Node | None:
     """The first node that must run and cannot take these input sizes."""
     return index.propagated(input_sizes).fails(index.graph)
+
+
+def _may_drop_a_window(pool: Node) -> bool:
+    """Before opset 22, ONNX counts a last window that starts in the padding, and runtimes do not."""
+    kernel = pool.attr("kernel_shape", []) if pool.attr("ceil_mode") else []
+    ends = pool.attr("pads", [0] * 2 * len(kernel))[len(kernel) :]
+    axes = zip(kernel, ends, pool.attr("strides", [1] * len(kernel)), strict=False)
+    return any(end + stride > width for width, end, stride in axes)

@@ -107,7 +107,11 @@ class Operands:
             if isinstance(room, int) and room < 0 and size != 0 and node.op.endswith("Conv"):
                 raise ShapeConflictError(f"{dims_text(image)} is smaller than its kernel")
             stride = node.attr("strides", [1] * rank)[axis]
-            if node.attr("ceil_mode"):
+            if node.attr("ceil_mode") and isinstance(size, int) and "SAME" not in mode:
+                # A window that would start past the input is dropped.
+                last = min(-(-cast(int, room) // stride), (size + pads[axis] - 1) // stride)
+                sizes.append(last + 1)
+            elif node.attr("ceil_mode"):
                 sizes.append(self.symbols.of((node, axis), size))
             else:
                 sizes.append(self.symbols.quotient(room, stride) + 1)
@@ -163,6 +167,14 @@ def _unary(x: Operands) -> Fact:
     return Fact(np.dtype(bool) if x.node.op.startswith("Is") else x[0].dtype, x[0].shape)
 
 
+@infers("Squeeze")
+def _squeeze(x: Operands) -> Fact:
+    """With no axes, a dynamic size is taken to stay, since an engine has one rank."""
+    if x.node.has_param("axes", 1):
+        raise UnknownError  # ONNX's inference has it
+    return x.like([size for size in x.shape() if size != 1])
+
+
 @infers(" ".join(BROADCASTING - {"PRelu"}))
 def _broadcasting(x: Operands) -> Fact:
     if x.node.graph.index.opset < 7:
@@ -189,6 +201,13 @@ def _matmul(x: Operands) -> Fact:
 def convolution(x: Operands) -> Fact:
     (batch, _, *image), (filters, _, *kernel) = x.shape(), x.shape(1)
     return x.like([batch, filters, *x.windows(image, kernel)])
+
+
+@infers("AveragePool LpPool MaxPool")
+def _pool(x: Operands) -> list[Fact]:
+    batch, channels, *image = x.shape()
+    shape = (batch, channels, *x.windows(image, x.node.attr("kernel_shape")))
+    return [x.like(shape), Fact(np.dtype(np.int64), shape)][: len(x.node.outputs)]
 
 
 @infers("ConvTranspose")

@@ -23,6 +23,7 @@ BROADCASTING = names("""
     Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less
     LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor
 """)
+CASTS = names("Cast CastLike")
 COMPARISONS = names("Equal Greater GreaterOrEqual Less LessOrEqual")
 REDUCTIONS = names("""
     ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd

@@ -8,12 +8,6 @@ from onnx import GraphProto, ValueInfoProto, helper, numpy_helper
 from onnxdoc.kit import CannotFixError, Expr, Index, Node, Operand, Patch, Value, protos, symbols
 
 
-def passed_on(value: Value) -> Value:
-    while value.producer and value.producer.op == "Identity":
-        value = value.producer.input()
-    return value
-
-
 def carried(loop: Node) -> list[tuple[Value, Value, Value]]:
     """Each carried value: its start, its name in the body, and its next state."""
     body = loop.subgraphs["body"]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from onnx import numpy_helper
 
 from onnxdoc.kit import (
     Adapter,
@@ -27,6 +28,7 @@ from onnxdoc.kit import (
 )
 
 from .operands import cast_value
+from .subgraph_types import pass_as_float
 
 _WRAPPING = operators.names("Abs Add Mul Neg Sub")
 _ORDERING = operators.COMPARISONS | operators.names("ArgMax ArgMin Shape Size")
@@ -34,8 +36,9 @@ _VALUE_KEEPING = operators.MOVEMENT | operators.names("""
     Clip Max MaxPool Min Pad ReduceMax ReduceMin Relu Resize ScatterElements ScatterND Sign TopK
     Trilu Upsample Where
 """)
-_IN_FLOAT = _WRAPPING | _ORDERING | _VALUE_KEEPING | {"Cast", "Div"}
+_IN_FLOAT = _WRAPPING | _ORDERING | _VALUE_KEEPING | operators.CASTS | {"ConstantOfShape", "Div"}
 OLD_RTX = Versions(None, rtx_before="1.5")
+_MAKERS = ("Cast", "CastLike", "ConstantOfShape", "EyeLike")
 _QUANTIZED = ("DequantizeLinear", "QuantizeLinear")
 
 
@@ -50,9 +53,16 @@ class Region:
     def boundary(self) -> list[Value]:
         return [v for v in self.values if v.is_input or (v.is_output and v.graph.owner is None)]
 
+    @property
+    def control_flow(self) -> list[Node]:
+        """The nodes that pass one of the values into or out of a subgraph."""
+        passed = (v for v in self.values if v.is_output or v in v.graph.input_set)
+        owners = [value.graph.owner for value in passed if value.graph.owner]
+        return owners + [node for node in self.nodes if node.subgraphs]
+
 
 def regions(model: Index, *types: type) -> Iterator[Region]:
-    """Quantized tensors are left out, and so are UINT8 constants, which the parser widens."""
+    """Quantized tensors are left out, and so are UINT8 constants that the parser may widen."""
     for dtype in map(np.dtype, types):
         live = _live_values(model, dtype)
         order = {node: position for position, node in enumerate(model.nodes)} if live else {}
@@ -66,17 +76,26 @@ def regions(model: Index, *types: type) -> Iterator[Region]:
             for value in values:
                 for node in _neighbours(value):
                     nodes.add(node)
-                    for linked in filter(None, [*node.inputs, *node.outputs]):
+                    for linked in filter(None, [*_operands(node), *node.outputs]):
                         if linked in live and linked not in seen:
                             seen.add(linked)
                             values.append(linked)
             yield Region(dtype, values, sorted(nodes, key=order.__getitem__))
 
 
+def _operands(node: Node) -> list[Value | None]:
+    """Of CastLike's second input, only the type is read."""
+    return node.inputs[:1] if node.op == "CastLike" else node.inputs
+
+
+def _readers(value: Value) -> list[Node]:
+    return [user for user in value.consumers if value in _operands(user)]
+
+
 def _neighbours(value: Value) -> list[Node]:
     if value.is_literal:
-        return [user for user in value.consumers if _computes(user)]
-    return list(filter(None, [value.producer, *value.consumers]))
+        return [user for user in _readers(value) if _computes(user)]
+    return list(filter(None, [value.producer, *_readers(value)]))
 
 
 def _computes(node: Node) -> bool:
@@ -86,24 +105,51 @@ def _computes(node: Node) -> bool:
 
 
 def _live_values(model: Index, dtype: np.dtype[np.generic]) -> dict[Value, None]:
-    seeds = [*model.inputs]
-    if dtype != np.uint8:
-        seeds += [
-            v for v in model.values() if v.is_literal and v.dtype == dtype and _is_computed_with(v)
-        ]
+    constants = [v for v in model.values() if v.is_literal and v.dtype == dtype]
+    counts = _must_stay_narrow if dtype == np.uint8 else _is_computed_with
+    seeds = [*model.inputs, *filter(counts, constants)]
     live = {value: None for value in seeds if value.dtype == dtype}
-    if live or any(node.attr("to") == protos.onnx_type(dtype) for node in model.nodes_of("Cast")):
-        for node in model.nodes:
-            # PyTorch writes a Cast to INT8 between a quantizer and its dequantizer.
-            narrows = node.op == "Cast" and (dtype == np.uint8 or node.input().dtype != dtype)
-            if narrows or (_computes(node) and any(value in live for value in node.inputs)):
-                live |= {value: None for value in node.results if value.dtype == dtype}
+    makers = {node for node in model.nodes_of(*_MAKERS) if _makes(node, dtype)}
+    for node in model.nodes if live or makers else ():
+        if node in makers or (_computes(node) and any(v in live for v in _operands(node))):
+            live |= {value: None for value in node.results if value.dtype == dtype}
+        inner = [value for graph in node.subgraphs.values() for value in graph.inputs]
+        if node.subgraphs:
+            live |= {value: None for value in (*inner, *node.results) if value.dtype == dtype}
     return live
+
+
+def _makes(node: Node, dtype: np.dtype[np.generic]) -> bool:
+    """Whether it makes a tensor of this type from something else."""
+    if node.op == "Cast" and node.attr("to") != protos.onnx_type(dtype):
+        return False
+    if node.op == "CastLike" and dtype == np.uint8 and _is_widened(node.input(1)):
+        return node.output.dtype == dtype and _must_stay_narrow(node.output)
+    # PyTorch writes a Cast to INT8 between a quantizer and its dequantizer.
+    return node.output.dtype == dtype and (dtype == np.uint8 or node.input().dtype != dtype)
+
+
+def _is_widened(value: Value) -> bool:
+    return value.dtype == np.uint8 and value.is_constant
+
+
+def _must_stay_narrow(start: Value) -> bool:
+    """For UINT8 that the parser holds as INT32: whether it is returned, or may wrap around."""
+    seen, pending = {start}, [start]
+    while pending:
+        value = pending.pop()
+        readers = [node for node in _readers(value) if _computes(node)]
+        if value.is_output or any(node.op in _WRAPPING - {"Abs"} for node in readers):
+            return True
+        fresh = {v for node in readers for v in node.results if v.dtype == np.uint8} - seen
+        seen |= fresh
+        pending += fresh
+    return False
 
 
 def _is_computed_with(constant: Value) -> bool:
     """A bound of a Clip on a quantized tensor, or a table that is dequantized, is not."""
-    for user in filter(_computes, constant.consumers):
+    for user in filter(_computes, _readers(constant)):
         sources = [v.producer for v in user.inputs if v and v.dtype == constant.dtype]
         readers = user.output.consumers if user.output.dtype == constant.dtype else []
         if not any(node and node.op in _QUANTIZED for node in (*sources, *readers)):
@@ -120,13 +166,15 @@ def refused_nodes(region: Region, target: Target) -> list[Node]:
 def _takes_int8(node: Node, values: set[Value], target: Target) -> bool:
     if not _computes(node) or node.op in ("Shape", "Size"):
         return True
-    has_constant = any(value in values and value.is_literal for value in node.inputs if value)
+    has_constant = any(value in values and value.is_literal for value in _operands(node) if value)
     if target in OLD_RTX:
+        return False
+    if node.op == "MaxPool" and node.input().rank == 5:
         return False
     if target.is_rtx:
         return bool(node.optional_input(1)) if node.op == "Clip" else not has_constant
     inner = any(v in values and not v.is_output for v in node.results)
-    return node.op in ("Cast", "Identity") and not has_constant and not inner
+    return node.op in (*operators.CASTS, "Identity") and not has_constant and not inner
 
 
 def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
@@ -134,14 +182,20 @@ def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
         return True
     if any(v in values and not (v.is_output and v.graph.owner is None) for v in node.results):
         return False
-    if node.op == "Cast":
+    if node.op == "CastLike" and _is_widened(node.input(1)):
+        return False
+    if node.op in operators.CASTS and not _is_widened(node.input()):
         other = node.output.dtype if node.input().dtype == np.uint8 else node.input().dtype
         if target.is_rtx:
             return other != np.int64 or target not in OLD_RTX
         return str(other) in ("float32", "float16", "float64", "uint8")
-    both_live = all(value in values for value in node.inputs)
+    both_live = all(value in values and not value.is_literal for value in node.inputs if value)
     passes = ("Identity", "Flatten", "Equal") if target.is_rtx else ("Identity",)
     return node.op in passes and both_live and not (node.op == "Equal" and target in OLD_RTX)
+
+
+def _has_float_form(node: Node) -> bool:
+    return node.op in _IN_FLOAT and node.attr("reduction", "none") not in ("add", "mul")
 
 
 def obstacle(region: Region, target: Target) -> str | None:
@@ -150,18 +204,19 @@ def obstacle(region: Region, target: Target) -> str | None:
         interpolates = (
             node.op in ("Resize", "Upsample") and node.attr("mode", "nearest") != "nearest"
         )
-        accumulates = node.attr("reduction", "none") in ("add", "mul")
-        unknown = node.op not in _IN_FLOAT and isinstance(lowering_fix(node, target), str)
-        if interpolates or accumulates or unknown:
+        is_known = _has_float_form(node) or node.subgraphs
+        unknown = not is_known and isinstance(lowering_fix(node, target), str)
+        if interpolates or unknown:
             return f"{node.op} on {region.dtype.name.upper()} has no exact float form here"
-    if any(value.is_output and value.graph.owner for value in region.values):
-        return f"a subgraph returns the {region.dtype.name.upper()} value"
     return None
 
 
 def lower_unsupported(region: Region, patch: Patch) -> bool:
     """Lower the nodes that have no float form. If there were any, the region is met again."""
-    others = [node for node in region.nodes if node.op not in _IN_FLOAT]
+    if owner := next(iter(region.control_flow), None):
+        pass_as_float(owner, region.dtype, patch)
+        return True
+    others = [node for node in region.nodes if not _has_float_form(node)]
     for node in others:
         lower(node, patch)
     return bool(others)
@@ -171,7 +226,7 @@ def compute_in_float(
     region: Region, root: Patch, given: Mapping[Value, Expr] = {}
 ) -> dict[Value, Expr]:
     """Return the float form of each value. `given` holds those of inputs that already have one."""
-    if any(node.op not in _IN_FLOAT for node in region.nodes):
+    if not all(map(_has_float_form, region.nodes)):
         raise CannotFixError("one of its operators has no float form")
     floats, members = dict(given), set(region.values)
 
@@ -184,8 +239,10 @@ def compute_in_float(
         patch = root.inside(node.graph)
         operands = {
             slot: in_float(value, patch)
-            for slot, value in enumerate(node.inputs)
-            if value and value.dtype == region.dtype and (node.op != "Cast" or value in members)
+            for slot, value in enumerate(_operands(node))
+            if value
+            and value.dtype == region.dtype
+            and (node.op not in operators.CASTS or value in members)
         }
         results = _results(node, operands, region, patch)
         for value, result in zip(node.outputs, results, strict=True):
@@ -197,16 +254,22 @@ def compute_in_float(
 
 
 def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch) -> list[Expr]:
-    if node.op == "Cast" and not operands:
+    is_cast = node.op in operators.CASTS
+    if node.op == "ConstantOfShape":
+        fill = numpy_helper.to_array(node.attr("value")).astype(np.float32)
+        return patch.copy(node, value=numpy_helper.from_array(fill))
+    if is_cast and not operands:
         if _is_level(node.input(), region):
             return [patch.expr(node.input())]
         return [_narrowed(patch.expr(node.input()), region)]
-    if node.op == "Cast" and str(node.output.dtype) in ("float32", region.dtype.name):
+    if is_cast and str(node.output.dtype) in ("float32", region.dtype.name):
         return [operands[0]]
-    if node.op == "Cast" and not is_float(node.output.dtype) and node.output.dtype != bool:
+    if is_cast and not is_float(node.output.dtype) and node.output.dtype != bool:
         # From a float, a value beyond the new type's range would be undefined.
         whole, wanted = operands[0].cast(np.int32), patch.expr(node.output).dtype
         return [whole.cast(wanted)]
+    if is_cast:
+        return [operands[0].cast(patch.expr(node.output).dtype)]
     if node.op == "Mul" and region.dtype.itemsize > 1:
         # The whole product is too long for float32, so one factor is taken a byte at a time.
         a, b = operands.values()

@@ -16,7 +16,8 @@ from onnxdoc.kit import (
     rewriting,
 )
 
-from .loops import LoopEdit, carried, passed_on
+from .conditions import passed_on
+from .loops import LoopEdit, carried
 
 NO_LIMIT = 2**31 - 1
 _BY_DATA = "its condition does more than compare a counter with a limit"

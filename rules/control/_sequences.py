@@ -7,7 +7,8 @@ import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Index, Node, Patch, Value, protos, symbols
 
-from .._shared.loops import LoopEdit, carried, merged_steps, passed_on
+from .._shared.conditions import passed_on
+from .._shared.loops import LoopEdit, carried, merged_steps
 from .._shared.lowerings.indexing import chunks, entries
 from .._shared.operator_kinds import MAKERS, READERS
 

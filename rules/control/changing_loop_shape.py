@@ -15,7 +15,8 @@ from onnxdoc.kit import (
     symbols,
 )
 
-from .._shared.loops import LoopEdit, carried, merged_steps, passed_on
+from .._shared.conditions import passed_on
+from .._shared.loops import LoopEdit, carried, merged_steps
 from .._shared.sources import TABLES
 
 _LOOP = """

@@ -18,7 +18,7 @@ from onnxdoc.kit import (
     rehearsed,
 )
 
-from .._shared.loops import passed_on
+from .._shared.conditions import passed_on
 from ._sequences import Unpacking, have_one_shape, joined, singles
 
 

@@ -14,7 +14,7 @@ from onnxdoc.kit import (
     rehearsed,
 )
 
-from .._shared.loops import passed_on
+from .._shared.conditions import passed_on
 from .._shared.operator_kinds import READERS
 from ._sequences import Unpacking, families
 

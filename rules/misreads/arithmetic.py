@@ -1,19 +1,25 @@
 """Operators that TensorRT computes in its own way."""
 
 from onnxdoc.kit import (
+    Answer,
+    CannotFixError,
     Expr,
     Misread,
     Node,
     Patch,
     Severity,
     Versions,
+    evaluate,
     is_float,
     never_stops,
     operators,
     rewriting,
 )
 
+from .._shared.ceil_mode import has_extra_window, refuses_extra_window, without_extra_window
 from .._shared.conditions import has_type, is_integer
+from .._shared.higher_rank import at_higher_rank
+from .._shared.resize import resize_parameter
 from .._shared.sources import HEADERS, TABLES
 from .._shared.trip_count import COUNTER, counting, lacks_trip_count, scans
 
@@ -64,7 +70,93 @@ def _only_marks_boxes(nms: Node) -> bool:
     return marks and not nms.output.is_output and nms.optional_input(4) is not None
 
 
+def _crops_and_wraps(node: Node) -> bool:
+    pads = node.param("pads", 1) or []
+    pairs = zip(pads, pads[len(pads) // 2 :], strict=False)
+    return node.attr("mode") == "wrap" and any(a * b < 0 for a, b in pairs)
+
+
+def _drops_the_batch_axis(node: Node) -> bool:
+    """The vector's own axis is then left. With another first size, the model is refused."""
+    batch = (node.input(1).shape or ())[:-2] if node.input().rank == 1 else ()
+    return batch[:1] == (1,) and any(size != 1 for size in batch)
+
+
+def _has_rounded_scales(node: Node) -> bool | Answer:
+    name, slot = resize_parameter(node)
+    scales, shape = node.optional_input(slot), node.input().shape
+    if name != "scales" or scales is None or scales.is_literal or shape is None:
+        return False
+    if node.attr("coordinate_transformation_mode") == "align_corners":
+        return False  # it follows the sizes anyway
+    if (factors := evaluate(scales)) is None:
+        return Answer.MAYBE
+    pairs = zip(
+        factors.tolist(), (shape[a] for a in node.attr("axes", range(len(shape)))), strict=True
+    )
+    return any(k % 1 and (not isinstance(size, int) or k * size % 1) for k, size in pairs)
+
+
+def _with_literal_scales(node: Node, patch: Patch) -> list[Expr]:
+    slot = resize_parameter(node)[1]
+    if (scales := evaluate(node.input(slot))) is None:
+        raise CannotFixError("the scales depend on the inputs")
+    return patch.copy(node, {slot: scales})
+
+
 RULES = [
+    Misread(
+        "single-group-norm",
+        "GroupNormalization",
+        Versions("8.6", inferred="classic"),
+        "normalizes each channel by itself when {op} has one group",
+        lambda node: node.attr("num_groups") == 1 and (node.input().shape or (0, 0))[1] != 1,
+        "float[2,4,3] x <float[1] w, float[1] b> : y = GroupNormalization<num_groups=1>(x, w, b)",
+        fine=("2,4,3", "2,1,3"),
+        opset=18,
+    ),
+    Misread(
+        "extra-pool-window",
+        "AveragePool LpPool MaxPool",
+        Versions(inferred="classic"),
+        "keeps a last window that starts in the padding when {op} has ceil_mode",
+        lambda node: has_extra_window(node) and not refuses_extra_window(node),
+        "float[1,2,5,5] x : "
+        "y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x)",
+        without_extra_window,
+        ("5,5", "6,6"),
+    ),
+    Misread(
+        "cropping-wrap-pad",
+        "Pad",
+        Versions.RTX,
+        "wraps around the whole axis when {op} also crops it",
+        _crops_and_wraps,
+        'float[5] x <int64[2] pads = {-2,2}> : y = Pad<mode="wrap">(x, pads)',
+        fine=("-2,2", "2,2"),
+        opset=19,
+    ),
+    Misread(
+        "vector-times-batch-shape",
+        "MatMul",
+        Versions("8.0"),
+        "drops the first batch axis when {op} multiplies a vector by a batch of matrices",
+        _drops_the_batch_axis,
+        "float[4] x, float[1,2,4,3] w : p = MatMul(x, w) y = ReduceMax<axes=[1]>(p)",
+        at_higher_rank,
+        ("1,2,4,3", "1,4,3"),
+    ),
+    Misread(
+        "rounded-resize-scales",
+        "Resize",
+        Versions("8.4"),
+        "turns computed scales of {op} into whole sizes, and then samples at other places",
+        _has_rounded_scales,
+        "float[1,1,5,5] x <float[2] a = {1,1}, float[2] b = {1.7,1.7}> : "
+        'k = Concat<axis=0>(a, b) y = Resize<mode="linear">(x, , k)',
+        rewriting("fold the scales into a constant", _with_literal_scales),
+        ("1.7,1.7", "2,2"),
+    ),
     Misread(
         "signed-lp-pool",
         "GlobalLpPool",

@@ -17,6 +17,7 @@ from onnxdoc.kit import (
 )
 
 from .._shared.conditions import is_integer
+from .._shared.lowerings.reductions import reduces_nothing
 from .._shared.opset_down import conversion
 
 _IMAGE = "float[1,2,6,8] x"
@@ -40,16 +41,6 @@ def _negated_topk(node: Node, patch: Patch) -> list[Expr]:
 
     values, indices = patch.copy(node, {0: reverse_order(patch.expr(node.input()))}, largest=None)
     return [reverse_order(values), indices]
-
-
-def _without_axes(node: Node, patch: Patch) -> Expr:
-    """What a reduction does to each element when it reduces nothing."""
-    x = patch.expr(node.input())
-    if node.op in ("ReduceL1", "ReduceL2"):
-        return abs(x)
-    if node.op == "ReduceLogSum":
-        return x.op("Log")
-    return x * x if node.op == "ReduceSumSquare" else x
 
 
 def _sequence_first(node: Node, patch: Patch) -> list[Expr | None]:
@@ -96,7 +87,7 @@ def _ignored_axes(
 RULES = [
     Misread(
         "trilu-default",
-        "Trilu",
+        "Trilu com.microsoft.Trilu",
         Versions("8.5"),
         "keeps the lower triangle when {op} omits upper, where ONNX keeps the upper one",
         lambda node: node.attr("upper") is None,
@@ -174,9 +165,18 @@ RULES = [
         " ".join(sorted(operators.REDUCTIONS)),
         Versions(before="9.0"),
         "reduces every axis when {op} has noop_with_empty_axes and no axes",
-        lambda node: node.attr("noop_with_empty_axes") and node.param("axes", 1, []) == [],
+        reduces_nothing,
         "float[2,3] x : y = ReduceSum<noop_with_empty_axes=1>(x)",
-        rewriting("reduce nothing", _without_axes),
+    ),
+    Misread(
+        "idle-norm",
+        "ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare",
+        Versions.RTX,
+        "returns its input when {op} reduces no axis, and leaves out the rest of the formula",
+        reduces_nothing,
+        "float[2,3] x : y = ReduceL1<noop_with_empty_axes=1>(x)",
+        fine=("axes=1", "axes=0"),
+        opset=18,
     ),
     Misread(
         "flattening-softmax",
@@ -252,6 +252,17 @@ RULES = [
         "float[3,3] x <float[3] s = {0.1,0.2,0.3}, int8[3] z = {0,0,0}> : "
         "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)",
         updating("write axis=1", axis=1),
+    ),
+    Misread(
+        "ignored-attention-lengths",
+        "Attention",
+        Versions.RTX,
+        "ignores nonpad_kv_seqlen in {op}, and attends to the padding",
+        lambda node: node.optional_input(6),
+        "float16[2,2,4,16] q, float16[2,2,6,16] k <int64[2] n = {3,5}> : "
+        "y = Attention(q, k, k, , , , n)",
+        fine=(", , , , n", ""),
+        opset=24,
     ),
     Misread(
         "ignored-block-order",

@@ -15,6 +15,7 @@ from onnxdoc.kit import (
     Value,
     Versions,
     listing,
+    operators,
     protos,
 )
 
@@ -102,7 +103,7 @@ def _lacks(target: Target, name: str) -> bool:
 
 
 def _is_removable(value: Value) -> bool:
-    only_cast = all(user.op == "Cast" for user in value.consumers)
+    only_cast = all(user.op in operators.CASTS for user in value.consumers)
     return value.is_literal and not value.is_output and only_cast and value.dtype != object
 
 
@@ -111,6 +112,8 @@ def _remove(values: list[Value], patch: Patch) -> None:
         constant = value.constant
         assert constant is not None
         for cast in value.consumers:
-            patch.inside(cast.graph).replace(cast.output, constant.astype(cast.output.dtype))
+            scope, wanted = patch.inside(cast.graph), patch.expr(cast.output).dtype
+            source = constant if cast.input() is value else cast.input()
+            scope.replace(cast.output, scope.expr(source).cast(wanted))
         if not value.uses:
             patch.inside(value.graph).replace(value, np.zeros(0, np.float32))

@@ -1,4 +1,4 @@
-from onnxdoc.kit import Context, Example, Findings, Node, Rule, Versions
+from onnxdoc.kit import Context, Example, Findings, Node, Rule, Value, Versions, inputs
 
 from .._shared.quantization.forms import repair
 from .._shared.quantization.nodes import (
@@ -26,9 +26,9 @@ class QuantizedType(Rule):
 
     def check(self, node: Node, context: Context) -> Findings:
         target, value = context.target, quantized_value(node)
-        name, source = str(value.dtype), value.producer
-        # With another zero point, or straight after a quantizer, UINT8 has rules of its own.
-        is_alone = is_dequantizer(node) and not (source and is_quantizer(source))
+        name = str(value.dtype)
+        # With another zero point, or after a quantizer, UINT8 has rules of its own.
+        is_alone = is_dequantizer(node) and not _follows_quantizer(value)
         plain_uint8 = (
             name == "uint8" and is_alone and not any(node.param("zero_point", 2, [0]) or [1])
         )
@@ -72,3 +72,11 @@ class QuantizedType(Rule):
                 y = MatMul(x, w)
             }"""),
     )
+
+
+def _follows_quantizer(levels: Value) -> bool:
+    """The parser has then made it INT8."""
+    chain = inputs.upstream(
+        levels, lambda node, slot: slot == 0 and node.input().dtype == levels.dtype
+    )
+    return any(value.producer and is_quantizer(value.producer) for value in chain)

@@ -1,6 +1,6 @@
 """Attention. What the fused layer cannot do, its ONNX function body can."""
 
-from onnxdoc.kit import Answer, Node, Restriction, Versions, is_dynamic
+from onnxdoc.kit import Answer, Node, Restriction, Versions, is_dynamic, static
 
 from .._shared.conditions import is_used
 from .._shared.sources import TABLES
@@ -26,13 +26,31 @@ def _uses_extras(node: Node) -> bool:
 
 
 def _lacks_a_kernel(node: Node) -> bool | Answer:
-    query, size = node.input(), _head_size(node, 0)
-    if query is node.input(1):
+    query, key, size = node.input(), node.input(1), _head_size(node, 0)
+    if query is key:
         return True  # the builder crashes
-    if (query.shape or (0, 0))[-2] == 1 and not node.optional_input(3):
-        return False  # one step of decoding has a kernel of its own
+    shape, key_shape = query.shape or (0, 0, 0, 0), key.shape or (0, 0, 0, 0)
+    heads = node.attr("q_num_heads") if len(shape) == 3 else shape[1]
+    key_heads = node.attr("kv_num_heads") if len(shape) == 3 else key_shape[1]
+    if shape[-2] == 1:  # one step of decoding has a kernel of its own, for two rows or more
+        return shape[0] == 1 and heads == key_heads
+    is_masked = node.attr("is_causal") or node.optional_input(3)
+    if len(shape) == 3 and static(shape) and static(key_shape) and not is_masked:
+        return False
     odd_size = is_dynamic(query, -1) if size is None else size % 8 != 0 or not 16 <= size <= 256
-    return str(query.dtype) in ("float32", "float64") or odd_size
+    return str(query.dtype) in ("float32", "float64") or shape[0] == heads == 1 or odd_size
+
+
+def _shares_its_key(node: Node) -> bool:
+    """The first such node may stay."""
+    others = (user for user, slot in node.input(1).uses if user.op == "Attention" and slot == 1)
+    return next(others) is not node
+
+
+def _is_in_control_flow(node: Node) -> bool:
+    """The parser inlines an If whose condition is a constant."""
+    owners = (graph.owner for graph in node.graph.lineage() if graph.owner)
+    return any(owner.op != "If" or not owner.input().is_literal for owner in owners)
 
 
 RULES = [
@@ -61,10 +79,32 @@ RULES = [
         "Attention",
         Versions.RTX,
         "builds {op} only in 16-bit floats, with a head size of 16 to 256 in steps of 8, "
-        "and a key that is not the query",
+        "a key that is not the query, and more than one head or sequence",
         _lacks_a_kernel,
         f"{_HEADS.replace('float16', 'float')} : y = Attention(q, k, v)",
         fine=("float", "float16"),
         opset=23,
+    ),
+    Restriction(
+        "attention-shared-key",
+        "Attention",
+        Versions.RTX,
+        "crashes when two {op} nodes share their key",
+        _shares_its_key,
+        f"{_HEADS} : a = Attention(q, k, v) y = Attention(a, k, v)",
+        fine=("a, k, v", "a, v, k"),
+        opset=23,
+    ),
+    Restriction(
+        "attention-in-subgraph",
+        "Attention",
+        Versions("10.16"),
+        "fails on {op} inside an If or a loop",
+        _is_in_control_flow,
+        f"{_HEADS}, bool c : y = If(c) <then_branch = a () => (r1) {{ r1 = Attention(q, k, v) }}, "
+        "else_branch = b () => (r2) { r2 = Neg(q) }>",
+        fine=("Attention(q, k, v)", "Relu(q)"),
+        opset=23,
+        source="github.com/NVIDIA/TensorRT/issues/4757",
     ),
 ]

@@ -18,6 +18,7 @@ from onnxdoc.kit import (
     operators,
 )
 
+from .._shared.conditions import before_casts
 from .._shared.sources import PARSER
 
 _OTHER_REDUCTIONS = " ".join(operators.REDUCTIONS - {"ReduceSum"})
@@ -54,7 +55,8 @@ _OWN_RULES = operators.names("Dropout If InstanceNormalization Pad Resize Upsamp
 class ComputedParameter(Rule):
     """An input that the parser must read as a constant is computed.
 
-    The parser does not fold, so even one Identity after an initializer is too much. The fix
+    The parser does not fold, so even one Identity after an initializer is too much; only
+    TensorRT-RTX 1.7 looks through Identity and Cast, and only for a reduction's axes. The fix
     evaluates what is constant, up to 2^24 elements and in its own type. Which inputs are affected
     depends on the version: reduction axes always, and on 7 and 8 also pads, biases, scales and K.
     """
@@ -70,7 +72,9 @@ class ComputedParameter(Rule):
                 continue
             for slot, name in slots.items():
                 value = node.optional_input(slot)
-                if value is None or value.is_literal or not (fix := _repair(node, value, target)):
+                if value is None or _is_read_as_constant(node, value, target):
+                    continue
+                if not (fix := _repair(node, value, target)):
                     continue
                 inferred = versions.are_inferred(target)
                 yield self.error(
@@ -117,7 +121,19 @@ class ComputedParameter(Rule):
                 wide = Unsqueeze(x, axes)
                 y = ReduceMax<keepdims=0>(wide)
             }"""),
+        Example("""
+            passed_on (float[2,3] x) => (y) <int32[1] last = {1}> {
+                wide = Cast<to=7>(last)
+                axes = Identity(wide)
+                y = ReduceSum(x, axes)
+            }"""),
     )
+
+
+def _is_read_as_constant(node: Node, value: Value, target: Target) -> bool:
+    follows_casts = target.is_rtx and target not in Versions(None, rtx_before="1.7")
+    is_followed = follows_casts and node.op in operators.REDUCTIONS
+    return (before_casts(value) if is_followed else value).is_literal
 
 
 def _repair(node: Node, value: Value, target: Target) -> Fix | str | None:

@@ -1,13 +1,29 @@
 """Recurrent operators, loops and branches."""
 
+from itertools import takewhile
+
 from onnx import GraphProto
 
-from onnxdoc.kit import Expr, Node, Patch, Restriction, Value, Versions, constant_sources, rewriting
+from onnxdoc.kit import (
+    Expr,
+    Graph,
+    Node,
+    Patch,
+    Restriction,
+    Value,
+    Versions,
+    constant_sources,
+    protos,
+    rewriting,
+    static,
+)
 
 from .._shared.branches import inlining
+from .._shared.conditions import passed_on
 from .._shared.sources import TABLES
 from .._shared.trip_count import COUNTER, counting, lacks_trip_count
 
+_RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _STEPS = "float[3,1,2] x"
 _BRANCHES = """float[1,3] x, bool c : s = If(c) <then_branch = a () => (r1) { r1 = Relu(x) },
     else_branch = b () => (r2) { r2 = Neg(x) }> y = ReduceMax<keepdims=0>(s)"""
@@ -46,7 +62,93 @@ def _sizes_differ(node: Node) -> bool:
     )
 
 
+def _captured_results(node: Node) -> list[Value]:
+    """Its results that are the direct output of a loop, and that another loop's body reads."""
+    results = node.results if node.subgraphs else filter(None, node.outputs[:1])
+    return [
+        value
+        for value in results
+        if any(_is_in_a_loop_below(user, node.graph) for user in value.consumers)
+    ]
+
+
+def _is_in_a_loop_below(node: Node, scope: Graph) -> bool:
+    inner = takewhile(lambda graph: graph is not scope, node.graph.lineage())
+    return any(graph.owner and graph.owner.op != "If" for graph in inner)
+
+
+def _behind_identity(node: Node, patch: Patch) -> list[Expr]:
+    return [each.op("Identity") for each in patch.copy(node)]
+
+
+def _stacks_without_reading(node: Node) -> bool:
+    """Whether it has an unusual scan output, and no result depends on what it scans."""
+    options = (node.attr(f"scan_output_{each}", []) for each in ("axes", "directions"))
+    body = node.subgraphs["body"]
+    if not any(map(any, options)):
+        return False
+    names = {v.name for v in body.inputs[len(body.inputs) - node.attr("num_scan_inputs") :]}
+    for inner in body.nodes:
+        if inner.op not in ("Shape", "Size") and names.intersection(protos.reads(inner.proto)):
+            names.update(inner.proto.output)
+    return names.isdisjoint(value.name for value in body.outputs)
+
+
+def _reshapes_a_scan_back(node: Node) -> bool:
+    source = passed_on(node.input(), _RESHAPES)
+    loop = source.producer
+    if loop is None or loop.op != "Loop" or loop.outputs.index(source) < len(loop.inputs) - 2:
+        return False
+    return (
+        node.output.is_output
+        and static(source.shape) is not None
+        and source.shape == node.output.shape
+    )
+
+
+def _as_scanned(node: Node, patch: Patch) -> Expr:
+    return patch.expr(passed_on(node.input(), _RESHAPES))
+
+
+def _loop(step: str, scans: str = "") -> str:
+    body = f"(int64 i, bool go, float[2,3] a) => (bool more, float[2,3] next{scans})"
+    return f"Loop(n, on, x) <body = b {body} {{ more = Identity(go) {step} }}>"
+
+
 RULES = [
+    Restriction(
+        "loop-reads-loop",
+        "GRU LSTM Loop RNN Scan",
+        Versions.RTX,
+        "fails when a loop's body reads the result of {op} from outside",
+        _captured_results,
+        "float[2,3] x <int64 n = {2}, bool on = {1}> : "
+        f"t = {_loop('next = Sin(a)')} u = {_loop('next = Max(a, t)')} y = ReduceSum<keepdims=0>(u)",
+        rewriting("put an Identity in between", _behind_identity),
+        ("Max(a, t)", "Max(a, x)"),
+    ),
+    Restriction(
+        "reshaped-scan-output",
+        "Reshape",
+        Versions.RTX,
+        "fails when {op} gives a Loop's scan output its own shape again",
+        _reshapes_a_scan_back,
+        "float[2,3] x <int64 n = {2}, bool on = {1}> : "
+        f"last, all = {_loop('next = Sin(a) step = Identity(next)', ', float[2,3] step')} "
+        "sizes = Shape(all) flat = Flatten(all) y = Reshape(flat, sizes)",
+        rewriting("leave the reshapes out", _as_scanned),
+        ("Reshape(flat, sizes)", "Relu(flat)"),
+    ),
+    Restriction(
+        "scan-without-reading",
+        "Scan",
+        Versions.RTX,
+        "fails on {op} that ignores what it scans, and stacks in reverse or along a later axis",
+        _stacks_without_reading,
+        "float[3] z, float[4,3] x : y, y2 = Scan(z, x) <num_scan_inputs=1, scan_output_axes=[1], "
+        "body = b (float[3] s, float[3] item) => (float[3] t, float[3] u) { t = Sin(s) u = Cos(s) }>",
+        fine=("Cos(s)", "Cos(item)"),
+    ),
     Restriction(
         "recurrent-directions",
         "GRU LSTM RNN",

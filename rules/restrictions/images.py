@@ -13,7 +13,9 @@ from onnxdoc.kit import (
     lowering_fix,
 )
 
+from .._shared.ceil_mode import refuses_extra_window, without_extra_window
 from .._shared.conditions import is_used
+from .._shared.higher_rank import at_higher_rank
 from .._shared.resize import resize_parameter, resized_axes
 from .._shared.sources import HEADERS
 
@@ -138,6 +140,27 @@ RULES = [
         "refuses {op} unless each end pad is the begin pad or one more",
         _has_uneven_pads,
         f"{_IMAGE} : y = AveragePool<kernel_shape=[3,3], pads=[2,1,0,1]>(x)",
+    ),
+    Restriction(
+        "empty-pool-window",
+        "AveragePool",
+        Versions(inferred="classic"),
+        "refuses {op} whose last window lies wholly in the padding, as ceil_mode can make it",
+        refuses_extra_window,
+        "float[1,2,5,5] x : "
+        "y = AveragePool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x)",
+        without_extra_window,
+        ("5,5", "6,6"),
+    ),
+    Restriction(
+        "lp-pool-rank",
+        "LpPool",
+        Versions("8.0"),
+        "refuses {op} over one axis",
+        lambda node: len(node.attr("kernel_shape", [])) == 1,
+        "float[1,2,6] x : y = LpPool<kernel_shape=[2]>(x)",
+        at_higher_rank,
+        ("LpPool", "MaxPool"),
     ),
     Restriction(
         "max-pool-indices",

@@ -20,6 +20,9 @@ from onnxdoc.kit import (
 )
 
 from .._shared.conditions import has_type, is_integer
+from .._shared.higher_rank import at_higher_rank
+from .._shared.lowerings.reductions import reduces_nothing
+from .._shared.wider_type import in_wider_type
 
 
 def _computed_as(wide: type, narrow: str, node: Node, patch: Patch) -> list[Expr]:
@@ -51,11 +54,6 @@ def _range_by_count(node: Node, patch: Patch) -> Expr:
     wide = [each.cast(np.float32) for each in (start, limit, delta)]
     count = ((wide[1] - wide[0]) / wide[2]).op("Ceil").at_least(0).cast(np.int64).reshape(1)
     return (count.range().cast(np.float32) * wide[2] + wide[0]).cast(start.dtype)
-
-
-def _as_row(node: Node, patch: Patch) -> Expr:
-    [found] = patch.copy(node, {0: patch.expr(node.input()).unsqueeze(0)}, axis=1)
-    return found.squeeze(0)
 
 
 def _has_bool_data(node: Node) -> bool:
@@ -112,6 +110,26 @@ RULES = [
         "Einsum",
         Versions("11.0"),
         'int32[2,3] x <int32[3,4] w> : y = Einsum<equation="ij,jk->ik">(x, w)',
+    ),
+    Restriction(
+        "integer-norm",
+        "ReduceL2 ReduceLogSum ReduceLogSumExp",
+        Versions("8.0"),
+        "refuses {op} on integers",
+        lambda node: is_integer(node) and not reduces_nothing(node),
+        "int32[3,4] x : y = ReduceL2<axes=[1]>(x)",
+        fine=("int32", "float"),
+    ),
+    Restriction(
+        "half-sequence-lengths",
+        "GRU LSTM RNN",
+        Versions.RTX,
+        "refuses {op} in 16-bit floats with sequence_lens",
+        lambda node: has_type(node.input(), "float16", "bfloat16") and node.optional_input(4),
+        "float16[4,2,3] x <float16[1,2,3] w, float16[1,2,2] r, int32[2] n = {4,1}> : "
+        "y = RNN<hidden_size=2>(x, w, r, , n)",
+        in_wider_type,
+        ("float16", "float"),
     ),
     Restriction(
         "integer-exponent",
@@ -234,7 +252,7 @@ RULES = [
         Versions("8.4"),
         "refuses {op} in 16-bit floats",
         lambda node: has_type(node.input(), "float16", "bfloat16"),
-        "float[N] x : n = Size(x) b = Cast<to=10>(n) a = Sub(b, b) c = Div(b, b) y = Range(a, b, c)",
+        "float[5] x : n = Size(x) b = Cast<to=10>(n) a = Sub(b, b) c = Div(b, b) y = Range(a, b, c)",
         rewriting("count in integers", _range_by_count),
         ("to=10", "to=1"),
         opset=27,
@@ -253,12 +271,12 @@ RULES = [
     ),
     Restriction(
         "vector-arg-extreme",
-        "ArgMax ArgMin",
+        "ArgMax ArgMin Hardmax",
         Versions.RTX,
         "refuses {op} on a tensor of rank 1",
         lambda node: node.input().rank == 1,
         "float[8] x : y = ArgMax(x)",
-        rewriting("add an axis around it", _as_row),
+        at_higher_rank,
         ("[8]", "[8,2]"),
     ),
     Restriction(

@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Node, Patch, Restriction, Versions, rewriting, static
+from onnxdoc.kit import (
+    CannotFixError,
+    Expr,
+    Node,
+    Patch,
+    Restriction,
+    Value,
+    Versions,
+    rewriting,
+    static,
+)
 
-from .._shared.conditions import has_type
+from .._shared.conditions import before_casts, has_type
 from .._shared.quantization.forms import repair
 
 _PAIR = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
@@ -23,7 +33,47 @@ def _has_partial_block(node: Node) -> bool:
     return bool(block and sizes and sizes[node.attr("axis", 1)] % block)
 
 
+def _aliased_levels(node: Node) -> dict[int, Value]:
+    """By slot: the INT8 constants that reach the node through an Identity or a Cast."""
+    given = {slot: node.optional_input(slot) for slot in (0, 2)}
+    behind = {
+        at: before_casts(v)
+        for at, v in given.items()
+        if v and not v.is_literal and has_type(v, "int8")
+    }
+    return {slot: v for slot, v in behind.items() if v.is_literal and has_type(v, "int8")}
+
+
+def _with_direct_levels(node: Node, patch: Patch) -> list[Expr]:
+    return patch.copy(node, _aliased_levels(node))
+
+
 RULES = [
+    Restriction(
+        "aliased-int8-constant",
+        "QuantizeLinear DequantizeLinear",
+        Versions("8.0", before="8.5", rtx=True),
+        "refuses an INT8 constant, such as a shared zero point, that reaches {op} through an Identity or a Cast",
+        _aliased_levels,
+        "float[4] x <float s = {0.1}, int8 z = {0}, int8[4] q> : "
+        "same = Identity(q) w = DequantizeLinear(same, s, z) y = Add(x, w)",
+        rewriting("fold the Identity away", _with_direct_levels),
+        ("same = Identity(q) w = DequantizeLinear(same", "w = DequantizeLinear(q"),
+        source="github.com/NVIDIA/TensorRT/issues/2163",
+        on_rtx=lambda node: 0 in _aliased_levels(node),
+    ),
+    Restriction(
+        "scalar-int8-constant",
+        "DequantizeLinear",
+        Versions.RTX,
+        "refuses {op} on an INT8 constant of rank 0",
+        lambda node: (
+            node.input().is_literal and has_type(node.input(), "int8") and node.input().rank == 0
+        ),
+        "float[4] x <float s = {0.1}, int8 q = {3}> : w = DequantizeLinear(q, s) y = Add(x, w)",
+        repair,
+        ("int8 q", "int8[1] q"),
+    ),
     Restriction(
         "missing-zero-point",
         "QuantizeLinear DequantizeLinear",

@@ -13,6 +13,7 @@ from onnxdoc.kit import (
     constant_sources,
     ints,
     is_dynamic,
+    operators,
     protos,
     rewriting,
     static,
@@ -21,6 +22,7 @@ from onnxdoc.kit import (
 
 from .._shared.conditions import is_used
 from .._shared.lowerings.einsum import split_equation
+from .._shared.lowerings.reductions import reduces_nothing
 from .._shared.sources import HEADERS, TABLES
 
 _TOPK_LIMIT = 3840
@@ -77,6 +79,14 @@ def _as_plain_random(node: Node, patch: Patch) -> list[Expr]:
 def _is_unsupported_cache(node: Node) -> bool | Answer:
     is_usual = node.input().rank in (None, 4) and node.attr("axis", -2) in (2, -2)
     return not is_usual or node.attr("mode", "linear") != "linear" or is_dynamic(node.input(), 2)
+
+
+def _has_dynamic_depth(node: Node) -> Answer:
+    """Before opset 13, Hardmax works on every axis from `axis` on."""
+    x, is_old = node.input(), node.graph.index.opset < 13
+    first = node.attr("axis", 1 if is_old else -1)
+    axes = range(first % x.rank, x.rank) if is_old and x.rank else [first]
+    return max((is_dynamic(x, axis) for axis in axes), key=lambda answer: answer.value)
 
 
 def _is_unsupported_stft(node: Node) -> bool:
@@ -162,10 +172,11 @@ RULES = [
     Restriction(
         "dynamic-hardmax",
         "Hardmax",
-        Versions("10.1", confirmed="11.1", rtx=False),
+        Versions("10.1", confirmed="11.1"),
         "refuses {op} along a dynamic axis",
-        lambda node: is_dynamic(node.input(), node.attr("axis", -1)),
+        _has_dynamic_depth,
         "float[2,N] x : y = Hardmax(x)",
+        fine=("2,N", "N,2"),
         source=TABLES,
     ),
     Restriction(
@@ -264,11 +275,32 @@ RULES = [
     Restriction(
         "vector-times-batch",
         "MatMul",
-        Versions.RTX,
+        Versions("8.0"),
         "fails on {op} of a vector by a batch of matrices",
-        lambda node: node.input().rank == 1 and (node.input(1).rank or 0) > 2,
+        lambda node: (
+            node.input().rank == 1 and (node.input(1).shape or ())[:-2][:1] not in ((), (1,))
+        ),
         "float[4] x, float[2,4,3] w : y = MatMul(x, w)",
-        fine=("2,4,3", "4,3"),
+        fine=("2,4,3", "1,4,3"),
+    ),
+    Restriction(
+        "scalar-reduction",
+        " ".join(sorted(operators.REDUCTIONS)),
+        Versions(inferred="classic"),
+        "refuses {op} on a scalar, which has no axes to reduce",
+        lambda node: node.input().rank == 0 and not reduces_nothing(node),
+        "float x : y = ReduceL2(x)",
+        fine=("float", "float[1]"),
+    ),
+    Restriction(
+        "channel-norm-rank",
+        "GroupNormalization InstanceNormalization",
+        Versions(),
+        "refuses {op} on a tensor of rank 2",
+        lambda node: node.input().rank == 2,
+        "float[2,4] x <float[2] w, float[2] b> : y = GroupNormalization<num_groups=2>(x, w, b)",
+        fine=("2,4", "2,4,3"),
+        opset=18,
     ),
     Restriction(
         "stft-form",

@@ -37,6 +37,11 @@ class ShapeMismatch(Rule):
             frozen_size (float[2,3,4] x) => (float[1,12] y) <int64[2] shape = {1,12}> {
                 y = Reshape(x, shape)
             }"""),
+        Example("""
+            ranks (float[6] x) => (float[7] y) {
+                top = ReduceMax<keepdims=0>(x)
+                y = Concat<axis=0>(x, top)
+            }"""),
     )
     near_misses = (
         Example(
@@ -62,6 +67,8 @@ def _fault(node: Node, shapes: list[Shape]) -> str | None:
     elif node.op == "Concat":
         # Exporters join with empty tensors of any shape, and runtimes let that pass.
         full = [shape for shape in shapes if 0 not in shape]
+        if len(set(map(len, full))) > 1:
+            return f"join tensors of different rank, {' and '.join(map(dims_text, full))}; Unsqueeze the smaller"
         joined = node.attr("axis", 1) % max(len(shapes[0]), 1)
         axes = enumerate(zip(*full, strict=False))
         clash = any(len(_fixed(*dims)) > 1 for axis, dims in axes if axis != joined)

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import onnx
+
 from onnxdoc.kit import (
     CannotFixError,
     Fix,
@@ -15,17 +17,21 @@ from onnxdoc.kit import (
     rehearsed,
 )
 
+from .._shared.functions import inlined
+
 _LARGEST_COPY = 1 << 24  # elements
 
 
 def inlined_call(node: Node, target: Target) -> Fix | str:
-    if (call := node.call) is None:
-        return "it is in no function"
-    return Fix.exact("inline the function", lambda patch: patch.keep_expanded(call))
+    return inlined(node) if node.call else "it is in no function"
 
 
 def explicit_defaults(node: Node, target: Target) -> Fix | str:
-    schema = operators.schema_of(node.op, node.graph.index.opset)
+    # The parser ignores domains, so a namesake gets the defaults of ONNX's operator.
+    opset = (
+        node.graph.index.opset if node.op == node.proto.op_type else onnx.defs.onnx_opset_version()
+    )
+    schema = operators.schema_of(node.proto.op_type, opset)
     given = {each.name for each in node.proto.attribute}
     defaults = {
         name: protos.attribute_value(each.default_value)

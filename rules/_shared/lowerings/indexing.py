@@ -104,7 +104,8 @@ def hardmax(node: Node, patch: Patch) -> Expr:
     [x], is_old = operands(node, patch, 1), node.graph.index.opset < 13
     axis = node.attr("axis", 1 if is_old else -1) % x.rank
     if is_old and axis != x.rank - 1:
-        flat = x.reshape(x.product(x.sizes()[:axis]), -1).op("Hardmax", axis=1)
+        sizes = x.sizes()
+        flat = x.reshape(x.product(sizes[:axis]), x.product(sizes[axis:])).op("Hardmax", axis=1)
         return flat.reshape(*x.sizes())
     positions = positions_along(x, axis, x.rank)
     return positions.equals(_extreme_position(x, "Max", axis, last=False)).cast(x.dtype)

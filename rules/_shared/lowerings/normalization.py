@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxdoc.kit import Expr, Node, Patch, lowers
 
-from ..operands import operands, or_zero, required
+from ..operands import operands, or_zero
 from .elementwise import in_float32
 
 
@@ -81,11 +81,9 @@ def lp_normalization(node: Node, patch: Patch) -> Expr:
     return (norm > 0).where(wide / norm, 0).cast(x.dtype)
 
 
-@lowers("ReduceLogSumExp")
-def log_sum_exp(node: Node, patch: Patch) -> Expr:
+@lowers("MeanVarianceNormalization")
+def mean_variance_norm(node: Node, patch: Patch) -> Expr:
+    """ONNX's function body subtracts the squared mean from the mean square, which cancels."""
     [x] = operands(node, patch, 1)
-    axes = required(node, "axes", 1, []) or range(x.rank)
-    largest = float(np.finfo(x.dtype).max)
-    top = x.reduce("Max", axes, keep=True).clamp(-largest, largest)
-    result = (x - top).op("Exp").reduce("Sum", axes, keep=True).op("Log") + top
-    return result if node.attr("keepdims", 1) else result.squeeze(*axes)
+    norm = Normalized(x, node.attr("axes", [0, 2, 3]), 0)
+    return ((in_float32(x) - norm.mean) / (norm.variance.op("Sqrt") + 1e-9)).cast(x.dtype)

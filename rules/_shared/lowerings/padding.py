@@ -34,7 +34,7 @@ def pad_axis(
         source = index.modulo(kept)
     else:
         source = index.at_most(kept - 1).at_least(0)
-    gathered = x.gather(source + skipped, axis)
+    gathered = x.gather((source + skipped).at_most(size - 1), axis)
     if mode != "constant":
         return gathered
     return is_outside(index.along(axis, x.rank), kept).where(fill, gathered)

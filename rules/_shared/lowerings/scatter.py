@@ -1,5 +1,7 @@
 """Scatters, by comparing every position with every index."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch, is_float, lowers
@@ -8,6 +10,7 @@ from ..operands import operands
 from .indexing import flat_index, from_start, have_same_size, last_size, positions_along
 from .padding import pad_axis
 
+_Scatter = Callable[[Node, Patch, Expr, Expr, Expr], Expr]
 _MAX_COMPARISONS = 1 << 28
 _COST = "work and memory grow with the number of positions times the number of indices"
 _KINDS = {"add": "Sum", "mul": "Prod", "max": "Max", "min": "Min"}
@@ -34,9 +37,22 @@ def _last_writer(hit: Expr, writers: Expr, axis: int) -> Expr:
     return hit.where(writers.cast(np.int32), -1).reduce("Max", [axis], keep=True).cast(np.int64)
 
 
+def _in_a_type_that_reduces(scatter: _Scatter) -> Callable[[Node, Patch], Expr]:
+    """Narrow integers wrap around alike in INT32, and for BOOL a sum is Or, and a product And."""
+
+    def lower(node: Node, patch: Patch) -> Expr:
+        data, indices, updates = operands(node, patch, 3)
+        if is_float(data.dtype) or data.dtype.itemsize >= 4:
+            return scatter(node, patch, data, indices, updates)
+        wide = scatter(node, patch, data.cast(np.int32), indices, updates.cast(np.int32))
+        return wide > 0 if data.dtype == bool else wide.cast(data.dtype)
+
+    return lower
+
+
 @lowers("ScatterND", cost=f"{_COST}; with 'add', one infinite update spoils its whole column")
-def scatter_nd(node: Node, patch: Patch) -> Expr:
-    data, indices, updates = operands(node, patch, 3)
+@_in_a_type_that_reduces
+def scatter_nd(node: Node, patch: Patch, data: Expr, indices: Expr, updates: Expr) -> Expr:
     reduction, sizes, depth = node.attr("reduction", "none"), data.sizes(), last_size(indices)
     count = data.product(indices.sizes()[:-1])
     rows, width = data.product(sizes[:depth]), data.product(sizes[depth:])
@@ -59,8 +75,8 @@ def scatter_nd(node: Node, patch: Patch) -> Expr:
 
 
 @lowers("Scatter ScatterElements", cost=_COST)
-def scatter_elements(node: Node, patch: Patch) -> Expr:
-    data, indices, updates = operands(node, patch, 3)
+@_in_a_type_that_reduces
+def scatter_elements(node: Node, patch: Patch, data: Expr, indices: Expr, updates: Expr) -> Expr:
     reduction, rank = node.attr("reduction", "none"), data.rank
     axis = node.attr("axis", 0) % rank
     count = indices.size(axis)

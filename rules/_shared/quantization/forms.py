@@ -68,7 +68,7 @@ def repair(node: Node, target: Target, allow_lossy: bool = False) -> Fix | str:
     if constant_sources(node.input()):
         if node.input().dtype == np.int32:
             return rewriting("fold it into a float constant; INT8 stays", _dequantize)(node, target)
-        if stays_int8:
+        if stays_int8 and node.input().rank:
             return _keeping_int8([node], partial(_rescale_weights, node))
         return rewriting("store the weights as floats", _dequantize, _IN_FLOAT)(node, target)
     if can_hoist(node):
