@@ -460,7 +460,9 @@ def _whole_image(d: Draft, op: str) -> Tensor:
             "beta": d.maybe(0.5),
             "bias": d.maybe(2.0),
         },
-        "MeanVarianceNormalization": {"axes": d.maybe([0, 2], [1, 2])},
+        "MeanVarianceNormalization": {
+            "axes": (d.maybe if x.rank > 3 else d.one_of)([0, 2], [1, 2])
+        },
     }
     return d.node(op, x, **own.get(op, {}))
 
@@ -612,6 +614,6 @@ def _attention(d: Draft, op: str) -> Tensor:
 
 @draws("RotaryEmbedding")
 def _rotary(d: Draft, op: str) -> Tensor:
-    x = d.floats(4, 4)
+    x = d.pick(lambda x: x.dtype.kind == "f" and x.rank == 4 and x.shape[3] % 2 == 0)
     tables = [d.weights(x, x.shape[0], x.shape[2], x.shape[3] // 2) for _ in range(2)]
     return d.node(op, x, *tables, interleaved=d.maybe(0, 1))

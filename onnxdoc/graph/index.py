@@ -142,6 +142,14 @@ class Node:
     def output(self) -> Value:
         return next(filter(None, self.outputs))
 
+    @property
+    def is_unused(self) -> bool:
+        return not any(value.uses or value.is_output for value in self.results)
+
+    @property
+    def is_live(self) -> bool:
+        return not self.graph.index.live.isdisjoint(self.outputs)
+
     def attr(self, name: str, default: Any = None) -> Any:
         return protos.attribute_of(self.proto, name, default)
 
@@ -256,6 +264,20 @@ class GraphIndex(ABC):
         """The names that more than one scope defines."""
         uses = Counter(name for graph in self.graphs for name in graph.values)
         return {name for name, count in uses.items() if count > 1}
+
+    @cached_property
+    def live(self) -> set[Value]:
+        """The values whose contents reach an output. The builder drops the others."""
+        live, pending = set(), list(self.outputs)
+        while pending:
+            if (value := pending.pop()) in live:
+                continue
+            live.add(value)
+            if node := value.producer:
+                read = {"Shape": 0, "Size": 0, "CastLike": 1}.get(node.op)
+                pending += filter(None, node.inputs[:read])
+                pending += (each for graph in node.subgraphs.values() for each in graph.outputs)
+        return live
 
     @abstractmethod
     def dtype_of(self, value: Value) -> DType | None: ...

@@ -7,8 +7,9 @@ from pathlib import Path
 from onnxdoc.builder.command import build_command
 from onnxdoc.config.options import BuildOptions
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
-from onnxdoc.diagnosis.finding import Finding
+from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.evidence import Evidence, Status
+from onnxdoc.graph.index import Node
 from onnxdoc.pipeline.destinations import Destinations, model_loader, write
 from onnxdoc.pipeline.diagrams import pictures
 from onnxdoc.pipeline.engine import EngineJob, Outcome, skipped
@@ -57,7 +58,17 @@ def _built(
     building = EngineJob(job.context, options, engine, repair.fp32_layers)
     is_unexplained = static_rung(repair.remaining, None).status is not Status.FAILED
     outcome = building.run(*engine_sides(job.reference, repair.stage), saved_at, is_unexplained)
+    if outcome.build.status is Status.FAILED and not outcome.suspects:
+        outcome = replace(outcome, suspects=_flagged_nodes(repair))
     return Trial(job, policy, building).run(State(repair, outcome))
+
+
+def _flagged_nodes(repair: Repair) -> list[list[Node]]:
+    """Those of each error that its rule cannot fix."""
+    errors = (each for each in repair.remaining if each.severity is Severity.ERROR and not each.fix)
+    by_label = {node.label: node for node in repair.stage.index.nodes}
+    groups = ([by_label[name] for name in each.nodes if name in by_label] for each in errors)
+    return list(filter(None, groups))
 
 
 def _without_promise(finding: Finding) -> Finding:

@@ -346,7 +346,8 @@ class _NewNode:
     operands: Sequence[Expr | None]
     attributes: Mapping[str, Any]
     results: Sequence[Expr]
-    original: Node | None = None
+    originals: Sequence[Value | None] = ()
+    """For a copy: the values that its results stand for."""
 
     def infer(self) -> None:
         pending = [self]  # no recursion, since a fix may build a long chain
@@ -368,7 +369,7 @@ class _NewNode:
         if self.op in ("ConstantOfShape", "Expand", "Reshape"):
             found[0] = found[0]._replace(shape=self._with_target_shape(found[0].shape))
         for slot, (result, (dtype, shape, _)) in enumerate(zip(self.results, found, strict=True)):
-            old = self.original.outputs[slot] if self.original else None
+            old = self.originals[slot] if self.originals else None
             known = (result._dtype, dtype, old.dtype if old else None)
             result._dtype = next((each for each in known if each is not None), None)
             result._shape, result._maker = shape if result._shape is None else result._shape, None
@@ -422,19 +423,20 @@ class Builder(Scratch):
         self,
         node: Node,
         inputs: Mapping[int, Operand] = {},
-        outputs: int | None = None,
+        outputs: int | Sequence[Value | None] | None = None,
         **attributes: Any,
     ) -> list[Expr]:
         """Add a copy of a node, with inputs changed by slot and attributes changed by name.
 
         None removes either. The copy keeps the node's metadata, and its name if the node is removed.
-        `outputs` keeps only the first so many.
+        `outputs` keeps only the first so many, or those listed; None among them omits one.
         """
         slots = range(max(len(node.inputs), max(inputs, default=-1) + 1))
         operands = self._wrapped([inputs.get(slot, node.optional_input(slot)) for slot in slots])
-        made = self.append_copy(node, operands, outputs or len(node.outputs), attributes)
+        wanted = outputs if isinstance(outputs, Sequence) else node.outputs[:outputs]
+        made = self.append_copy(node, operands, wanted, attributes)
         kept = {each.name: protos.attribute_value(each) for each in node.proto.attribute}
-        return self._results_of(node.op, operands, kept | attributes, made, node)
+        return self._results_of(node.op, operands, kept | attributes, made, wanted)
 
     def inline(self, graph: onnx.GraphProto) -> dict[str, Expr]:
         """Add the nodes and constants of a branch or a function body, whose names are fresh."""
@@ -456,10 +458,10 @@ class Builder(Scratch):
         operands: list[Expr | None],
         attributes: Mapping[str, Any],
         made: list[Tensor],
-        original: Node | None = None,
+        originals: Sequence[Value | None] = (),
     ) -> list[Expr]:
         results = [Expr(self, each) for each in made]
-        maker = _NewNode(op, operands, attributes, results, original)
+        maker = _NewNode(op, operands, attributes, results, originals)
         for result in results:
             result._maker = maker
         slot = slot_of_same_type(op, self.opset)

@@ -44,6 +44,7 @@ class Edits:
     added_outputs: list[ValueInfoProto] = field(default_factory=list)
     superseded: set[Node] = field(default_factory=set)
     """Nodes with subgraphs that this fix writes anew, so that edits inside them would be lost."""
+    discarded: set[Node] = field(default_factory=set)
     expanded_calls: set[Call] = field(default_factory=set)
     opset: int | None = None
     postponed: Fix | None = None
@@ -82,7 +83,9 @@ class Patch(Builder):
 
     def export(self) -> tuple[GraphProto, dict[str, str]]:
         graph, originals = super().export()
-        protos.rename_values(graph, self._takeovers)
+        for scope in self.graph.lineage():
+            if patch := self.edits.scopes.get(scope):
+                protos.rename_values(graph, patch._takeovers)
         return graph, originals
 
     @property
@@ -127,6 +130,10 @@ class Patch(Builder):
     def supersede(self, node: Node) -> None:
         """Say that a copy of this node's subgraphs takes its place."""
         self.edits.superseded.add(node)
+
+    def discard(self, node: Node) -> None:
+        """Let a node that nothing reads be swept away. Otherwise such a node is left alone."""
+        self.inside(node.graph).edits.discarded.add(node)
 
     def update(self, node: Node, inputs: Mapping[int, Operand] = {}, **attributes: Any) -> None:
         """Replace a node by a changed copy of itself; see `copy`."""

@@ -57,11 +57,14 @@ class Scratch:
         return results
 
     def append_copy(
-        self, node: Node, inputs: Sequence[Operand], outputs: int, attributes: Mapping[str, Any]
+        self,
+        node: Node,
+        inputs: Sequence[Operand],
+        kept: Sequence[Value | None],
+        attributes: Mapping[str, Any],
     ) -> list[Tensor]:
         """Add a node with the operator, the metadata and the other attributes of this one."""
         name = self.names.fresh(node.proto.name or node.op)
-        kept = node.outputs[:outputs]
         results = [self.variable(v.name) if v else gs.Variable.empty() for v in kept]
         self._add(node.proto.op_type, name, inputs, results, attributes)
         self.originals |= {new.name: v.name for v, new in zip(kept, results, strict=True) if v}

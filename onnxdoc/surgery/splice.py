@@ -47,6 +47,7 @@ class _Splicer:
         # Before IR 4 an initializer must also be a graph input.
         self._stores_freely = ir_version >= 4
         self.renames = {old: new for edits in fixes for old, new in edits.renames.items()}
+        self._discarded = {node for edits in fixes for node in edits.discarded}
         self._patches: dict[Graph, list[Patch]] = defaultdict(list)
         for edits in fixes:
             for scope, patch in edits.scopes.items():
@@ -127,7 +128,7 @@ class _Splicer:
         if scope.owner is None:
             live ^= {name for pair in self.renames.items() if pair[1] in live for name in pair}
         for node in scope.nodes:
-            if not any(value and (value.uses or value.is_output) for value in node.outputs):
+            if node.is_unused and node not in self._discarded:
                 live.update(filter(None, node.proto.output))
         live.update(v.name for v in scope.values.values() if not v.producer and not v.uses)
         if self._stores_freely:

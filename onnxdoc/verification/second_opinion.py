@@ -109,7 +109,7 @@ class Suspect:
         if self._agrees(expected, actual):
             return ""
         if actual is not None and actual.shape == expected.shape:
-            if reason := self.result.reason or self._undefined(expected):
+            if reason := self.result.reason or self._undefined(expected, actual):
                 return reason
             if self._agrees(expected, unrounded().get(self.value.name, self.result).array):
                 return (
@@ -121,10 +121,12 @@ class Suspect:
             return "onnxruntime and ONNX's reference disagree"
         return None
 
-    def _undefined(self, expected: Array) -> str:
+    def _undefined(self, expected: Array, actual: Array) -> str:
         arrays = [expected, *self._feeds.values()]
         if any(is_float(x.dtype) and not np.isfinite(x).all() for x in arrays):
             return "it computes on NaN or infinity"
+        if any(node.op == "LogSoftmax" for node in self.nodes) and np.isinf(actual).any():
+            return "it underflows unless the builder fuses it"
         if any(node.op == "TopK" and node.attr("sorted") == 0 for node in self.nodes):
             return "the order of an unsorted TopK is open"
         return ""

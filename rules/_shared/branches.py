@@ -9,6 +9,7 @@ from onnxdoc.kit import (
     Adapter,
     CannotFixError,
     Context,
+    Expr,
     Fact,
     Fix,
     Graph,
@@ -21,6 +22,7 @@ from onnxdoc.kit import (
     evaluate,
     listing,
     protos,
+    rewriting,
 )
 
 from .pinning import pin
@@ -117,10 +119,11 @@ def _pinning(node: Node, fixed: dict[str, list[int | None]]) -> Fix | None:
     )
 
 
-def inline(node: Node, branch: Graph, root: Patch) -> None:
-    patch, body = root.inside(node.graph), GraphProto()
+def _results(branch: Graph, patch: Patch) -> list[Expr]:
+    """Add the branch's nodes to the scope around it."""
     if branch.proto.sparse_initializer:
         raise CannotFixError("the branch holds a sparse constant")
+    body = GraphProto()
     body.CopyFrom(branch.proto)
     # Sibling scopes may use the same names, and those would now be shadowed.
     repeated = branch.index.repeated_names
@@ -128,13 +131,38 @@ def inline(node: Node, branch: Graph, root: Patch) -> None:
     protos.rename_values(body, renames)
     for tensor in body.initializer:
         tensor.name = renames.get(tensor.name, tensor.name)
-    results = patch.inline(GraphProto(node=body.node, initializer=body.initializer))
-    for outer, inner in zip(node.outputs, branch.outputs, strict=True):
+    made = patch.inline(GraphProto(node=body.node, initializer=body.initializer))
+    return [
+        patch.expr(made[renames.get(v.name, v.name)] if v.graph is branch else v, v.dtype)
+        for v in branch.outputs
+    ]
+
+
+def inline(node: Node, branch: Graph, root: Patch) -> None:
+    patch = root.inside(node.graph)
+    for outer, result in zip(node.outputs, _results(branch, patch), strict=True):
         if outer:
-            own = inner.graph is branch
-            patch.replace(outer, results[renames.get(inner.name, inner.name)] if own else inner)
+            patch.replace(outer, result)
 
 
 def enclosing_branches(node: Node) -> list[Graph]:
     """Innermost first."""
     return [graph for graph in node.graph.lineage() if graph.owner and graph.owner.op == "If"]
+
+
+def _both_branches(node: Node, patch: Patch) -> list[Expr]:
+    if node.op != "If":
+        raise CannotFixError("it is no If")
+    branches = [node.subgraphs[role] for role in ("then_branch", "else_branch")]
+    for one, other in zip(*(branch.outputs for branch in branches), strict=True):
+        if one.shape is None or None in one.shape or one.shape != other.shape:
+            raise CannotFixError("its branches may differ in shape")
+    condition = patch.expr(node.input()).reshape()
+    pairs = zip(*(_results(branch, patch) for branch in branches), strict=True)
+    return [
+        (condition & a) | (~condition & b) if a.dtype == bool else condition.where(a, b)
+        for a, b in pairs
+    ]
+
+
+selecting = rewriting("run both branches, and select", _both_branches)

@@ -1,6 +1,7 @@
-"""Regions that compute in 8-bit or 16-bit integers, and the same computation in float32.
+"""Regions that compute in integers that TensorRT lacks, and the same computation in a wider type.
 
-float32 holds every such value exactly, and every version of TensorRT computes in it.
+For 8 and 16 bits that is float32, which holds every such value exactly, and in which every version
+of TensorRT computes. For UINT32 and UINT64 it is INT64.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,7 +29,7 @@ from onnxdoc.kit import (
 )
 
 from .operands import cast_value
-from .subgraph_types import pass_as_float
+from .subgraph_types import pass_in_wider_type
 
 _WRAPPING = operators.names("Abs Add Mul Neg Sub")
 _ORDERING = operators.COMPARISONS | operators.names("ArgMax ArgMin Shape Size")
@@ -36,7 +37,9 @@ _VALUE_KEEPING = operators.MOVEMENT | operators.names("""
     Clip Max MaxPool Min Pad ReduceMax ReduceMin Relu Resize ScatterElements ScatterND Sign TopK
     Trilu Upsample Where
 """)
-_IN_FLOAT = _WRAPPING | _ORDERING | _VALUE_KEEPING | operators.CASTS | {"ConstantOfShape", "Div"}
+_IN_WIDE_TYPE = (
+    _WRAPPING | _ORDERING | _VALUE_KEEPING | operators.CASTS | {"ConstantOfShape", "Div"}
+)
 OLD_RTX = Versions(None, rtx_before="1.5")
 _MAKERS = ("Cast", "CastLike", "ConstantOfShape", "EyeLike")
 _QUANTIZED = ("DequantizeLinear", "QuantizeLinear")
@@ -52,6 +55,10 @@ class Region:
     @property
     def boundary(self) -> list[Value]:
         return [v for v in self.values if v.is_input or (v.is_output and v.graph.owner is None)]
+
+    @property
+    def wide(self) -> np.dtype[np.generic]:
+        return np.dtype(np.float32 if self.dtype.itemsize < 4 else np.int64)
 
     @property
     def control_flow(self) -> list[Node]:
@@ -90,6 +97,10 @@ def _operands(node: Node) -> list[Value | None]:
 
 def _readers(value: Value) -> list[Node]:
     return [user for user in value.consumers if value in _operands(user)]
+
+
+def is_read(value: Value) -> bool:
+    return value.is_output or bool(_readers(value))
 
 
 def _neighbours(value: Value) -> list[Node]:
@@ -169,10 +180,14 @@ def _takes_int8(node: Node, values: set[Value], target: Target) -> bool:
     has_constant = any(value in values and value.is_literal for value in _operands(node) if value)
     if target in OLD_RTX:
         return False
-    if node.op == "MaxPool" and node.input().rank == 5:
+    if node.op == "ConstantOfShape" or (node.op == "MaxPool" and node.input().rank == 5):
         return False
     if target.is_rtx:
-        return bool(node.optional_input(1)) if node.op == "Clip" else not has_constant
+        return (
+            bool(node.optional_input(1))
+            if node.op == "Clip"
+            else not (has_constant and node.is_live)
+        )
     inner = any(v in values and not v.is_output for v in node.results)
     return node.op in (*operators.CASTS, "Identity") and not has_constant and not inner
 
@@ -190,55 +205,60 @@ def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
             return other != np.int64 or target not in OLD_RTX
         return str(other) in ("float32", "float16", "float64", "uint8")
     both_live = all(value in values and not value.is_literal for value in node.inputs if value)
-    passes = ("Identity", "Flatten", "Equal") if target.is_rtx else ("Identity",)
+    if node.op == "Flatten":
+        return target.is_rtx and both_live and node.input().shape == node.output.shape
+    passes = ("Identity", "Equal") if target.is_rtx else ("Identity",)
     return node.op in passes and both_live and not (node.op == "Equal" and target in OLD_RTX)
 
 
-def _has_float_form(node: Node) -> bool:
-    return node.op in _IN_FLOAT and node.attr("reduction", "none") not in ("add", "mul")
+def _has_wide_form(node: Node) -> bool:
+    return node.op in _IN_WIDE_TYPE and node.attr("reduction", "none") not in ("add", "mul")
 
 
 def obstacle(region: Region, target: Target) -> str | None:
-    """Why the region cannot be computed in float32."""
+    """Why the region cannot be computed in the wide type."""
     for node in region.nodes:
         interpolates = (
             node.op in ("Resize", "Upsample") and node.attr("mode", "nearest") != "nearest"
         )
-        is_known = _has_float_form(node) or node.subgraphs
+        is_known = _has_wide_form(node) or node.subgraphs
         unknown = not is_known and isinstance(lowering_fix(node, target), str)
         if interpolates or unknown:
-            return f"{node.op} on {region.dtype.name.upper()} has no exact float form here"
+            return f"{node.op} on {region.dtype.name.upper()} has no exact form in a wider type"
     return None
 
 
 def lower_unsupported(region: Region, patch: Patch) -> bool:
-    """Lower the nodes that have no float form. If there were any, the region is met again."""
+    """Lower the nodes that have no wide form. If there were any, the region is met again."""
     if owner := next(iter(region.control_flow), None):
-        pass_as_float(owner, region.dtype, patch)
+        pass_in_wider_type(owner, region.dtype, region.wide, patch)
         return True
-    others = [node for node in region.nodes if not _has_float_form(node)]
+    others = [node for node in region.nodes if not _has_wide_form(node)]
     for node in others:
         lower(node, patch)
     return bool(others)
 
 
-def compute_in_float(
+def compute_wide(
     region: Region, root: Patch, given: Mapping[Value, Expr] = {}
 ) -> dict[Value, Expr]:
-    """Return the float form of each value. `given` holds those of inputs that already have one."""
-    if not all(map(_has_float_form, region.nodes)):
-        raise CannotFixError("one of its operators has no float form")
-    floats, members = dict(given), set(region.values)
+    """Return the wide form of each value. `given` holds those of inputs that already have one."""
+    if not all(map(_has_wide_form, region.nodes)):
+        raise CannotFixError("one of its operators has no form in a wider type")
+    wide, members = dict(given), set(region.values)
 
-    def in_float(value: Value, patch: Patch) -> Expr:
-        if value not in floats:
-            floats[value] = cast_value(value, np.float32, root)
-        return patch.expr(floats[value], np.float32)
+    def widened(value: Value, patch: Patch) -> Expr:
+        if value not in wide:
+            wide[value] = cast_value(value, region.wide, root)
+        return patch.expr(wide[value], region.wide)
 
     for node in region.nodes:
         patch = root.inside(node.graph)
+        if node.is_unused:
+            patch.discard(node)
+            continue
         operands = {
-            slot: in_float(value, patch)
+            slot: widened(value, patch)
             for slot, value in enumerate(_operands(node))
             if value
             and value.dtype == region.dtype
@@ -247,30 +267,23 @@ def compute_in_float(
         results = _results(node, operands, region, patch)
         for value, result in zip(node.outputs, results, strict=True):
             if value in members:
-                floats[value] = result
+                wide[value] = result
             elif value:
                 patch.replace(value, result)
-    return floats
+    # What reads only the type of a value would keep it alive.
+    for node in dict.fromkeys(user for value in region.values for user in value.consumers):
+        if node.op == "CastLike" and node not in region.nodes:
+            lower(node, root)
+    return wide
 
 
 def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch) -> list[Expr]:
-    is_cast = node.op in operators.CASTS
     if node.op == "ConstantOfShape":
-        fill = numpy_helper.to_array(node.attr("value")).astype(np.float32)
+        fill = numpy_helper.to_array(node.attr("value")).astype(region.wide)
         return patch.copy(node, value=numpy_helper.from_array(fill))
-    if is_cast and not operands:
-        if _is_level(node.input(), region):
-            return [patch.expr(node.input())]
-        return [_narrowed(patch.expr(node.input()), region)]
-    if is_cast and str(node.output.dtype) in ("float32", region.dtype.name):
-        return [operands[0]]
-    if is_cast and not is_float(node.output.dtype) and node.output.dtype != bool:
-        # From a float, a value beyond the new type's range would be undefined.
-        whole, wanted = operands[0].cast(np.int32), patch.expr(node.output).dtype
-        return [whole.cast(wanted)]
-    if is_cast:
-        return [operands[0].cast(patch.expr(node.output).dtype)]
-    if node.op == "Mul" and region.dtype.itemsize > 1:
+    if node.op in operators.CASTS:
+        return [_cast(node, operands.get(0), region, patch)]
+    if node.op == "Mul" and region.dtype.itemsize == 2:
         # The whole product is too long for float32, so one factor is taken a byte at a time.
         a, b = operands.values()
         high = (b / 256).floor()
@@ -280,6 +293,19 @@ def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch
     if node.op == "Div":
         return [_narrowed(results[0], region)]
     return [_wrapped(results[0], region)] if node.op in _WRAPPING else results
+
+
+def _cast(node: Node, source: Expr | None, region: Region, patch: Patch) -> Expr:
+    """Into the region if there is no `source`, and otherwise within it or out of it."""
+    if source is None:
+        x = patch.expr(node.input())
+        return x if _is_level(node.input(), region) else _narrowed(x, region)
+    wanted = patch.expr(node.output).dtype
+    if wanted == region.dtype:
+        return source
+    # From a float, a value beyond the new type's range would be undefined.
+    is_undefined = is_float(source.dtype) and wanted.kind in "iu"
+    return (source.cast(np.int32) if is_undefined else source).cast(wanted)
 
 
 def _is_level(value: Value, region: Region) -> bool:
@@ -301,7 +327,9 @@ def _is_whole(value: Value, depth: int = 4) -> bool:
 
 
 def _narrowed(x: Expr, region: Region) -> Expr:
-    """The float form of a Cast to the region's type."""
+    """The wide form of a Cast to the region's type."""
+    if region.wide == np.int64:
+        return _wrapped(x.cast(np.int64), region)
     if is_float(x.dtype):
         # Out of range ONNX leaves it undefined; onnxruntime truncates, then wraps.
         x = x.cast(np.float32).cast(np.int32)
@@ -314,34 +342,37 @@ def _narrowed(x: Expr, region: Region) -> Expr:
 
 
 def _wrapped(x: Expr, region: Region) -> Expr:
+    if region.dtype == np.uint64:
+        return x  # INT64 wraps around to the same bits
     lowest = int(np.iinfo(region.dtype.name).min)
     return (x - lowest).modulo(256**region.dtype.itemsize) + lowest
 
 
 def cast_first(region: Region, root: Patch) -> None:
-    """Compute in float32, keeping the types of the model's inputs and outputs."""
+    """Compute in the wide type, keeping the types of the model's inputs and outputs."""
     if lower_unsupported(region, root):
         return
-    floats = compute_in_float(region, root)
+    wide, main = compute_wide(region, root), root.inside(root.graph.index.graph)
     for value in region.boundary:
         if value.producer:
-            root.replace(value, root.expr(floats[value], np.float32).cast(region.dtype))
+            main.replace(value, main.expr(wide[value], region.wide).cast(region.dtype))
 
 
-def widen_interface(region: Region, patch: Patch, wide: type) -> None:
-    """Compute in float32, and give the inputs and outputs a type that the target can bind."""
+def widen_interface(region: Region, root: Patch, wide: type) -> None:
+    """Compute in the wide type, and give the inputs and outputs one that the target can bind."""
 
     def widened(array: Array) -> Array:
         return array.astype(wide)
 
-    if lower_unsupported(region, patch):
+    if lower_unsupported(region, root):
         return
-    inputs = {v: patch.swap_input(v, wide).cast(np.float32) for v in region.boundary if v.is_input}
-    floats = compute_in_float(region, patch, inputs)
+    patch = root.inside(root.graph.index.graph)
+    inputs = {v: patch.swap_input(v, wide).cast(region.wide) for v in region.boundary if v.is_input}
+    computed = compute_wide(region, patch, inputs)
     for value in region.boundary:
         if value.is_input:
             patch.adapt(Adapter.for_input(value.name, widened, lambda x: x.astype(region.dtype)))
         else:
-            result = patch.expr(floats[value], np.float32).cast(wide)
+            result = patch.expr(computed[value], region.wide).cast(wide)
             patch.swap_output(value, result.op("Identity"), wide)
             patch.adapt(Adapter.for_output(value.name, widened))

@@ -9,6 +9,7 @@ from onnx import TensorProto
 
 from onnxdoc.kit import CannotFixError, Fix, Node, Patch, Target, lower, operators, protos
 
+from .conditions import has_type
 from .lowerings.indexing import split_sizes
 from .operands import required
 
@@ -29,7 +30,7 @@ def _convert(opset: int, root: Patch) -> None:
         # These go first, in the present opset; the finding then comes up again.
         for node in lacking:
             try:
-                lower(node, root)
+                (_quantize_in_float32 if _has_half_scale(node) else lower)(node, root)
             except CannotFixError as error:
                 raise CannotFixError(f"'{node.label}' has no form in opset {opset}") from error
         return
@@ -63,9 +64,26 @@ def _has_older_form(node: Node, opset: int) -> bool:
         return not any(node.outputs[1:])  # runtimes fill the older mask differently
     if node.op in _DOWNGRADES:
         return node.op != "Resize" or not _is_newer_resize(node)
+    if _has_half_scale(node):
+        return opset >= 19
     too_many = any(node.inputs[len(older.inputs) :]) and older.max_input == len(older.inputs)
     return not too_many and all(
         name in _IRRELEVANT or _is_default(node, name) for name in _new_attributes(node, opset)
+    )
+
+
+def _has_half_scale(node: Node) -> bool:
+    is_quantization = node.op in ("DequantizeLinear", "QuantizeLinear")
+    return is_quantization and has_type(node.input(1), "float16", "bfloat16")
+
+
+def _quantize_in_float32(node: Node, root: Patch) -> None:
+    patch, slots = root.inside(node.graph), (0, 1) if node.op == "QuantizeLinear" else (1,)
+    [result] = patch.copy(node, {at: patch.expr(node.input(at)).cast(np.float32) for at in slots})
+    is_real = node.op == "DequantizeLinear"
+    patch.replace(
+        node.output,
+        patch.expr(result, np.float32).cast(patch.expr(node.input(1)).dtype) if is_real else result,
     )
 
 

@@ -19,6 +19,7 @@ from onnxdoc.kit import (
 from .._shared.ceil_mode import has_extra_window, refuses_extra_window, without_extra_window
 from .._shared.conditions import has_type, is_integer
 from .._shared.higher_rank import at_higher_rank
+from .._shared.quantization.forms import repair
 from .._shared.resize import resize_parameter
 from .._shared.sources import HEADERS, TABLES
 from .._shared.trip_count import COUNTER, counting, lacks_trip_count, scans
@@ -127,6 +128,17 @@ RULES = [
         ("5,5", "6,6"),
     ),
     Misread(
+        "quantized-scalar",
+        "DequantizeLinear QuantizeLinear",
+        Versions.RTX,
+        "gives rank 1 to the result of {op} on a scalar",
+        lambda node: node.input().rank == 0 and not node.input().is_literal,
+        "float x <float s = {0.1}, int8 z = {0}, int64[1] one = {1}> : "
+        "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) y = Reshape(d, one)",
+        repair,
+        ("float x", "float[1] x"),
+    ),
+    Misread(
         "cropping-wrap-pad",
         "Pad",
         Versions.RTX,
@@ -142,7 +154,7 @@ RULES = [
         Versions("8.0"),
         "drops the first batch axis when {op} multiplies a vector by a batch of matrices",
         _drops_the_batch_axis,
-        "float[4] x, float[1,2,4,3] w : p = MatMul(x, w) y = ReduceMax<axes=[1]>(p)",
+        "float[4] x, float[1,2,4,3] w : p = MatMul(x, w) y = ReduceMax<keepdims=0>(p)",
         at_higher_rank,
         ("1,2,4,3", "1,4,3"),
     ),

@@ -19,8 +19,14 @@ from onnxdoc.kit import (
     protos,
 )
 
-from .._shared.conditions import is_used
-from .._shared.narrow_integers import obstacle, regions, widen_interface
+from .._shared.narrow_integers import (
+    Region,
+    cast_first,
+    is_read,
+    obstacle,
+    regions,
+    widen_interface,
+)
 
 # The first version that has each type; None if there is none.
 _FIRST_VERSIONS = {
@@ -40,7 +46,8 @@ _SIXTEEN_BITS = ("int16", "uint16")
 class UnsupportedType(Rule):
     """A tensor has a type that the target lacks, such as a string or a 16-bit or wide unsigned integer.
 
-    A 16-bit input or output can become INT32, as an interface fix. Constants that are unused, or
+    What is computed in UINT32 or UINT64 can be computed in INT64. An input or output can become
+    INT32 or INT64, as an interface fix. Constants that are unused, or
     only cast, are fixed exactly: the parser refuses even an initializer that nothing reads.
     """
 
@@ -58,11 +65,20 @@ class UnsupportedType(Rule):
                 yield self.error(
                     boundary, message, "Pass the same values as INT32.", fix, type=name
                 )
+        in_regions: set[Value] = set()
+        for region in regions(model, np.uint32, np.uint64) if target.has_int64 else ():
+            if not any(value.producer for value in region.values if not value.is_literal):
+                continue
+            in_regions.update(region.values)
+            name = region.dtype.name
+            message, fix = f"{target.title} has no {name.upper()}.", _in_int64(region, target)
+            yield self.error([*region.nodes, *region.values], message, "Use INT64.", fix, type=name)
         by_type = defaultdict(list)
         for value in model.values():
             name = protos.type_name(value.dtype)
-            is_unused = name in _SIXTEEN_BITS and value.is_literal and not is_used(value)
-            if (is_unused or _lacks(target, name)) and value.graph.is_parsed:
+            is_unused = name in _SIXTEEN_BITS and value.is_literal and not is_read(value)
+            is_lacking = _lacks(target, name) and value not in in_regions
+            if (is_unused or is_lacking) and value.graph.is_parsed:
                 by_type[name].append(value)
         for name, values in by_type.items():
             shown = "STRING" if name == "object" else name.upper()
@@ -81,7 +97,16 @@ class UnsupportedType(Rule):
 
     flagged = (
         Example("text (string[2] x) => (y) { y = Identity(x) }"),
-        Example("counters (uint64[2] x) => (y) { y = Add(x, x) }"),
+        Example(
+            "counters (uint64[2] x) => (y) { y = Add(x, x) }",
+            options={"allow_interface_change": True},
+        ),
+        Example("""
+            hashes (int32[N] x) => (y) <uint32 k = {2654435761}> {
+                bits = Cast<to=12>(x)
+                mixed = Mul(bits, k)
+                y = Cast<to=7>(mixed)
+            }"""),
         Example(
             "depth (uint16[2,3] x) => (y) <uint16 k = {60000}> { y = Add(x, k) }",
             options={"allow_interface_change": True},
@@ -100,6 +125,31 @@ def _lacks(target: Target, name: str) -> bool:
         return False
     first = _FIRST_VERSIONS[name]
     return first is None or target in Versions(before=first)
+
+
+def _in_int64(region: Region, target: Target) -> Fix | str:
+    if reason := obstacle(region, target):
+        return reason
+    if region.boundary:
+        return Fix.interface(
+            "bind INT64 in its place", partial(widen_interface, region, wide=np.int64)
+        )
+    rewrite = partial(cast_first, region)
+    if region.dtype == np.uint64 and _may_set_the_top_bit(region):
+        return Fix.lossy("compute in INT64", rewrite, cost="values from 2^63 on count as negative")
+    return Fix.exact("compute in INT64", rewrite)
+
+
+def _may_set_the_top_bit(region: Region) -> bool:
+    """By a wrap-around, a negative integer or a huge constant. A float that large is left aside."""
+    casts = [node.input() for node in region.nodes if node.op in operators.CASTS]
+    signed = [v for v in casts if v.dtype is not None and v.dtype.kind == "i"]
+    constants = (value.constant for value in region.values if value.is_literal)
+    return (
+        any(node.op in ("BitShift", "BitwiseNot", "Mul", "Sub") for node in region.nodes)
+        or any(not (v.producer and v.producer.op in ("Abs", "Shape", "Size")) for v in signed)
+        or any(each is not None and (each >= 2**63).any() for each in constants)
+    )
 
 
 def _is_removable(value: Value) -> bool:

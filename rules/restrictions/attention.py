@@ -33,7 +33,9 @@ def _lacks_a_kernel(node: Node) -> bool | Answer:
     heads = node.attr("q_num_heads") if len(shape) == 3 else shape[1]
     key_heads = node.attr("kv_num_heads") if len(shape) == 3 else key_shape[1]
     if shape[-2] == 1:  # one step of decoding has a kernel of its own, for two rows or more
-        return shape[0] == 1 and heads == key_heads
+        return (shape[0] == 1 and heads == key_heads) or (
+            key_shape[-2] == 1 and bool((size or 0) % 8)
+        )
     is_masked = node.attr("is_causal") or node.optional_input(3)
     if len(shape) == 3 and static(shape) and static(key_shape) and not is_masked:
         return False

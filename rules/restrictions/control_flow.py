@@ -68,7 +68,7 @@ def _captured_results(node: Node) -> list[Value]:
     return [
         value
         for value in results
-        if any(_is_in_a_loop_below(user, node.graph) for user in value.consumers)
+        if any(_is_in_a_loop_below(user, node.graph) and user.is_live for user in value.consumers)
     ]
 
 
@@ -122,8 +122,8 @@ RULES = [
         Versions.RTX,
         "fails when a loop's body reads the result of {op} from outside",
         _captured_results,
-        "float[2,3] x <int64 n = {2}, bool on = {1}> : "
-        f"t = {_loop('next = Sin(a)')} u = {_loop('next = Max(a, t)')} y = ReduceSum<keepdims=0>(u)",
+        "float[2,3] x <int64 n = {2}, bool on = {1}, int64[1] flat = {6}> : "
+        f"t = {_loop('next = Sin(a)')} u = {_loop('next = Max(a, t)')} y = Reshape(u, flat)",
         rewriting("put an Identity in between", _behind_identity),
         ("Max(a, t)", "Max(a, x)"),
     ),

@@ -16,10 +16,11 @@ from onnxdoc.kit import (
     Versions,
     is_float,
     lowering_fix,
+    operators,
     rewriting,
 )
 
-from .._shared.conditions import has_type, is_integer
+from .._shared.conditions import has_type, is_integer, passed_on
 from .._shared.higher_rank import at_higher_rank
 from .._shared.lowerings.reductions import reduces_nothing
 from .._shared.wider_type import in_wider_type
@@ -56,6 +57,17 @@ def _range_by_count(node: Node, patch: Patch) -> Expr:
     return (count.range().cast(np.float32) * wide[2] + wide[0]).cast(start.dtype)
 
 
+def _follows_widening_cast(node: Node) -> bool:
+    cast = passed_on(node.input()).producer
+    if cast is None or cast.op not in operators.CASTS or node.attr("direction") == "bidirectional":
+        return False
+    return has_type(cast.input(), "float16") and has_type(cast.output, "float32")
+
+
+def _behind_max(node: Node, patch: Patch) -> list[Expr]:
+    return patch.copy(node, {0: patch.expr(node.input()).at_least(-np.inf)})
+
+
 def _has_bool_data(node: Node) -> bool:
     return has_type(node.input(1 if node.op == "Where" else 0), "bool")
 
@@ -79,8 +91,15 @@ _on_integers = _type_refused("integers", is_integer, "int32", lowering_fix)
 _on_bool = _type_refused("BOOL", _has_bool_data, "bool", _bool_as_int32)
 
 RULES = [
-    _on_integers(
-        "integer-activation", "Relu", Versions(confirmed="10.1"), "int32[4] x : y = Relu(x)"
+    Restriction(
+        "integer-activation",
+        "Relu",
+        Versions(confirmed="10.1"),
+        "refuses {op} on integers",
+        is_integer,
+        "int32[4] x : y = Relu(x)",
+        fine=("int32", "float"),
+        on_rtx=lambda node: has_type(node.input(), "int32"),
     ),
     _on_integers(
         "integer-prelu", "PRelu", Versions(), "int32[4] x <int32[4] slope> : y = PRelu(x, slope)"
@@ -130,6 +149,17 @@ RULES = [
         "y = RNN<hidden_size=2>(x, w, r, , n)",
         in_wider_type,
         ("float16", "float"),
+    ),
+    Restriction(
+        "cast-before-recurrence",
+        "GRU LSTM RNN",
+        Versions.RTX,
+        "fails on a one-way {op} whose input has just been cast from FP16",
+        _follows_widening_cast,
+        "float16[4,2,3] x <float[1,2,3] w, float[1,2,2] r> : "
+        "wide = Cast<to=1>(x) y = RNN<hidden_size=2>(wide, w, r)",
+        rewriting("keep the Cast apart with a Max that changes nothing", _behind_max),
+        ("float16", "int32"),
     ),
     Restriction(
         "integer-exponent",
@@ -271,13 +301,23 @@ RULES = [
     ),
     Restriction(
         "vector-arg-extreme",
-        "ArgMax ArgMin Hardmax",
+        "ArgMax ArgMin",
         Versions.RTX,
         "refuses {op} on a tensor of rank 1",
         lambda node: node.input().rank == 1,
         "float[8] x : y = ArgMax(x)",
         at_higher_rank,
         ("[8]", "[8,2]"),
+    ),
+    Restriction(
+        "vector-softmax",
+        "Hardmax LogSoftmax Softmax",
+        Versions.RTX,
+        "refuses {op} on a tensor of rank 1, from opset 13",
+        lambda node: node.input().rank == 1 and node.graph.index.opset >= 13,
+        "float[8] x : y = Softmax(x)",
+        at_higher_rank,
+        ("[8]", "[2,8]"),
     ),
     Restriction(
         "window-type",

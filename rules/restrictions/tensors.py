@@ -89,6 +89,12 @@ def _has_dynamic_depth(node: Node) -> Answer:
     return max((is_dynamic(x, axis) for axis in axes), key=lambda answer: answer.value)
 
 
+def _normalizes_one_element(node: Node) -> bool:
+    _, channels, *image = node.input().shape or (None, None)
+    is_by_channel = node.attr("num_groups", 1) in (1, channels)  # as the parser reads one group
+    return set(image) == {1} and is_by_channel and node.is_live
+
+
 def _is_unsupported_stft(node: Node) -> bool:
     signal = node.input()
     is_complex = signal.rank == 3 and (signal.shape or ())[-1] == 2
@@ -291,6 +297,25 @@ RULES = [
         lambda node: node.input().rank == 0 and not reduces_nothing(node),
         "float x : y = ReduceL2(x)",
         fine=("float", "float[1]"),
+    ),
+    Restriction(
+        "single-element-norm",
+        "GroupNormalization InstanceNormalization",
+        Versions.RTX,
+        "fails on {op} over a single element",
+        _normalizes_one_element,
+        "float[2,3,1] x <float[3] w, float[3] b> : y = InstanceNormalization(x, w, b)",
+        fine=("2,3,1", "2,3,2"),
+    ),
+    Restriction(
+        "scalar-tile",
+        "Tile",
+        Versions.RTX,
+        "can crash on {op} of a scalar",
+        lambda node: node.input().rank == 0 and not node.output.is_output,
+        "float x <int64[0] none = {}> : same = Tile(x, none) y = Abs(same)",
+        rewriting("leave it out", lambda node, patch: patch.expr(node.input())),
+        ("Tile(x, none)", "Neg(x)"),
     ),
     Restriction(
         "channel-norm-rank",

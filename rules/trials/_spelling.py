@@ -81,3 +81,14 @@ def _separate(node: Node, patch: Patch) -> None:
     if not live:
         raise CannotFixError("all of its inputs are constant")
     patch.update(node, {slot: patch.expr(value).op("Identity") for slot, value in live.items()})
+
+
+def without_unused_nodes(node: Node, target: Target) -> Fix | str:
+    """The parser reads them too, and they can upset the builder."""
+    unused = [each for each in node.graph.index.nodes if each.is_unused and each.op != "Constant"]
+
+    def rewrite(patch: Patch) -> None:
+        for each in unused:
+            patch.discard(each)
+
+    return Fix.exact("drop the nodes that nothing reads", rewrite) if unused else "all are read"
