@@ -38,8 +38,8 @@ def assert_same_results(original, fixed, shapes=None):
 
 
 def fix(model, target="rtx", build=False, **options):
-    """Fix a model, insisting that nothing was rolled back and that no rule crashed."""
-    result = onnxdoc.fix(model, target=target, build=build, **options)
+    """Fix a model by the rules alone, insisting that nothing was rolled back and that none crashed."""
+    result = onnxdoc.fix(model, target=target, build=build, trial_budget=0, **options)
     assert not result.rolled_back, result.rolled_back[0].no_fix
     assert "rule-crashed" not in rule_ids(result.findings)
     return result

@@ -254,7 +254,7 @@ def _gather(d: Draft, op: str) -> Tensor:
     x = d.pick(lambda x: x.rank)
     axis = d.axis(x.rank)
     if op == "GatherND":
-        batch = int(d.opset >= 12 and x.rank > 1 and d.chance(0.3))
+        batch = int(d.opset >= 12 and x.rank > 1 and x.dims[0] is not None and d.chance(0.3))
         depth = d.between(1, x.rank - batch)
         shape = [*x.shape[:batch], *d.several(d.between(0, 2), 1, 3), depth]
         return d.node(
@@ -578,6 +578,13 @@ def _recurrent(d: Draft, op: str) -> list[Tensor]:
         "linear_before_reset": reset,
         "clip": clip,
     }
+    if d.chance(0.25):
+        kinds = ("Tanh", "Sigmoid", "Relu", "LeakyRelu", "HardSigmoid", "Elu", "Softsign", "Affine")
+        chosen = [d.one_of(*kinds) for _ in range({"RNN": 1, "GRU": 2, "LSTM": 3}[op])] * ways
+        alphas = [0.3 for name in chosen if name in ("LeakyRelu", "HardSigmoid", "Elu", "Affine")]
+        betas = [0.4 for name in chosen if name in ("HardSigmoid", "Affine")]
+        attributes |= {"activations": chosen, "activation_alpha": alphas or None}
+        attributes["activation_beta"] = betas or None
     return d.add(
         op,
         [*inputs, bias, lengths, *states],

@@ -33,7 +33,7 @@ def _outcome(options: argparse.Namespace, seed: int) -> Outcome | None:
     if outcome.detail or outcome.trials:
         words = " ".join(f"{outcome.detail} {list(outcome.trials) or ''}".split())
         print(f"{seed}: {outcome.verdict}, {outcome.repair}: {words[:400]}", file=sys.stderr)
-    if options.keep and outcome.verdict != "agrees":
+    if options.keep and options.check_only and outcome.verdict != "agrees":
         wanted = _gist(judge_check(case))
         _keep(
             shrink(case, lambda each: _gist(judge_check(each)) == wanted),

@@ -66,7 +66,8 @@ def _flagged(rule: Rule, example: Example) -> None:
     assert finding, "the example is not flagged"
     assert finding.message.endswith(".") and finding.help, "the finding needs a sentence and help"
     assert (finding.fix is None) == bool(finding.no_fix), "give a fix, or the reason for none"
-    _assert_builds(example, finding.severity != "error" or example.misread)
+    is_error = finding.severity == "error"
+    _assert_builds(example, not is_error or example.misread, (is_error and example.misread) or None)
     if finding.fix:
         result = assert_fixed(example, allow_lossy=finding.fix.kind == "lossy")
         assert rule.id in [each.rule for each in result.applied], "the fix was not applied"
@@ -75,7 +76,7 @@ def _flagged(rule: Rule, example: Example) -> None:
 
 def _near_miss(rule: Rule, example: Example) -> None:
     assert not _findings(rule, example), "the near miss is flagged"
-    _assert_builds(example, True)
+    _assert_builds(example, True, is_misread=False)
 
 
 def _shared_options(example: Example) -> dict[str, Any]:
@@ -95,18 +96,22 @@ def _findings(rule: Rule, example: Example) -> list[Finding]:
     return [each for each in found if each.rule == rule.id]
 
 
-def _assert_builds(example: Example, builds: bool) -> None:
+def _assert_builds(example: Example, builds: bool, is_misread: bool | None) -> None:
     if example.target == "rtx":
         options = {k: v for k, v in _shared_options(example).items() if k != "calibration_cache"}
-        rung = onnxdoc.build(example.model(), target="rtx", **options).evidence.build
+        evidence = onnxdoc.build(example.model(), target="rtx", **options).evidence
+        rung, replay = evidence.build, evidence.replay
         assert rung.status == ("passed" if builds else "failed"), f"the example's build {rung}"
+        if is_misread is not None:
+            assert (replay.status == "failed") == is_misread, f"the example's replay {replay}"
 
 
 def assert_fixed(example: Example, allow_lossy: bool = False) -> onnxdoc.FixResult:
     """`fix` must leave a valid model that matches, builds, and needs no second run."""
     original, options = example.model(), {"allow_lossy": allow_lossy, **example.options}
-    result = onnxdoc.fix(original, target=example.target, **options)
+    result = onnxdoc.fix(original, target=example.target, trial_budget=0, **options)
     assert not result.rolled_back, result.rolled_back[0].no_fix
+    assert "replay-mismatch" not in [each.rule for each in result.findings], result.evidence.replay
     assert result.ok and result.model and result.applied, result.reasons or "nothing was fixed"
     assert original == example.model(), "the original was changed"
     parity, build = result.evidence.parity, result.evidence.build

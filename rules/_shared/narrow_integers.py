@@ -40,6 +40,10 @@ _VALUE_KEEPING = operators.MOVEMENT | operators.names("""
 _IN_WIDE_TYPE = (
     _WRAPPING | _ORDERING | _VALUE_KEEPING | operators.CASTS | {"ConstantOfShape", "Div"}
 )
+_IN_INT64 = operators.names("""
+    BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CumSum MatMul Mod ReduceL1 ReduceProd ReduceSum
+    ReduceSumSquare
+""")
 OLD_RTX = Versions(None, rtx_before="1.5")
 _MAKERS = ("Cast", "CastLike", "ConstantOfShape", "EyeLike")
 _QUANTIZED = ("DequantizeLinear", "QuantizeLinear")
@@ -211,7 +215,9 @@ def _takes_uint8(node: Node, values: set[Value], target: Target) -> bool:
     return node.op in passes and both_live and not (node.op == "Equal" and target in OLD_RTX)
 
 
-def _has_wide_form(node: Node) -> bool:
+def _has_wide_form(node: Node, region: Region) -> bool:
+    if region.wide == np.int64 and node.op in _IN_INT64:
+        return True
     return node.op in _IN_WIDE_TYPE and node.attr("reduction", "none") not in ("add", "mul")
 
 
@@ -221,7 +227,7 @@ def obstacle(region: Region, target: Target) -> str | None:
         interpolates = (
             node.op in ("Resize", "Upsample") and node.attr("mode", "nearest") != "nearest"
         )
-        is_known = _has_wide_form(node) or node.subgraphs
+        is_known = _has_wide_form(node, region) or node.subgraphs
         unknown = not is_known and isinstance(lowering_fix(node, target), str)
         if interpolates or unknown:
             return f"{node.op} on {region.dtype.name.upper()} has no exact form in a wider type"
@@ -233,7 +239,7 @@ def lower_unsupported(region: Region, patch: Patch) -> bool:
     if owner := next(iter(region.control_flow), None):
         pass_in_wider_type(owner, region.dtype, region.wide, patch)
         return True
-    others = [node for node in region.nodes if not _has_wide_form(node)]
+    others = [node for node in region.nodes if not _has_wide_form(node, region)]
     for node in others:
         lower(node, patch)
     return bool(others)
@@ -243,7 +249,7 @@ def compute_wide(
     region: Region, root: Patch, given: Mapping[Value, Expr] = {}
 ) -> dict[Value, Expr]:
     """Return the wide form of each value. `given` holds those of inputs that already have one."""
-    if not all(map(_has_wide_form, region.nodes)):
+    if not all(_has_wide_form(node, region) for node in region.nodes):
         raise CannotFixError("one of its operators has no form in a wider type")
     wide, members = dict(given), set(region.values)
 
@@ -292,7 +298,7 @@ def _results(node: Node, operands: dict[int, Expr], region: Region, patch: Patch
     results = patch.copy(node, operands)
     if node.op == "Div":
         return [_narrowed(results[0], region)]
-    return [_wrapped(results[0], region)] if node.op in _WRAPPING else results
+    return [_wrapped(results[0], region)] if node.op in _WRAPPING | _IN_INT64 else results
 
 
 def _cast(node: Node, source: Expr | None, region: Region, patch: Patch) -> Expr:

@@ -139,6 +139,17 @@ RULES = [
         ("float x", "float[1] x"),
     ),
     Misread(
+        "clipped-cell-state",
+        "LSTM",
+        Versions(),
+        "also clips the cell state when {op} has clip, and onnxruntime does not",
+        lambda node: node.attr("clip"),
+        "float[6,1,2] x <float[1,16,2] w, float[1,16,4] r> : "
+        "y = LSTM<hidden_size=4, clip=0.3>(x, w, r)",
+        fine=(", clip=0.3", ""),
+        severity=Severity.WARNING,
+    ),
+    Misread(
         "cropping-wrap-pad",
         "Pad",
         Versions.RTX,

@@ -146,7 +146,9 @@ def _may_set_the_top_bit(region: Region) -> bool:
     signed = [v for v in casts if v.dtype is not None and v.dtype.kind == "i"]
     constants = (value.constant for value in region.values if value.is_literal)
     return (
-        any(node.op in ("BitShift", "BitwiseNot", "Mul", "Sub") for node in region.nodes)
+        any(
+            node.op in ("BitwiseNot", "MatMul", "Mul", "ReduceProd", "Sub") for node in region.nodes
+        )
         or any(not (v.producer and v.producer.op in ("Abs", "Shape", "Size")) for v in signed)
         or any(each is not None and (each >= 2**63).any() for each in constants)
     )

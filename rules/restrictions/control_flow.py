@@ -157,8 +157,7 @@ RULES = [
         _directions_differ,
         f"{_STEPS} <float[2,4,2] w, float[2,4,4] r> : "
         'y = RNN<hidden_size=4, direction="bidirectional", activations=["Relu", "Tanh"]>(x, w, r)',
-        "Export each direction as a node of its own.",
-        ("Relu", "Tanh"),
+        fine=("Relu", "Tanh"),
     ),
     Restriction(
         "lstm-input-forget",
@@ -168,8 +167,17 @@ RULES = [
         lambda node: node.attr("input_forget"),
         f"{_STEPS} <float[1,16,2] w, float[1,16,4] r> : "
         "y = LSTM<hidden_size=4, input_forget=1>(x, w, r)",
-        "Export the coupled gates as weights of an ordinary LSTM.",
-        ("forget=1", "forget=0"),
+        fine=("forget=1", "forget=0"),
+    ),
+    Restriction(
+        "affine-activation",
+        "GRU LSTM RNN",
+        Versions(),
+        "does not know the activation Affine in {op}",
+        lambda node: b"Affine" in node.attr("activations", []),
+        f"{_STEPS} <float[1,4,2] w, float[1,4,4] r> : y = RNN<hidden_size=4, "
+        'activations=["Affine"], activation_alpha=[0.5], activation_beta=[0.1]>(x, w, r)',
+        fine=("Affine", "HardSigmoid"),
     ),
     Restriction(
         "loop-without-trip-count",

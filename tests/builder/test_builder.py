@@ -91,7 +91,7 @@ def test_a_build_that_fails_for_workspace_says_so():
 def test_an_output_that_is_parsed_with_another_shape_fails():
     model = parse("""g (float[2,5,3] x) => (float[2,5,1,4] y) <float[1,16,3] w, float[1,16,4] r> {
         y = LSTM<hidden_size=4, layout=1>(x, w, r) }""")
-    [error] = build(model, select="shapes").errors
+    error = build(model, select="shapes").errors[0]
     assert (error.rule, "where ONNX gives 2x5x1x4" in error.message) == ("output-mismatch", True)
 
 

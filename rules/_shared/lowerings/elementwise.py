@@ -104,7 +104,8 @@ def gelu(node: Node, patch: Patch) -> Expr:
 def shrink(node: Node, patch: Patch) -> Expr:
     [x] = operands(node, patch, 1)
     limit, bias = float(node.attr("lambd", 0.5)), float(node.attr("bias", 0.0))
-    return (x < -limit).where(x + bias, (x > limit).where(x - bias, 0))
+    real = x if is_float(x.dtype) else x.cast(np.float32)
+    return (real < -limit).where(real + bias, (real > limit).where(real - bias, 0)).cast(x.dtype)
 
 
 @lowers("Mean")

@@ -449,7 +449,55 @@ def positions(d):
     )
 
 
+def recurrence(d):
+    op, direction = d.pick("RNN", "GRU", "LSTM"), d.pick("forward", "reverse", "bidirectional")
+    ways, gates = 1 + (direction == "bidirectional"), {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
+    x, lengths = d.live(d.floats(4, 2, 3), [1, 2]), d.maybe(d.constant, [2, 1], np.int32)
+    shapes = [
+        (ways, 4 * gates),
+        *[(ways, 2, 2)] * (1 + (op == "LSTM")),
+        *[(ways, 6)] * (op == "LSTM"),
+    ]
+    bias, *rest = (d.maybe(d.weights, *shape) or "" for shape in shapes)
+    inputs = [
+        x,
+        d.weights(ways, 2 * gates, 3),
+        d.weights(ways, 2 * gates, 2),
+        bias,
+        lengths or "",
+        *rest,
+    ]
+    names = {"RNN": [], "GRU": ["Sigmoid"], "LSTM": ["Sigmoid", "Tanh"]}[op] + ["Affine"]
+    own = {"GRU": {"linear_before_reset": d.pick(0, 1)}, "LSTM": {"input_forget": d.pick(0, 1)}}
+    return d.node(
+        op,
+        inputs,
+        [11, 14, 22],
+        ["rtx", "trt-8.6"],
+        2 + (op == "LSTM"),
+        hidden_size=2,
+        direction=direction,
+        activations=names * ways,
+        activation_alpha=[0.5] * ways,
+        activation_beta=[0.1] * ways,
+        clip=d.pick(None, 0.7),
+        **own.get(op, {}),
+    )
+
+
+def integer_norm(d):
+    op, scale = d.pick(
+        ("ReduceL2", 1), ("ReduceL2", 2000), ("ReduceLogSumExp", 1), ("ReduceLogSumExp", 4)
+    )
+    x = d.live((d.floats(4, 3, 2) * 3 * scale).astype(d.pick(np.int32, np.int64)))
+    return d.node(
+        op, [x], [11, 13], ["rtx", "trt-10.3"], axes=d.pick([1], [0, -1]), keepdims=d.pick(0, 1)
+    )
+
+
 MAKERS = [
+    recurrence,
+    integer_norm,
     layer_norm,
     rms_norm,
     group_norm,
