@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PYTEST := $(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal
 
 QUICK := $(addprefix tests/,analysis builder cli compatibility config diagnosis kit pipeline surgery target \
 	verification reduction precision)
 
-.PHONY: install demo test quick lint models docs
+.PHONY: install demo test packaging quick lint models docs
 
 install: $(INSTALLED)
 
@@ -22,10 +23,13 @@ demo: $(INSTALLED)
 		--shapes image:1x48x64x3 --require build
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal
+	$(PYTEST) -m "not packaging"
+
+packaging: $(INSTALLED)
+	$(PYTEST) -m packaging
 
 quick: $(INSTALLED)
-	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal $(QUICK)
+	$(PYTEST) $(QUICK)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnxdoc
 from onnxdoc.diagnosis.discovery import all_rules
-from onnxdoc.diagnosis.rule import Rule
+from onnxdoc.kit import Example, Rule
 
 PAGE = Path(__file__).with_name("rules.md")
 _INTRODUCTION = """# Rules
@@ -22,12 +22,17 @@ the versions in doubt.
 """
 
 
+def _with_fixes(example: Example, rule: Rule) -> list[onnxdoc.Finding]:
+    if not example.options:  # which is quicker
+        return onnxdoc.check(example.model(), target=example.target, select=rule.id).findings
+    options = {**example.options, "target": example.target, "build": False, "allow_lossy": True}
+    return onnxdoc.fix(example.model(), **options).applied
+
+
 def fixes_of(rule: Rule) -> str:
     found: dict[str, None] = {}
     for example in rule.flagged:
-        options = {**example.options, "target": example.target, "build": False, "allow_lossy": True}
-        result = onnxdoc.fix(example.model(), **options)
-        for finding in result.applied:
+        for finding in _with_fixes(example, rule):
             if finding.rule == rule.id and (fix := finding.fix):
                 how = f"{fix.kind}, with `{fix.flag}`" if fix.flag else fix.kind
                 found[f"{fix.description} ({how})"] = None

@@ -186,6 +186,8 @@ class Expander:
                 tensor.name = rename(tensor.name)
             for node in graph.node:
                 protos.replace_items(node.input, map(rename, node.input))
+                while node.input and not node.input[-1]:
+                    node.input.pop()
                 protos.replace_items(node.output, map(rename, node.output))
                 node.name = self._names.fresh(f"{prefix}/{node.name or node.op_type}")
                 _bind_attributes(node, given)

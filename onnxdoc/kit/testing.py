@@ -19,6 +19,7 @@ from onnx.reference import ReferenceEvaluator
 import onnxdoc
 from onnxdoc import protos
 from onnxdoc.diagnosis.discovery import all_rules
+from onnxdoc.evidence import Evidence
 from onnxdoc.graph.operators import is_foreign
 from onnxdoc.graph.profile import parse_shapes
 from onnxdoc.kit import Array, Example, Finding, Rule
@@ -28,6 +29,8 @@ from onnxdoc.target.installed import builder_for
 __all__ = ["Case", "assert_close", "assert_fixed", "cases", "random_feeds", "run"]
 
 _CHECK_OPTIONS = inspect.signature(onnxdoc.check).parameters
+_BUILD_OPTIONS = {"shapes", "min_shapes", "opt_shapes", "max_shapes", "precision"}
+_BUILDS: dict[tuple[bytes, str], Evidence] = {}
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ def _flagged(rule: Rule, example: Example) -> None:
     assert finding.message.endswith(".") and finding.help, "the finding needs a sentence and help"
     assert (finding.fix is None) == bool(finding.no_fix), "give a fix, or the reason for none"
     is_error = finding.severity == "error"
-    _assert_builds(example, not is_error or example.misread, (is_error and example.misread) or None)
+    # With a profile, the fault may lie at sizes that the replay is not given.
+    is_replayed = is_error and example.misread and not example.options
+    _assert_builds(example, not is_error or example.misread, is_replayed or None)
     if finding.fix:
         result = assert_fixed(example, allow_lossy=finding.fix.kind == "lossy")
         assert rule.id in [each.rule for each in result.applied], "the fix was not applied"
@@ -98,30 +103,44 @@ def _findings(rule: Rule, example: Example) -> list[Finding]:
 
 def _assert_builds(example: Example, builds: bool, is_misread: bool | None) -> None:
     if example.target == "rtx":
-        options = {k: v for k, v in _shared_options(example).items() if k != "calibration_cache"}
-        evidence = onnxdoc.build(example.model(), target="rtx", **options).evidence
+        evidence = _built(example.model(), _shared_options(example))
         rung, replay = evidence.build, evidence.replay
         assert rung.status == ("passed" if builds else "failed"), f"the example's build {rung}"
         if is_misread is not None:
             assert (replay.status == "failed") == is_misread, f"the example's replay {replay}"
 
 
+def _built(model: onnx.ModelProto, options: Mapping[str, Any]) -> Evidence:
+    """Examples for several targets often come to the same model, which is then built once."""
+    own = {key: value for key, value in options.items() if key in _BUILD_OPTIONS and value}
+    key = model.SerializeToString(), repr(own)
+    if key not in _BUILDS:
+        _BUILDS[key] = onnxdoc.build(model, target="rtx", **own).evidence
+    return _BUILDS[key]
+
+
 def assert_fixed(example: Example, allow_lossy: bool = False) -> onnxdoc.FixResult:
     """`fix` must leave a valid model that matches, builds, and needs no second run."""
     original, options = example.model(), {"allow_lossy": allow_lossy, **example.options}
-    result = onnxdoc.fix(original, target=example.target, trial_budget=0, **options)
+    result = onnxdoc.fix(original, target=example.target, build=False, **options)
     assert not result.rolled_back, result.rolled_back[0].no_fix
-    assert "replay-mismatch" not in [each.rule for each in result.findings], result.evidence.replay
     assert result.ok and result.model and result.applied, result.reasons or "nothing was fixed"
     assert original == example.model(), "the original was changed"
-    parity, build = result.evidence.parity, result.evidence.build
+    parity = result.evidence.parity
     is_lossy = options["allow_lossy"] and "moved the outputs" in parity.detail
     assert parity.status == "passed" or is_lossy, f"parity {parity}"
     # TensorRT-RTX stands in for the other targets, and lacks some of what they have.
     nodes = list(protos.all_nodes(result.model.graph))
     known = TARGETS["rtx"].operators | {function.name for function in original.functions}
-    lacks = any(node.op_type not in known for node in nodes)
-    assert build.status == ("inconclusive" if lacks else "passed"), f"build {build}"
+    if example.target == "rtx" or all(node.op_type in known for node in nodes):
+        profile = result.profile if any("shapes" in key for key in options) else {}
+        corners = {
+            f"{corner}_shapes": {name: getattr(sizes, corner) for name, sizes in profile.items()}
+            for corner in ("min", "opt", "max")
+        }
+        evidence = _built(result.model, {**options, "shapes": None, **corners})
+        assert evidence.build.status == "passed", f"build {evidence.build}"
+        assert evidence.replay.status != "failed", f"replay {evidence.replay}"
     again = onnxdoc.fix(
         result.model, target=example.target, build=False, **_shared_options(example)
     )

@@ -63,7 +63,7 @@ class Uint8BeforeCast(Rule):
                 y = Transpose<perm=[0,3,1,2]>(image)
             }"""),
         Example("""
-            constant_table (int64[2] at) => (float[2] y) <uint8[3] table = {1,2,3}> {
+            constant_table (int64[2] at) => (float[2] y) <uint8[3] table> {
                 found = Gather(table, at)
                 y = Cast<to=1>(found)
             }"""),

@@ -10,8 +10,9 @@ from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Val
 
 from .._shared.functions import Invocation, example, inlined, invocations
 
-# The parser reads these straight from the node, and so never follows a reference.
-_READ_DIRECTLY = ("activations", "count_include_pad", "dilations", "output_padding", "strides")
+# The parser reads these straight from the node, never follows a reference, and so gets this.
+_READ_DIRECTLY = {"activations": None, "count_include_pad": 0, "output_padding": 0}
+_READ_DIRECTLY |= {"dilations": 1, "strides": 1}
 _SOURCE = "onnx-tensorrt, OnnxAttrs.cpp and ImporterContext.cpp; the replay on TensorRT-RTX"
 _ELU = "F <s> (a) => (b) { b = Elu<alpha: float = @s>(a) }"
 _misread = partial(example, misread=True)
@@ -55,13 +56,15 @@ class FunctionAttribute(Rule):
 
 
 def _lost_attribute(each: Invocation, callers: list[NodeProto]) -> str | None:
-    given = {entry.name for entry in (*each.call.attribute, *each.function.attribute_proto)}
+    given = {entry.name: entry for entry in (*each.function.attribute_proto, *each.call.attribute)}
     branches = (g for node in each.nodes if node.op_type == "If" for _, g in protos.subgraphs(node))
     hidden = [*callers, *(node for graph in branches for node in protos.all_nodes(graph))]
     for node, attribute in each.references():
-        is_unset = attribute.ref_attr_name not in given
-        if is_unset or attribute.name in _READ_DIRECTLY or node in hidden:
-            return str(attribute.name)
+        name, bound = str(attribute.name), given.get(attribute.ref_attr_name)
+        if bound is None or bound.ref_attr_name or node in hidden:
+            return name
+        if name in _READ_DIRECTLY and {*(bound.ints or [bound.i])} != {_READ_DIRECTLY[name]}:
+            return name
     return None
 
 

@@ -73,6 +73,7 @@ RULES = [
         "does not take nonpad_kv_seqlen in {op}",
         lambda node: node.optional_input(6),
         f"{_HEADS} <int64[1] n = {{3}}> : y = Attention(q, k, v, , , , n)",
+        fine=(", , , , n", ""),
         opset=24,
         source=TABLES,
     ),

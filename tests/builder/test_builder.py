@@ -82,7 +82,7 @@ def test_a_stand_in_s_failure_is_only_a_note():
 
 
 def test_a_build_that_fails_for_workspace_says_so():
-    model = parse("""g (float[1,192,180,320] x) => (float[1,128,361,641] y) <float[192,128,3,3] w> {
+    model = parse("""g (float[1,64,180,320] x) => (float[1,64,361,641] y) <float[64,64,3,3] w> {
         y = ConvTranspose<strides=[2,2]>(x, w) }""")
     assert rule_ids(build(model, workspace=16).errors) == ["workspace-too-small"]
     assert build(model, workspace=1024).ok

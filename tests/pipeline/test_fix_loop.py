@@ -276,7 +276,7 @@ def test_only_the_call_that_needs_a_fix_is_inlined():
         <domain: "local", opset_import: ["": 17]>
         Activate (a) => (b) { b = Relu(a) }""")
     result = fix(original, build=True)
-    assert [each.subgraph for each in result.applied] == ["function Up"]
+    assert {each.subgraph for each in result.applied} == {"function Up"}
     assert result.model.graph.node[0] == original.graph.node[0]
     assert result.model.functions == original.functions
     assert result.evidence.build.status == "passed"

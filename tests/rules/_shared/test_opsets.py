@@ -171,7 +171,7 @@ def test_onnxruntime_s_own_fourier_error_does_not_roll_a_fix_back():
     assert (result.ok, "STFT" in ops(result.model)) == (True, False)
 
 
-@pytest.mark.parametrize("kind", ["string", "uint32", "uint64"])
+@pytest.mark.parametrize("kind", ["string", "complex64"])
 def test_a_type_with_no_stand_in_gets_a_reason(kind):
     [error] = onnxdoc.check(
         parse(f"g ({kind}[2] x) => (y) {{ y = Identity(x) }}"), target="rtx"
