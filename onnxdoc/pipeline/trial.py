@@ -24,7 +24,8 @@ RULE = "repair-by-trial"
 # How often a rewrite may be followed by another, when its own nodes fail in a new way.
 _DEPTH = 2
 _MAX_ATTEMPTS = 40  # for one fault
-_MAX_INNER_NODES = 200
+# Bisection has failed to enter a larger subgraph, so its nodes would only use up the time.
+_MAX_INNER_NODES = 60
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,8 @@ class Trial:
 
     def _candidates(self, state: State, nodes: Sequence[Node]) -> Iterator[list[Finding]]:
         """Each rewrite on each node; then on all the nodes that are alike, which may share the fault."""
-        inner = [each for node in nodes for each in _inside(node)][:_MAX_INNER_NODES]
+        inner = [each for node in nodes for each in _inside(node)]
+        inner = inner if len(inner) <= _MAX_INNER_NODES else []
         suspects = [node for node in (*reversed(nodes), *inner) if node.op != "Constant"]
         everywhere = state.repair.stage.index
         kinds = dict.fromkeys(map(_kind, suspects))

@@ -79,7 +79,7 @@ def regions(model: Index, *types: type) -> Iterator[Region]:
         order = {node: position for position, node in enumerate(model.nodes)} if live else {}
         seen: set[Value] = set()
         for seed in live:
-            if seed in seen:
+            if seed in seen or not seed.graph.is_parsed:
                 continue
             seen.add(seed)
             values = [seed]

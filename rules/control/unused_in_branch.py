@@ -30,13 +30,13 @@ class UnusedInBranch(Rule):
     """Inside an If, a loop computes something that nothing reads.
 
     That is a scan output, or the full output of an LSTM, beside a last state that is read; or a whole
-    loop, part of whose body does not change from step to step. The builder then loses track of its scopes.
+    loop, part of whose body does not change from step to step; or an If on a condition computed there. The builder then loses track of its scopes.
     """
 
     id = "unused-in-branch"
     versions = Versions.RTX
     source = "real builds"
-    ops = ("GRU", "LSTM", "Loop", "RNN", "Scan")
+    ops = ("GRU", "If", "LSTM", "Loop", "RNN", "Scan")
 
     def check(self, node: Node, context: Context) -> Findings:
         owners = (branch.owner for branch in enclosing_branches(node))
@@ -57,6 +57,11 @@ class UnusedInBranch(Rule):
             _BRANCH % (_LOOP % ("r, all", ", float[3,1,2] p", "more = Identity(go) p = Cos(s)"))
         ),
         Example(_BRANCH % (_LOOP % ("t", "", "more = Identity(go) p = Cos(x)") + " r = Relu(x)")),
+        Example(
+            _BRANCH
+            % """other = Not(c) r = Relu(x) unused = If(other)
+            <then_branch = f () => (g) { g = Sin(x) }, else_branch = h () => (k) { k = Cos(x) }>"""
+        ),
     )
     near_misses = (Example(_BRANCH % (_LOOP % ("r", "", "more = Identity(go) p = Cos(x)"))),)
 
@@ -68,11 +73,15 @@ def _scans(node: Node) -> list[Value | None]:
 
 
 def _unused_scans(node: Node) -> list[Value]:
+    if node.op == "If":
+        return []
     unused = [value for value in _scans(node) if value and value not in node.graph.index.live]
     return unused if node.is_live else []
 
 
 def _is_unused_with_invariants(node: Node) -> bool:
+    if node.op == "If":
+        return not node.is_live and node.input().graph is node.graph and not node.input().is_literal
     if node.is_live or not (body := node.subgraphs.get("body")):
         return False
     operands = ([v for v in inner.inputs if v and not v.is_literal] for inner in body.nodes)

@@ -68,13 +68,15 @@ def _captured_results(node: Node) -> list[Value]:
     return [
         value
         for value in results
-        if any(_is_in_a_loop_below(user, node.graph) and user.is_live for user in value.consumers)
+        if any(_varies_in_a_loop_below(user, node.graph) for user in value.consumers)
     ]
 
 
-def _is_in_a_loop_below(node: Node, scope: Graph) -> bool:
-    inner = takewhile(lambda graph: graph is not scope, node.graph.lineage())
-    return any(graph.owner and graph.owner.op != "If" for graph in inner)
+def _varies_in_a_loop_below(node: Node, scope: Graph) -> bool:
+    inner = list(takewhile(lambda graph: graph is not scope, node.graph.lineage()))
+    varies = any(value and value.graph in inner and not value.is_literal for value in node.inputs)
+    is_in_loop = any(graph.owner and graph.owner.op != "If" for graph in inner)
+    return is_in_loop and varies and not node.subgraphs and node.is_live
 
 
 def _behind_identity(node: Node, patch: Patch) -> list[Expr]:

@@ -311,8 +311,11 @@ RULES = [
         "scalar-tile",
         "Tile",
         Versions.RTX,
-        "can crash on {op} of a scalar",
-        lambda node: node.input().rank == 0 and not node.output.is_output,
+        "crashes on {op} of a scalar before a unary operator",
+        lambda node: (
+            node.input().rank == 0
+            and any(each.op in operators.UNARY for each in node.output.consumers)
+        ),
         "float x <int64[0] none = {}> : same = Tile(x, none) y = Abs(same)",
         rewriting("leave it out", lambda node, patch: patch.expr(node.input())),
         ("Tile(x, none)", "Neg(x)"),

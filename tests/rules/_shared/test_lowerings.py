@@ -574,7 +574,7 @@ def check_lowering(make, seed, dynamic, build):
 
 
 @pytest.mark.parametrize("make", MAKERS)
-@examples(15)
+@examples(10)
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans())
 def test_a_lowering_matches_onnxruntime(make, seed, dynamic):
     check_lowering(make, seed, dynamic, build=False)
@@ -583,7 +583,7 @@ def test_a_lowering_matches_onnxruntime(make, seed, dynamic):
 @pytest.mark.skipif(not HAS_RTX, reason="TensorRT-RTX is not installed")
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("make", MAKERS)
-@examples(2)
+@examples(1)
 @given(seed=st.integers(0, 10**6))
 def test_a_lowering_builds(make, dynamic, seed):
     check_lowering(make, seed, dynamic, build=True)

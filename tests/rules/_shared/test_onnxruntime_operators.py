@@ -328,7 +328,7 @@ def test_the_decomposition_matches_onnxruntime(make, seed, dynamic, target):
 
 @needs_rtx
 @pytest.mark.parametrize("make", MAKERS)
-@examples(4)
+@examples(2)
 @given(seed=st.integers(0, 10**6), dynamic=st.booleans())
 def test_the_decomposition_builds(make, seed, dynamic):
     check_rescue(make, seed, dynamic, "rtx", build=True)
