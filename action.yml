@@ -13,6 +13,9 @@ inputs:
   sarif:
     description: Write a SARIF report to this file too.
     default: ""
+  upload-sarif:
+    description: With 'true', send that file to code scanning. The job needs 'security-events' write permission.
+    default: "false"
   python-version:
     description: The Python that runs onnxdoc. The job's own is left as it is.
     default: "3.12"
@@ -50,3 +53,10 @@ runs:
           onnxdoc check --format sarif "${arguments[@]}" > "$SARIF" || true
         fi
         onnxdoc check --format github "${arguments[@]}"
+    - name: Upload the SARIF report
+      # The step before fails just when there is something to show.
+      if: ${{ always() && inputs.upload-sarif == 'true' && inputs.sarif != '' }}
+      uses: github/codeql-action/upload-sarif@v3
+      with:
+        sarif_file: ${{ inputs.sarif }}
+        category: onnxdoc

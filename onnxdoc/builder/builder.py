@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,10 @@ import numpy as np
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
 from onnxdoc.builder.failure import Failure, failure_of
+from onnxdoc.builder.flags import flags_for
 from onnxdoc.builder.process import Transcript, run_worker
 from onnxdoc.errors import InputError
+from onnxdoc.files.sniff import HEAD_BYTES, engine_start
 from onnxdoc.graph.index import Value
 from onnxdoc.graph.profile import Profile, Range
 from onnxdoc.limits import DEFAULT_TIMEOUT
@@ -73,7 +75,7 @@ class Builder:
         fp32_layers: Sequence[str] = (),
         parse_only: bool = False,
     ) -> Built:
-        flagged = precision != "fp32" and self.takes_precision_flags
+        flags = flags_for(index, nearest_target(self.installed), precision, fp32_layers)
         transcript = self._work(
             "Building",
             task="build",
@@ -81,8 +83,7 @@ class Builder:
             parse_only=parse_only,
             profile=profile,
             workspace=workspace_mib and workspace_mib << 20,
-            fp32_layers=fp32_layers if flagged else (),
-            flags={precision: True} if flagged else {},
+            **asdict(flags),
         )
         assumed = {e["name"]: Range(*map(tuple, e["sizes"])) for e in transcript.of("assumed")}
         if parse_only and transcript.of("output"):
@@ -118,16 +119,25 @@ class Builder:
             return f"makes the output '{value.name}' {actual}, where ONNX gives {value.dtype}"
         return None
 
+    def _with_engine(self, engine: Path, **request: Any) -> Transcript:
+        with engine.open("rb") as stream:
+            start = engine_start(stream.read(HEAD_BYTES)) or 0
+        request |= {"engine": str(engine.absolute()), "start": start}
+        transcript = self._work("Running the engine", **request)
+        if reason := transcript.abrupt_end or next(iter(transcript.messages("exception")), None):
+            raise EngineError(first_line(reason))
+        return transcript
+
+    def profile_of(self, engine: Path) -> Profile:
+        """The engine's first profile, for the inputs that have a range."""
+        events = self._with_engine(engine, task="profile").of("range")
+        return {event["name"]: Range(*map(tuple, event["sizes"])) for event in events}
+
     def run(self, engine: Path, samples: Sequence[Tensors]) -> list[Tensors]:
         names = list(samples[0])
         for number, sample in enumerate(samples):
             np.savez(self.folder / f"inputs-{number}.npz", *(sample[name] for name in names))
-        request = {"engine": str(engine.absolute()), "inputs": names, "samples": len(samples)}
-        transcript = self._work("Running the engine", task="run", **request)
-        if len(transcript.of("ran")) < len(samples):
-            raise EngineError(
-                transcript.abrupt_end or first_line(transcript.messages("exception")[0])
-            )
+        transcript = self._with_engine(engine, task="run", inputs=names, samples=len(samples))
         results = []
         for number, event in enumerate(transcript.of("ran")):
             with np.load(self.folder / f"outputs-{number}.npz") as stored:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from onnxdoc.builder.flags import Flags
 from onnxdoc.graph.profile import Profile, corners, shapes_text
 from onnxdoc.target.target import Target
 from onnxdoc.target.versions import Versions
@@ -16,10 +17,9 @@ def build_command(
     model: Path | None,
     target: Target,
     profile: Profile,
-    precision: str = "fp32",
+    flags: Flags,
     workspace_mib: int | None = None,
     engine: Path | None = None,
-    fp32_layers: Sequence[str] = (),
 ) -> str:
     model = model or Path("model.onnx")
     tool, engine = (
@@ -29,12 +29,17 @@ def build_command(
     words = [tool, f"--onnx={model}", f"--saveEngine={engine}"]
     if profile:
         words += [f"--{corner}Shapes={shapes_text(s)}" for corner, s in corners(profile).items()]
-    if precision != "fp32" and not target.strongly_typed:
-        words.append(f"--{precision}")
-        if fp32_layers and target in Versions("8.4"):
-            pairs = ",".join(f"{name}:fp32" for name in fp32_layers)
-            words += ["--precisionConstraints=obey", f"--layerPrecisions={pairs}"]
-            words.append(f"--layerOutputTypes={pairs}")
+    words += [f"--{name}" for name in flags.precisions]
+    if flags.fp32_layers:
+        words += ["--precisionConstraints=obey", f"--layerPrecisions={_in_fp32(flags.fp32_layers)}"]
+    if flags.fp32_outputs:
+        words.append(f"--layerOutputTypes={_in_fp32(flags.fp32_outputs)}")
+    if flags.input_types:
+        words.append("--inputIOFormats=" + ",".join(f"{name}:chw" for name in flags.input_types))
+    if not target.is_rtx:
+        words.append(
+            "--noTF32"
+        )  # which would round FP32 products to 10 bits, unlike what was verified
     if workspace_mib is None and target.default_workspace_mib:
         workspace_mib = RAISED_WORKSPACE_MIB
     if workspace_mib:
@@ -44,3 +49,7 @@ def build_command(
     flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
     words += [f"{flag}={library}" for library in target.libraries]
     return shell_command(words)
+
+
+def _in_fp32(layers: Sequence[str]) -> str:
+    return ",".join(f"{name}:fp32" for name in layers)

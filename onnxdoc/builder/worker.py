@@ -27,6 +27,9 @@ Emit = Callable[..., None]
 
 def main(module: str) -> None:
     events = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    # On Windows a library hangs as it loads while a thread reads standard input, so that moves.
+    requests = os.fdopen(os.dup(0), encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # TensorRT and Polygraphy print; only events may reach the parent's pipe
 
     def emit(event: str, **fields: Any) -> None:
@@ -36,11 +39,14 @@ def main(module: str) -> None:
     os.environ["POLYGRAPHY_AUTOINSTALL_DEPS"] = "0"
     with suppress(Exception):  # `_serve` reports it
         _libraries(module)
-    for line in sys.stdin:
+    for line in requests:
         if hasattr(os, "fork") and (child := os.fork()):
             emit("exited", status=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
             continue
         try:
+            threading.Thread(
+                target=_exit_with_parent, args=[requests.fileno()], daemon=True
+            ).start()
             _serve(module, Path(json.loads(line)), emit)
         finally:
             os._exit(0)  # TensorRT's destructors may crash at exit
@@ -55,7 +61,6 @@ def _serve(module: str, folder: Path, emit: Emit) -> None:
     log = os.open("worker.log", os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(log, stream)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
     try:
         trt, backend = _libraries(module)
@@ -63,15 +68,14 @@ def _serve(module: str, folder: Path, emit: Emit) -> None:
         emit("unavailable", message=str(error))
     else:
         try:
-            task = {"build": _build, "replay": _replay, "run": _run, "list": _list}[request["task"]]
-            task(trt, backend, request, folder, emit)
+            _TASKS[request["task"]](trt, backend, request, folder, emit)
         except Exception as error:
             emit("exception", message=str(error))
     emit("finished")
 
 
-def _exit_with_parent() -> None:
-    os.read(0, 1)  # returns when the parent closes the pipe, or dies
+def _exit_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)  # returns when the parent closes the pipe, or dies
     os._exit(1)
 
 
@@ -150,14 +154,16 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
     if request["parse_only"]:
         return
     limits = {trt.MemoryPoolType.WORKSPACE: request["workspace"]} if request["workspace"] else None
-    if kept := set(request["fp32_layers"]):
-        request["flags"]["precision_constraints"] = "obey"
-        for layer in (layer for layer in network if layer.name in kept):
-            layer.precision = trt.float32
+    kept, float_outputs = set(request["fp32_layers"]), set(request["fp32_outputs"])
+    for layer in (layer for layer in network if layer.name in kept):
+        layer.precision = trt.float32
+        for slot in range(layer.num_outputs) if layer.name in float_outputs else ():
+            layer.set_output_type(slot, trt.float32)
     profiles = [_profile(backend, network, request["profile"], emit)]
-    config = backend.create_config(
-        builder, network, profiles=profiles, memory_pool_limits=limits, **request["flags"]
-    )
+    settings = {"memory_pool_limits": limits, "precision_constraints": "obey" if kept else None}
+    config = backend.create_config(builder, network, tf32=False, profiles=profiles, **settings)
+    for name in request["precisions"]:
+        config.set_flag(getattr(trt.BuilderFlag, name.upper()))
     emit("progress", message="optimizing")
     engine = backend.engine_bytes_from_network((builder, network, parser), config)
     (folder / "engine").write_bytes(engine)
@@ -176,10 +182,49 @@ def _profile(backend: Any, network: Any, ranges: Any, emit: Emit) -> Any:
     return profile
 
 
-def _run(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+def _why_no_device() -> str | None:
+    """Through Polygraphy's own CUDA runtime, which is what runs the engine."""
+    try:
+        runtime = importlib.import_module("polygraphy.cuda").wrapper().handle
+    except Exception:
+        return "no CUDA runtime was found (pip install nvidia-cuda-runtime)"
+    devices = ctypes.c_int()
+    if status := runtime.cudaGetDeviceCount(ctypes.byref(devices)):
+        runtime.cudaGetErrorString.restype = ctypes.c_char_p
+        return f"CUDA cannot start ({runtime.cudaGetErrorString(status).decode()})"
+    return None if devices.value else "CUDA finds no GPU"
+
+
+def _loaded(trt: Any, backend: Any, request: Any, emit: Emit) -> Any:
+    if reason := _why_no_device():
+        emit("unavailable", message=reason)
+        return None
     trt.init_libnvinfer_plugins(backend.get_trt_logger(), "")
     _load_libraries(trt, request, emit)
-    engine = backend.engine_from_bytes(Path(request["engine"]).read_bytes())
+    with Path(request["engine"]).open("rb") as stream:
+        stream.seek(request["start"])
+        return backend.engine_from_bytes(stream.read())
+
+
+def _read_profile(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+    if (engine := _loaded(trt, backend, request, emit)) is None:
+        return
+    for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+        if engine.get_tensor_mode(name) != trt.TensorIOMode.INPUT:
+            continue
+        if engine.is_shape_inference_io(name) and hasattr(engine, "get_tensor_profile_values"):
+            emit(
+                "range", name=name, sizes=list(map(list, engine.get_tensor_profile_values(0, name)))
+            )
+        elif -1 in engine.get_tensor_shape(name):
+            emit(
+                "range", name=name, sizes=list(map(list, engine.get_tensor_profile_shape(name, 0)))
+            )
+
+
+def _run(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None:
+    if (engine := _loaded(trt, backend, request, emit)) is None:
+        return
     with backend.TrtRunner(engine) as runner:
         wanted = runner.get_input_metadata(use_numpy_dtypes=True)
         for number in range(request["samples"]):
@@ -192,6 +237,8 @@ def _run(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> None
             np.savez(folder / f"outputs-{number}.npz", *results.values())
             emit("ran", outputs=list(results))
 
+
+_TASKS = {"build": _build, "list": _list, "profile": _read_profile, "replay": _replay, "run": _run}
 
 if __name__ == "__main__":
     main(sys.argv[1])

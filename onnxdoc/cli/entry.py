@@ -11,11 +11,16 @@ from typing import NoReturn
 import click
 
 from onnxdoc.cli.commands import cli
-from onnxdoc.cli.output import complain
+from onnxdoc.cli.output import complain, notify
 from onnxdoc.errors import OnnxdocError
+from onnxdoc.target.installed import has_two_onnxruntimes
 from onnxdoc.text import first_line
 
 _INTERRUPTED = 130
+_TWO_ONNXRUNTIMES = (
+    "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other, so CUDA may be lost. "
+    "Run 'pip uninstall onnxruntime' and then 'pip install --force-reinstall --no-deps onnxruntime-gpu'."
+)
 
 
 def main() -> NoReturn:
@@ -26,6 +31,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A graph is millions of small objects that live to the end, so sweeping them often is waste.
     gc.set_threshold(50_000)
+    if {"fix", "verify", "build"} & set(sys.argv[1:2]) and has_two_onnxruntimes():
+        notify(_TWO_ONNXRUNTIMES)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -33,9 +33,8 @@ class Example:
         return inspect.cleandoc(self.text)
 
     def model(self) -> onnx.ModelProto:
-        model = onnx.parser.parse_model(
-            f'<ir_version: 10, opset_import: ["": {self.opset}]>\n{self.text}'
-        )
+        header = f'<ir_version: 10, opset_import: ["": {self.opset}]>\n'
+        model = onnx.parser.parse_model(header * (not self.text.startswith("<")) + self.text)
         for domain in sorted({node.domain for node in protos.all_nodes(model.graph)} - {""}):
             model.opset_import.add(domain=domain, version=1)
         graph, random = model.graph, np.random.default_rng(0)

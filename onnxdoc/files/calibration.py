@@ -51,7 +51,7 @@ def _entry(line: str) -> tuple[str, float]:
     # Fewer digits give a scale below 1e-29, which is no measurement but a line cut short.
     if len(digits) < 8 and scale:
         raise ValueError("its scale is cut short")
-    # The constants that the parser adds are not tensors of the model, and may be masks.
-    if not (math.isfinite(scale) and scale >= 0) and not tensor.startswith(_UNNAMED):
+    if scale < 0 and not tensor.startswith(_UNNAMED):
         raise ValueError(f"its scale is {scale:g}")
-    return tensor, scale if math.isfinite(scale) else 0.0
+    # TensorRT writes an infinite scale for a tensor that overflowed, or that holds a mask.
+    return tensor, abs(scale) if math.isfinite(scale) else math.inf

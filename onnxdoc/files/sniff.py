@@ -12,15 +12,21 @@ def is_engine(head: bytes) -> bool:
     return head[:4] in (b"ftrt", b"ptrt", b"vtrt")  # 10 and later, 8 and earlier, RTX
 
 
+def engine_start(head: bytes) -> int | None:
+    """Where the engine begins, if there is one. Ultralytics puts a length and JSON ahead of it."""
+    if is_engine(head):
+        return 0
+    start = 4 + int.from_bytes(head[:4], "little")
+    return start if head[4:5] == b"{" and is_engine(head[start:]) else None
+
+
 def impostor(head: bytes) -> str | None:
     """Finish the sentence 'FILE ...' when the file's first bytes show it to be something else."""
     if not head:
         return "is empty"
     if head.startswith(LFS_POINTER):
         return "is a Git LFS pointer, not the model itself; run 'git lfs pull'"
-    # Ultralytics puts a length and a JSON block ahead of the engine.
-    prefix = 4 + int.from_bytes(head[:4], "little")
-    if is_engine(head) or (head[4:5] == b"{" and is_engine(head[prefix:])):
+    if engine_start(head) is not None:
         return _ENGINE
     if head.startswith(b"PK\x03\x04"):
         if b".pkl" in head or b"/data/" in head:

@@ -119,6 +119,11 @@ class Node:
         return protos.node_label(self.proto)
 
     @property
+    def layer_name(self) -> str:
+        """What TensorRT's parser calls the node's layer."""
+        return str(self.proto.name or f"node_of_{self.output.name}")
+
+    @property
     def call(self) -> Call | None:
         """The call of a local function that this node is part of."""
         call = self.graph.index.model.calls.by_node_name.get(self.proto.name)

@@ -5,7 +5,7 @@ from onnxdoc.errors import InputError
 from onnxdoc.graph.profile import make_profile
 from onnxdoc.logs.state import Line, State, numbers, reads
 from onnxdoc.logs.wording import shortened, unprefixed
-from onnxdoc.target.catalog import ALIASES
+from onnxdoc.target.platforms import ALIASES
 
 __all__ = ["ALIASES", "MAX_LINES", "MAX_NAMES", "Input", "InputError", "Kernel", "Layer", "Line"]
 __all__ += [

@@ -1,6 +1,7 @@
 """Checks a model and builds it as it stands."""
 
 from onnxdoc.builder.command import build_command
+from onnxdoc.builder.flags import flags_for
 from onnxdoc.config.arguments import destination
 from onnxdoc.config.options import BuildOptions
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
@@ -20,8 +21,9 @@ def build_model(job: Job, options: BuildOptions) -> BuildResult:
     outcome = EngineJob(context, options, engine).run(
         job.reference, job.original, None, unexplained
     )
+    flags = flags_for(job.original.index, context.target, context.precision)
     command = build_command(
-        model.path, context.target, outcome.profile, context.precision, options.workspace, engine
+        model.path, context.target, outcome.profile, flags, options.workspace, engine
     )
     return BuildResult(
         **job.report_of("build"),

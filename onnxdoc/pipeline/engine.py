@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from onnxdoc.analysis.inputs import completed_profile
 from onnxdoc.builder.builder import Builder, BuilderUnavailableError, Built, EngineError
 from onnxdoc.builder.failure import Failure
 from onnxdoc.builder.gpu import has_gpu
@@ -26,6 +27,7 @@ from onnxdoc.reduction.search import Search, named_node
 from onnxdoc.reduction.submodel import Submodel
 from onnxdoc.target.installed import Installed, builder_for
 from onnxdoc.target.target import Target
+from onnxdoc.text import listing
 from onnxdoc.verification.engine import compare_engine
 from onnxdoc.verification.parity import rebased
 from onnxdoc.verification.reference import Reference
@@ -136,9 +138,10 @@ class EngineJob:
             detail = f"{who} built an engine of {built.engine.stat().st_size / 2**20:.1f} MiB"
             if self.context.precision != "fp32" and not builder.takes_precision_flags:
                 detail += ", in the types that the graph itself holds"
-            return replace(
-                outcome, build=Rung(Status.PASSED, detail + extent(stage, stage.profile))
-            )
+            detail += extent(stage, stage.profile)
+            if built.assumed:
+                detail += f", with the values of {listing(map(repr, built.assumed))} taken to be 1"
+            return replace(outcome, build=Rung(Status.PASSED, detail))
         counts, node = failure.is_sure and not stand_in, named_node(failure, stage.index)
         finding = Finding(
             failure.rule,
@@ -233,12 +236,21 @@ def _switches(nodes: Sequence[Node]) -> list[str]:
 
 
 def engine_rung(
-    builder: Builder, engine: Path, reference: Reference, stage: Stage, precision: str
+    builder: Builder,
+    engine: Path,
+    reference: Reference,
+    stage: Stage,
+    precision: str,
+    is_foreign: bool = False,
 ) -> Rung:
+    """A foreign engine was built elsewhere, with a profile and flags of its own."""
     if not has_gpu():
         return NO_GPU
     try:
-        return compare_engine(reference, stage, partial(builder.run, engine), precision)
+        if is_foreign:
+            profile = builder.profile_of(engine) | stage.profile
+            stage = replace(stage, profile=completed_profile(stage.index, profile))
+        return compare_engine(reference, stage, partial(builder.run, engine), precision, is_foreign)
     except BuilderUnavailableError as error:
         return not_run(f"{builder.installed.title} cannot be used: {error}")
     except EngineError as error:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnxdoc.builder.command import build_command
+from onnxdoc.builder.flags import flags_for
 from onnxdoc.config.options import BuildOptions
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
 from onnxdoc.diagnosis.finding import Finding, Severity
@@ -92,7 +93,8 @@ def _result(
     if parity.status is Status.NOT_RUN and "parity" in job.gates.require:
         parity = compare(job.reference, stage)
     static = static_rung(repair.remaining, target, job.selection.left_out)
-    settings = (job.context.precision, building.workspace, files.engine, repair.fp32_layers)
+    flags = flags_for(stage.index, target, job.context.precision, repair.fp32_layers)
+    settings = (flags, building.workspace, files.engine)
     command = build_command(files.named_in_command(stage), target, outcome.profile, *settings)
     return FixResult(
         **job.report_of("fix"),

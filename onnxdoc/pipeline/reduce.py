@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from onnxdoc.builder.command import build_command
+from onnxdoc.builder.flags import flags_for
 from onnxdoc.config.arguments import PathArg, destination
 from onnxdoc.config.options import BuildOptions
 from onnxdoc.diagnosis.diagnose import by_severity
@@ -80,7 +81,8 @@ def reduce_model(
     failed = replace(outcome.findings[0], nodes=nodes, help=advice)
     builds_with = replace(nearest_target(installed), libraries=target.libraries)
     here = Path(files[0].name) if files else None
-    command = build_command(here, builds_with, best.profile, precision, options.workspace)
+    flags = flags_for(best.index, builds_with, precision)
+    command = build_command(here, builds_with, best.profile, flags, options.workspace)
     if files:
         write_model(best.index.model, files[0])
         write_atomically(files[1], [_archive(_complete_sample(best))])

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from onnxdoc.analysis.index import Index
-from onnxdoc.analysis.inputs import completed_profile, is_shape_input
+from onnxdoc.analysis.inputs import is_shape_input
 from onnxdoc.config.options import BuildOptions
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, not_run
@@ -23,10 +23,10 @@ def verify_model(job: Job, other: ModelSource, options: BuildOptions) -> Report:
     index, profile = job.original.index, job.original.profile
     _require_fit(profile, index)
     if engine := _engine_path(other):
-        stage = Stage(index, completed_profile(index, profile))
+        stage = Stage(index, profile)
         with open_builder(job.context.target, options, job.progress) as builder:
             rung = builder and engine_rung(
-                builder, engine, job.reference, stage, job.context.precision
+                builder, engine, job.reference, stage, job.context.precision, is_foreign=True
             )
         evidence = Evidence(engine=rung or not_run(NO_TENSORRT))
     else:
@@ -49,4 +49,4 @@ def _engine_path(source: ModelSource) -> Path | None:
     if not isinstance(source, str | os.PathLike):
         return None
     with open_file(Path(source)).open() as stream:
-        return Path(source) if sniff.is_engine(stream.read(4)) else None
+        return None if sniff.engine_start(stream.read(sniff.HEAD_BYTES)) is None else Path(source)

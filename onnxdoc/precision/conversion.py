@@ -14,7 +14,7 @@ from onnxdoc.evidence import Rung, Status
 from onnxdoc.graph.index import Node, Value
 from onnxdoc.precision import ranges
 from onnxdoc.precision.assignment import Assigner, connected
-from onnxdoc.precision.retyping import Retyper, layer_name
+from onnxdoc.precision.retyping import Retyper
 from onnxdoc.precision.search import culprits
 from onnxdoc.text import count
 from onnxdoc.verification.fp16_parity import Fp16Comparator
@@ -119,7 +119,7 @@ class Conversion:
         known = Counter(each.rule for each in self._findings if each.severity is Severity.ERROR)
         by_label: dict[str, list[Node]] = {}
         for node in self._candidates:
-            for label in {node.label, layer_name(node)}:
+            for label in {node.label, node.layer_name}:
                 by_label.setdefault(label, []).append(node)
         while True:
             index = self._variant(self._kept)
@@ -181,7 +181,7 @@ class Conversion:
             previous=self._stage,
             causes=applied,
         )
-        return Converted(stage, findings, parity, list(map(layer_name, nodes)))
+        return Converted(stage, findings, parity, [node.layer_name for node in nodes])
 
     def _measured_regions(self, template: Finding) -> Iterator[Finding]:
         rank = {node: place for place, node in enumerate(self._reasons)}

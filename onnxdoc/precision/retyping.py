@@ -19,11 +19,6 @@ from onnxdoc.protos import Array, DType
 _ANY_TYPE = frozenset({"Cast", "Shape", "Size"})
 
 
-def layer_name(node: Node) -> str:
-    """What TensorRT's parser calls the node's layer."""
-    return str(node.proto.name or f"node_of_{node.output.name}")
-
-
 class Retyper:
     """Makes variants of one model, and converts each weight only once."""
 
@@ -161,4 +156,4 @@ class _Edit:
             tensor = numpy_helper.from_array(_narrowed(fill, dtype))
             protos.replace_items(proto.attribute, [helper.make_attribute("value", tensor)])
         if not proto.name and any(node.outputs) and proto.output[0] != node.proto.output[0]:
-            proto.name = layer_name(node)
+            proto.name = node.layer_name

@@ -115,12 +115,17 @@ def _result(annotation: _Annotation, rule_index: int) -> dict[str, Any]:
         "logicalLocations": [{"name": name, "kind": "element"} for name in dict.fromkeys(nodes)],
     }
     # Every finding in a model is on "line 1", so a host needs this to tell them apart.
+    # GitHub reads only primaryLocationLineHash.
     identity = ascii((finding.rule, finding.message, finding.subgraph, nodes[:1]))
+    digest = hashlib.sha256(identity.encode()).hexdigest()
     return {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": str(finding.severity),
         "message": {"text": _literal("\n".join(lines))},
         "locations": [location],
-        "partialFingerprints": {"onnxdoc/v1": hashlib.sha256(identity.encode()).hexdigest()},
+        "partialFingerprints": {
+            "onnxdoc/v1": digest,
+            "primaryLocationLineHash": f"{digest[:16]}:1",
+        },
     }

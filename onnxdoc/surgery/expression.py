@@ -262,6 +262,8 @@ class Expr:
         return self._holds if length is None else (None,) * math.prod(length)
 
     def reshape(self, *sizes: Expr | int) -> Expr:
+        if not sizes and self.shape is not None:  # old parsers misread an empty constant
+            return self.squeeze(*range(self.rank))
         return self.op("Reshape", self.dims(sizes))
 
     def along(self, axis: int, rank: int) -> Expr:
@@ -416,8 +418,17 @@ class Builder(Scratch):
                 folded = folding.fold(onnx.helper.make_node(op, [], [], **typed), constants)
                 if folded is not None:
                     return [Expr(self, folded)]
+        attributes = self._spelled_out(op, operands) | attributes
         made = self.append(op, operands, outputs, attributes)
         return self._results_of(op, operands, attributes, made)
+
+    def _spelled_out(self, op: str, operands: Sequence[Expr | None]) -> dict[str, Any]:
+        """The attributes that ONNX lets a node omit, and that some parsers need."""
+        if op == "Reshape" and self.opset >= 14:
+            return {"allowzero": 0}
+        weights = operands[1] if op in ("Conv", "ConvTranspose") else None
+        kernel = None if weights is None else protos.static((weights.shape or (None,) * 3)[2:])
+        return {"kernel_shape": kernel} if kernel else {}
 
     def copy(
         self,

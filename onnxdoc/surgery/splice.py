@@ -32,7 +32,7 @@ def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
             proto.opset_import.add(domain="")
         for entry in proto.opset_import:
             if entry.domain in protos.DEFAULT_DOMAINS:
-                entry.version = opset
+                entry.domain, entry.version = "", opset
     protos.rename_values(proto.graph, splicer.renames)
     sort_and_validate(proto.graph)
     calls = index.model.calls.without({call for edits in fixes for call in edits.expanded_calls})

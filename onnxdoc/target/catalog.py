@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from onnxdoc.errors import InputError
 from onnxdoc.target.installed import Installed, installed_builders
+from onnxdoc.target.platforms import ALIASES
 from onnxdoc.target.target import Target, Version, parse_version
 from onnxdoc.text import suggestion
 
@@ -16,8 +17,7 @@ CLASSIC_VERSIONS = [
     "8.5",
     "8.6",
     *(f"10.{n}" for n in range(17)),
-    "11.0",
-    "11.1",
+    *(f"11.{n}" for n in range(6)),
 ]
 _RTX = ["1.4", "1.5", "1.6", "1.7"]
 
@@ -31,34 +31,21 @@ TARGETS = {
     )
 }
 
-# JetPack: the recipes of github.com/OE4T/meta-tegra. DeepStream on x86: the README of
-# github.com/marcoslucianops/DeepStream-Yolo. A bare major version means its latest release.
-_PLATFORMS = {
-    "trt-7.2": "deepstream-5.1",
-    "trt-8.0": "jetpack-4.6 deepstream-6.0 deepstream-6.0.1",
-    "trt-8.2": "jetpack-4 jetpack-4.6.1 jetpack-4.6.2 jetpack-4.6.4 jetpack-4.6.6 deepstream-6.1",
-    "trt-8.4": "jetpack-5.0 jetpack-5.0.2 deepstream-6.1.1",
-    "trt-8.5": "jetpack-5 jetpack-5.1 jetpack-5.1.2 jetpack-5.1.6 deepstream-6.2 deepstream-6.3",
-    "trt-8.6": "jetpack-6.0 deepstream-6.4 deepstream-7.0",
-    "trt-10.3": "jetpack-6 jetpack-6.1 jetpack-6.2 jetpack-6.2.1 jetpack-6.2.2 deepstream-7.1",
-    "trt-10.13": "jetpack-7.0 jetpack-7.1",
-    "trt-10.14": "deepstream-9.0",
-    "trt-10.16": "jetpack-7 jetpack-7.2",
-}
-ALIASES = {alias: name for name, aliases in _PLATFORMS.items() for alias in aliases.split()}
-
+_VERSION = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,3}"
+# Package managers add a revision, as in 8.5.2-1+cuda11.4 and 10.3.0.post1.
+_TYPED = re.compile(
+    rf"(?:nvcr\.io/nvidia/)?(?P<product>[a-z _-]{{0,40}}?)[\s:=_-]{{0,4}}(?:v?(?P<version>{_VERSION})"
+    r"(?:\.x|\.post[0-9]+|(?:-[0-9]+)?\+\S+|-b[0-9]+|-py3| ?(?:ga|ea|dp))?"
+    r"(?P<jetson>(?:[ _-]| on )jetson)?)?"
+)
 _PRODUCTS = {
     **dict.fromkeys(["", "trt", "tensorrt"], "trt"),
     **dict.fromkeys(["rtx", "trtrtx", "tensorrtrtx", "tensorrtforrtx"], "rtx"),
     **dict.fromkeys(["jp", "jetpack"], "jetpack"),
     **dict.fromkeys(["ds", "deepstream"], "deepstream"),
+    **dict.fromkeys(["triton", "tritonserver"], "triton"),
 }
-_VERSION = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,3}"
-# Package managers add a revision, as in 8.5.2-1+cuda11.4 and 10.3.0.post1.
-_TYPED = re.compile(
-    rf"(?P<product>[a-z _-]{{0,40}}?)[\s:=_-]{{0,4}}(?:v?(?P<version>{_VERSION})"
-    r"(?:\.x|\.post[0-9]+|(?:-[0-9]+)?\+\S+|-b[0-9]+| ?(?:ga|ea|dp))?)?"
-)
+_UNCONFIRMED = "; which TensorRT it holds is not confirmed, so give that version"
 
 
 def resolve_target(name: str | None) -> Target:
@@ -73,13 +60,15 @@ def resolve_target(name: str | None) -> Target:
     if text == "all":
         raise InputError("Only 'onnxdoc check --target all' takes every target at once.")
     key = _normalized(text)
-    found = _closest_name(key)
+    known = _known_name(key)
+    found = known or _newest_before(key)
     if found is None:
-        hint = suggestion(key, [*TARGETS, *ALIASES])
+        hint = _UNCONFIRMED if _is_platform(key) else suggestion(key, [*TARGETS, *ALIASES])
         raise InputError(f"Unknown target '{name}'{hint}; 'onnxdoc targets' lists them.")
-    if found in ALIASES:
-        return replace(TARGETS[ALIASES[found]], origin=f"--target {key}")
-    return replace(TARGETS[found], origin="--target")
+    origin = f"--target {key}" if found in ALIASES or not known else "--target"
+    return replace(
+        TARGETS[ALIASES.get(found, found)], origin=origin, stands_for=None if known else key
+    )
 
 
 def _normalized(text: str) -> str:
@@ -91,29 +80,53 @@ def _normalized(text: str) -> str:
     version = typed["version"] or ""
     # TensorRT-RTX counts from 1, and no classic target is that old.
     product = "rtx" if not typed["product"] and version.startswith("1.") else product
-    return f"{product}-{version}" if version else product
+    # NVIDIA's TensorRT container is tagged like Triton's of the same month.
+    product = "triton" if product == "trt" and re.fullmatch(r"2\d\.\d\d", version) else product
+    return f"{product}-{version}{'-jetson' * bool(typed['jetson'])}" if version else product
 
 
-def _closest_name(key: str) -> str | None:
-    """A bare major version means its latest release, and a patch release the last one listed."""
+def _is_platform(key: str) -> bool:
+    return re.fullmatch(rf"(?:deepstream|jetpack|triton)-{_VERSION}(?:-jetson)?", key) is not None
+
+
+def _releases(key: str) -> list[str]:
+    """The names of the key's product, if the key has a version."""
+    pattern = re.sub(_VERSION, lambda _: _VERSION, re.sub(r"[^a-z0-9.-]", "", key), count=1)
+    is_versioned = re.fullmatch(rf"[a-z]+-{_VERSION}(?:-jetson)?", key)
+    return [name for name in (*TARGETS, *ALIASES) if is_versioned and re.fullmatch(pattern, name)]
+
+
+def _known_name(key: str) -> str | None:
+    """A bare major version means its latest release. A platform's patch release may hold another
+    TensorRT, so only TensorRT's own are read as the release before them."""
     if key in TARGETS or key in ALIASES:
         return key
-    product, _, version = key.partition("-")
-    if not re.fullmatch(_VERSION, version):
+    if not (releases := _releases(key)):
         return None
     wanted = _numbers(key)
-    own = [name for name in (*TARGETS, *ALIASES) if name.startswith(f"{product}-")]
-    series = [name for name in own if _numbers(name)[: len(wanted[:2])] == wanted[:2]]
+    if _is_platform(key) and any(wanted[2:]):
+        return None
+    series = [name for name in releases if _numbers(name)[: len(wanted[:2])] == wanted[:2]]
     earlier = (name for name in series if len(wanted) == 1 or _numbers(name) <= wanted)
     return max(earlier, key=_numbers, default=None)
 
 
+def _newest_before(key: str) -> str | None:
+    """For a version that is newer than any known. A container's month says nothing of its contents."""
+    releases = [] if key.startswith("triton") else _releases(key)
+    major = [name for name in releases if _numbers(name)[0] == _numbers(key)[0]]
+    newest = max((key.startswith("trt") and major) or releases, key=_numbers, default=None)
+    return newest if newest and _numbers(newest) < _numbers(key) else None
+
+
 def _numbers(name: str) -> tuple[int, ...]:
-    return tuple(map(int, name.partition("-")[2].split(".")))
+    return tuple(map(int, name.split("-")[1].split(".")))
 
 
 def nearest_target(builder: Installed) -> Target:
-    return nearest_version(parse_version(builder.version), builder.is_rtx)
+    version = parse_version(builder.version)
+    nearest = nearest_version(version, builder.is_rtx)
+    return replace(nearest, stands_for=builder.title) if version > nearest.version else nearest
 
 
 def nearest_version(version: Version, is_rtx: bool) -> Target:

@@ -2,8 +2,10 @@
 
 import importlib.metadata
 import importlib.util
+import re
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from onnxdoc.target.target import Target, parse_version
 
@@ -48,10 +50,21 @@ def _version_of(module: str) -> str | None:
             return importlib.metadata.version(module + suffix)
         except importlib.metadata.PackageNotFoundError:
             continue
-    return None
+    # On a Jetson, people link the system's package folder alone into a venv.
+    spec = importlib.util.find_spec(module)
+    source = Path(spec.origin).read_bytes() if spec and spec.origin else b""
+    stated = re.search(rb"""^__version__ = ["'](\d+\.\d+[\d.]*)["']""", source, re.MULTILINE)
+    return stated[1].decode() if stated else None
 
 
 def builder_for(target: Target) -> Installed | None:
     """The target itself if it is installed, and otherwise the nearest stand-in."""
     builders = sorted(installed_builders(), key=lambda each: each.is_rtx != target.is_rtx)
     return min(builders, key=lambda builder: not builder.matches(target), default=None)
+
+
+def has_two_onnxruntimes() -> bool:
+    """Both packages install into one folder, and whichever came last wins."""
+    return all(
+        any(importlib.metadata.distributions(name=n)) for n in ("onnxruntime", "onnxruntime-gpu")
+    )

@@ -96,6 +96,8 @@ class Target:
     """The plugins that the user promises."""
     registered: frozenset[PluginKey] | None = None
     """The stock plugins in the installed TensorRT's registry, if it is the target and was asked."""
+    stands_for: str | None = None
+    """The version that was asked for, if that is newer than any known."""
 
     def __str__(self) -> str:
         return self.name

@@ -7,7 +7,7 @@ from onnxdoc.target.catalog import CLASSIC_VERSIONS
 from onnxdoc.target.target import Target, parse_version
 
 # The parsers whose source was read. Claims about the others are inferred.
-_READ = ("7.2", "8.0", "8.2", "8.4", "8.5", "8.6", "10.0", "10.1", "11.0")
+_READ = ("7.2", "8.0", "8.2", "8.4", "8.5", "8.6", *(f"10.{n}" for n in range(11)), "11.0")
 _OLDEST = CLASSIC_VERSIONS[0]
 
 

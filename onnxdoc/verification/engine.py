@@ -28,6 +28,7 @@ def compare_engine(
     candidate: Stage,
     run_engine: Callable[[Sequence[Tensors]], list[Tensors]],
     precision: str = "fp32",
+    may_use_tf32: bool = False,
 ) -> Rung:
     if reference.index.nodes_of(*RANDOM):
         return Rung(Status.INCONCLUSIVE, "TensorRT draws other random numbers than onnxruntime")
@@ -60,6 +61,10 @@ def compare_engine(
     quantized = precision == "int8" or candidate.index.nodes_of("QuantizeLinear")
     if mismatch and (quantized or candidate.is_lossy):
         return Rung(Status.INCONCLUSIVE, f"{mismatch}, which reduced precision may explain", errors)
+    if mismatch and may_use_tf32 and not reference.tolerance and drift.error <= DRIFT_TOLERANCE:
+        return Rung(
+            Status.INCONCLUSIVE, f"{mismatch}, which TF32 may explain; build with --noTF32", errors
+        )
     if mismatch:
         return Rung(Status.FAILED, mismatch, errors)
     if Runnable(reference.index).plugins:

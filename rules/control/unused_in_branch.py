@@ -30,7 +30,8 @@ class UnusedInBranch(Rule):
     """Inside an If, a loop computes something that nothing reads.
 
     That is a scan output, or the full output of an LSTM, beside a last state that is read; or a whole
-    loop, part of whose body does not change from step to step; or an If on a condition computed there. The builder then loses track of its scopes.
+    loop, part of whose body does not change from step to step; or an If on a condition computed there.
+    The builder then loses track of its scopes.
     """
 
     id = "unused-in-branch"

@@ -31,14 +31,14 @@ _RANGE = "steps (%s x) => (y) <%s limit = {9}, %s delta = {1}> { y = Range(x, li
 class InputSetsShape(Rule):
     """An input that is not an integer sets a size, such as a speed factor or a mask that is summed.
 
-    The builder takes it for a shape tensor, and those must be INT32 or INT64. The fix passes it
-    through a CumSum of one element, after which the size counts as data-dependent and is found
+    The builder takes it for a shape tensor, and those must be INT32 or INT64. On TensorRT-RTX the fix
+    passes it through a CumSum of one element, after which the size counts as data-dependent and is found
     when the engine runs. That does not serve for the scales of Resize.
     """
 
     id = "input-sets-shape"
-    versions = Versions.RTX
-    source = "real builds"
+    versions = Versions("8.4")
+    source = "NvInfer.h (isShapeTensor); github.com/NVIDIA/TensorRT/issues/2968; real TensorRT-RTX builds"
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.inputs:
@@ -53,7 +53,8 @@ class InputSetsShape(Rule):
                     partial(_detach, value),
                     cost="the engine waits for that size in mid-run; --pin avoids it if the value is fixed",
                 )
-                if any(node.op in ("Resize", "Upsample") for node in sized) or model.opset < 11:
+                resizes = any(node.op in ("Resize", "Upsample") for node in sized)
+                if resizes or model.opset < 11 or not context.target.is_rtx:
                     fix = "the builder needs the value; give it with --pin"
                 yield self.error(
                     [value, *dict.fromkeys(sized)],
@@ -65,6 +66,7 @@ class InputSetsShape(Rule):
 
     flagged = (
         Example(_RANGE % (("float",) * 3)),
+        Example(_RANGE % (("float",) * 3), "jetpack-5"),
         Example("zoom (float[1,1,4,4] x, float[4] scales) => (y) { y = Resize(x, , scales) }"),
     )
     near_misses = (

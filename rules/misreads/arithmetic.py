@@ -109,7 +109,7 @@ RULES = [
     Misread(
         "single-group-norm",
         "GroupNormalization",
-        Versions("8.6", inferred="classic"),
+        Versions("8.6"),
         "normalizes each channel by itself when {op} has one group",
         lambda node: node.attr("num_groups") == 1 and (node.input().shape or (0, 0))[1] != 1,
         "float[2,4,3] x <float[1] w, float[1] b> : y = GroupNormalization<num_groups=1>(x, w, b)",
@@ -193,7 +193,7 @@ RULES = [
     Misread(
         "half-mean",
         "Mean",
-        Versions("10.1", inferred="rtx"),
+        Versions("10.0"),
         "divides by a wrong constant in a 16-bit {op}",
         lambda node: has_type(node.input(), "float16", "bfloat16"),
         "float16[4] x, float16[4] z : y = Mean(x, z)",
@@ -266,7 +266,7 @@ RULES = [
     Misread(
         "fixed-scan-length",
         "Loop",
-        Versions(before="11.0", confirmed="10.1"),
+        Versions(before="11.0", confirmed="10.10"),
         "makes a scan output 1024 long when {op} has no trip count",
         lacks_trip_count,
         COUNTER.replace("Loop(n,", 'Loop("",'),

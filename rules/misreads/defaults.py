@@ -157,7 +157,7 @@ RULES = [
     _ignored_axes(
         "ignored-log-sum-exp-axes",
         "ReduceLogSumExp",
-        Versions("10.0", before="11.0", confirmed="10.1"),
+        Versions("10.0", before="11.0", confirmed="10.10"),
         fix=lowering_fix,
     ),
     Misread(
@@ -171,9 +171,9 @@ RULES = [
     Misread(
         "idle-norm",
         "ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare",
-        Versions.RTX,
+        Versions("10.0"),
         "returns its input when {op} reduces no axis, and leaves out the rest of the formula",
-        reduces_nothing,
+        lambda node: reduces_nothing(node) and len(node.inputs) == 1,
         "float[2,3] x : y = ReduceL1<noop_with_empty_axes=1>(x)",
         fine=("axes=1", "axes=0"),
         opset=18,
@@ -246,7 +246,7 @@ RULES = [
     Misread(
         "quantization-axis-default",
         "DequantizeLinear QuantizeLinear",
-        Versions("8.0", before="11.0", confirmed="10.1"),
+        Versions("8.0", before="11.0", confirmed="10.10"),
         "scales along axis 0 when {op} omits axis, where ONNX takes 1",
         _is_per_axis,
         "float[3,3] x <float[3] s = {0.1,0.2,0.3}, int8[3] z = {0,0,0}> : "

@@ -6,7 +6,19 @@ from functools import partial
 import numpy as np
 from onnx import FunctionProto, NodeProto, TensorProto
 
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Value, Versions, protos
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Fix,
+    Index,
+    Node,
+    Patch,
+    Rule,
+    Value,
+    Versions,
+    protos,
+)
 
 from .._shared.functions import Invocation, example, inlined, invocations
 
@@ -99,6 +111,52 @@ class FunctionSameName(Rule):
         ),
     )
     near_misses = (Example(flagged[0].text.replace("other.F", "local.F")),)
+
+
+class FunctionInputName(Rule):
+    """A local function's input has the name of another tensor, and the parser takes that one.
+
+    Every version does so when the other tensor is a later input of the same call. Until 10.8 it does so
+    for any tensor that it has seen.
+    """
+
+    id = "function-input-name"
+    versions = Versions("9.0")
+    source = "onnx-tensorrt, LocalFunctionImporter; the replay on TensorRT-RTX"
+
+    def check_model(self, model: Index, context: Context) -> Findings:
+        is_old = context.target in Versions(before="10.8")
+        for node, found in invocations(model):
+            for at, each in enumerate(found):
+                bound = list(zip(each.function.input, each.call.input, strict=False))
+                taken = [
+                    formal
+                    for slot, (formal, actual) in enumerate(bound)
+                    if formal != actual
+                    and (
+                        formal in each.call.input[slot + 1 :]
+                        or (is_old and _is_known(formal, node, found[:at]))
+                    )
+                ]
+                if taken:
+                    yield self.error(
+                        node,
+                        f"{context.target.title} mixes up the input '{taken[0]}' of the local "
+                        f"function {each.function.name} with another tensor of that name.",
+                        "Inline the function.",
+                        inlined(node),
+                    )
+                    break
+
+    flagged = (_misread("a = Relu(x) y = local.F(x, a)", "F (a, b) => (c) { c = Sub(a, b) }"),)
+    near_misses = (example("b = Relu(x) y = local.F(x, b)", "F (a, b) => (c) { c = Sub(a, b) }"),)
+
+
+def _is_known(name: str, first: Node, outer: list[Invocation]) -> bool:
+    """Whether the parser has a tensor of this name when it comes to the call."""
+    value = first.graph.values.get(name) or first.graph.index.graph.values.get(name)
+    is_earlier = value and (not value.producer or value.producer.position < first.position)
+    return bool(is_earlier) or any(name in each.function.input for each in outer[:1])
 
 
 class LeakedConstant(Rule):

@@ -8,7 +8,7 @@ from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Val
 
 class _PackedWeights(Rule):
     type_name: ClassVar[str]
-    source = "onnx-tensorrt, convertOnnxWeights"
+    source = "onnx-tensorrt, convertOnnxWeights; the replay on TensorRT-RTX"
 
     def check_model(self, model: Index, context: Context) -> Findings:
         for value in model.values():
@@ -48,6 +48,7 @@ class PackedByteWeights(_PackedWeights):
 
     id = "packed-byte-weights"
     type_name = "uint8"
+    versions = Versions.RTX
     flagged = (
         Example(
             "bytes (float[3] x) => (y) <uint8[3] k = {1,200,7}> { f = Cast<to=1>(k) y = Add(x, f) }",

@@ -4,6 +4,7 @@ The inputs of weighted layers are quantized, and not their outputs, which Tensor
 follows. So is the shortcut of a residual Add, and the input of an average pool.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -79,8 +80,8 @@ def _depth(value: Value | None) -> int:
 
 
 def scale_of(value: Value, scales: Mapping[str, float]) -> float | None:
-    """A scale of zero, from a tensor that was always zero, is of no use."""
-    while not scales.get(value.name):
+    """A scale that is zero or infinite is of no use."""
+    while not 0 < scales.get(value.name, 0) < math.inf:
         node = value.producer
         if node is None or node.op not in _KEEPS_RANGE:
             return None
@@ -88,11 +89,15 @@ def scale_of(value: Value, scales: Mapping[str, float]) -> float | None:
     return scales[value.name]
 
 
-def is_foreign_cache(model: Index, scales: Mapping[str, float]) -> bool:
-    """Whether most of the cache's names are not the model's, and most layers find no scale."""
+def has_strange_names(model: Index, scales: Mapping[str, float]) -> bool:
+    """Whether most of the cache's names are not the model's."""
     names = {value.name for value in model.values()}
     named = [name for name in scales if not name.startswith(("(Unnamed Layer", "ONNXTRT_"))]
-    found = [not site.lacking(scales) for site in sites(model)]
     is_quantized = bool(model.nodes_of("QuantizeLinear"))
-    is_strange = 2 * sum(name in names for name in named) <= len(named)
-    return is_strange and 2 * sum(found) <= len(found) and not is_quantized
+    return 2 * sum(name in names for name in named) <= len(named) and not is_quantized
+
+
+def is_foreign_cache(model: Index, scales: Mapping[str, float]) -> bool:
+    """Whether, besides, most layers find no scale."""
+    found = [not site.lacking(scales) for site in sites(model)]
+    return has_strange_names(model, scales) and 2 * sum(found) <= len(found)

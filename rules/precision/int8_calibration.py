@@ -1,5 +1,6 @@
 """The rules that read a calibration cache."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from onnxdoc.kit import (
@@ -18,7 +19,7 @@ from onnxdoc.kit import (
     listing,
 )
 
-from ._placement import LAYERS, is_foreign_cache, sites
+from ._placement import LAYERS, has_strange_names, is_foreign_cache, sites
 from ._qdq import quantize
 
 _SOURCE = "trtexec's sampleEngines.cpp; NVIDIA's guide to explicit quantization"
@@ -116,10 +117,10 @@ class Int8MissingScale(Rule):
         for site in sites(model):
             if lacking := site.lacking(scales):
                 needed.update(lacking)
-                names = listing(repr(value.name) for value in lacking)
+                faults = listing(_lack(value.name, scales) for value in lacking)
                 yield self.warning(
                     [site.node, *lacking],
-                    f"{site.node.op} falls back to float: the cache has no scale for {names}.",
+                    f"{site.node.op} falls back to float: the cache has {faults}.",
                     "Calibrate again, on this model.",
                     "scales come from data",
                 )
@@ -149,6 +150,12 @@ class Int8MissingScale(Rule):
     near_misses = (Example(_CNN, options=_CACHE),)
 
 
+def _lack(name: str, scales: Mapping[str, float]) -> str:
+    if name not in scales:
+        return f"no scale for {name!r}"
+    return f"{'an infinite scale' if scales[name] else 'a scale of zero'} for {name!r}"
+
+
 class Int8ForeignCache(Rule):
     """The calibration cache was made for another model.
 
@@ -162,12 +169,14 @@ class Int8ForeignCache(Rule):
 
     def check_model(self, model: Index, context: Context) -> Findings:
         scales = context.requests.get("calibration_cache")
-        if scales is not None and is_foreign_cache(model, scales):
+        if scales is not None and has_strange_names(model, scales):
             names = {value.name for value in model.values()}
             unknown = [name for name in scales if name not in names]
-            yield self.error(
+            is_sure = is_foreign_cache(model, scales)
+            yield self.finding(
+                Severity.ERROR if is_sure else Severity.WARNING,
                 (),
-                f"The calibration cache is for another model: {len(unknown)} of its "
+                f"The calibration cache {'is' if is_sure else 'may be'} for another model: {len(unknown)} of its "
                 f"{count(len(scales), 'tensor')} are not in this one, such as '{unknown[0]}'.",
                 "Use the model that was calibrated, or calibrate this one.",
                 "scales come from data",

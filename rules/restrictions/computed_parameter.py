@@ -24,7 +24,7 @@ from .._shared.sources import PARSER
 _OTHER_REDUCTIONS = " ".join(operators.REDUCTIONS - {"ReduceSum"})
 # Operators, their inputs that must be literal (by slot), and the versions that insist.
 _LITERALS: list[tuple[str, dict[int, str], Versions]] = [
-    ("Clip", {1: "min", 2: "max"}, Versions(before="8.0")),
+    ("Clip", {1: "min", 2: "max"}, Versions(before="8.2")),
     ("Conv ConvTranspose", {1: "weights"}, Versions(before="8.0")),
     ("Conv ConvTranspose", {2: "bias"}, Versions(before="8.5")),
     ("CumSum", {1: "axis"}, Versions("8.0", before="10.8")),

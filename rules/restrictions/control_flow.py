@@ -19,9 +19,10 @@ from onnxdoc.kit import (
 )
 
 from .._shared.branches import inlining
-from .._shared.conditions import passed_on
+from .._shared.conditions import is_used, passed_on
+from .._shared.loop_counter import COUNTING, counter_of, own_counter
 from .._shared.sources import TABLES
-from .._shared.trip_count import COUNTER, counting, lacks_trip_count
+from .._shared.trip_count import COUNTER, NO_LIMIT, counting, lacks_trip_count
 
 _RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _STEPS = "float[3,1,2] x"
@@ -112,6 +113,12 @@ def _as_scanned(node: Node, patch: Patch) -> Expr:
     return patch.expr(passed_on(node.input(), _RESHAPES))
 
 
+def _is_endless_and_counts(node: Node) -> bool:
+    trips = node.optional_input(0)
+    is_endless = trips and trips.is_literal and max(node.param("M", 0)) >= NO_LIMIT
+    return bool(is_endless) and is_used(counter_of(node))
+
+
 def _loop(step: str, scans: str = "") -> str:
     body = f"(int64 i, bool go, float[2,3] a) => (bool more, float[2,3] next{scans})"
     return f"Loop(n, on, x) <body = b {body} {{ more = Identity(go) {step} }}>"
@@ -190,6 +197,27 @@ RULES = [
         COUNTER.replace("Loop(n,", 'Loop("",'),
         counting,
         ('Loop("",', "Loop(n,"),
+    ),
+    Restriction(
+        "loop-counter-missing",
+        "Loop",
+        Versions("8.0"),
+        "has no counter in a {op} with no trip count, and refuses a body that reads it",
+        lambda node: not node.optional_input(0) and is_used(counter_of(node)),
+        COUNTING.replace("Loop(n,", 'Loop("",'),
+        own_counter,
+        ('Loop("",', "Loop(last,"),
+    ),
+    Restriction(
+        "endless-loop-counter",
+        "Loop",
+        Versions("8.5"),
+        "has no counter in a {op} whose trip count is 2^31 - 1 or more, as a while loop is exported, "
+        "and refuses a body that reads it",
+        _is_endless_and_counts,
+        COUNTING.replace("n = {4}", "n = {9223372036854775807}"),
+        own_counter,
+        ("9223372036854775807", "4"),
     ),
     Restriction(
         "computed-condition",

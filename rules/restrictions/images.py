@@ -313,7 +313,7 @@ RULES = [
     Restriction(
         "volume-grid-sample",
         "GridSample",
-        Versions("8.5", confirmed="11.1", rtx_before="1.6"),
+        Versions("8.5", before="11.2", rtx=True, rtx_before="1.6"),
         "samples only 4-D tensors in {op}",
         lambda node: node.input().rank not in (None, 4),
         "float[1,2,3,4,5] x, float[1,2,2,2,3] grid : y = GridSample(x, grid)",

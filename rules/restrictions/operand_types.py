@@ -94,7 +94,7 @@ RULES = [
     Restriction(
         "integer-activation",
         "Relu",
-        Versions(confirmed="10.1"),
+        Versions(confirmed="10.10"),
         "refuses {op} on integers",
         is_integer,
         "int32[4] x : y = Relu(x)",
@@ -161,6 +161,24 @@ RULES = [
         rewriting("keep the Cast apart with a Max that changes nothing", _behind_max),
         ("float16", "int32"),
     ),
+    _on_integers(
+        "integer-clip",
+        "Clip",
+        Versions(before="8.2"),
+        "int32[4] x <int32 low = {0}, int32 high = {3}> : y = Clip(x, low, high)",
+    ),
+    Restriction(
+        "half-clip-computed",
+        "Clip",
+        Versions("8.2", before="8.5"),
+        "refuses an FP16 {op} with a bound that is computed, or an empty name",
+        lambda node: (
+            has_type(node.input(), "float16")
+            and not all(v and v.is_literal for v in node.inputs[1:])
+        ),
+        "float16[4] x, float16 low : y = Clip(x, low)",
+        opset=13,
+    ),
     Restriction(
         "integer-exponent",
         "Pow",
@@ -199,7 +217,7 @@ RULES = [
     Restriction(
         "bool-arithmetic",
         "Add Div Greater Less Max Min Mul Sub",
-        Versions(confirmed="10.1"),
+        Versions(confirmed="10.10"),
         "refuses {op} on BOOL, as ONNX does",
         _has_bool_data,
         "bool[4] x : s = Add(x, x) y = Cast<to=1>(s)",
@@ -209,7 +227,7 @@ RULES = [
     Restriction(
         "numeric-logic",
         "And Or Xor",
-        Versions(confirmed="10.1"),
+        Versions(confirmed="10.10"),
         "refuses {op} except on BOOL, as ONNX does",
         lambda node: any(
             v and v.dtype is not None and not has_type(v, "bool") for v in node.inputs

@@ -15,9 +15,13 @@ from onnxdoc.kit import (
 )
 
 from .._shared.conditions import before_casts, has_type
-from .._shared.quantization.forms import repair
+from .._shared.quantization.forms import dequantized, repair
+from .._shared.quantization.nodes import is_dequantizer
 
 _PAIR = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
+_DECONVOLUTION = """float[1,4,3,3] x <float s = {0.1}, int8 z = {0}, float[4,2,2,2] w> :
+    q = QuantizeLinear(w, s, z) d = DequantizeLinear(q, s, z)
+    y = ConvTranspose<kernel_shape=[2,2], group=%d>(x, d)"""
 
 
 def _with_zero_point(node: Node, patch: Patch) -> list[Expr]:
@@ -48,7 +52,50 @@ def _with_direct_levels(node: Node, patch: Patch) -> list[Expr]:
     return patch.copy(node, _aliased_levels(node))
 
 
+def _swaps_unequal_channels(node: Node) -> bool:
+    inner, outer = (node.input(1).shape or (None, None))[:2]
+    is_unequal = isinstance(outer, int) and inner != outer * node.attr("group", 1)
+    return is_unequal and not node.input(1).is_literal
+
+
+def _has_thin_quantized_groups(node: Node) -> bool:
+    inner, outer = (static(node.input(1).shape) or (4, 4))[:2]
+    source = node.input(1).producer
+    is_thin = min(inner // node.attr("group", 1), outer) < 4
+    return is_thin and source is not None and is_dequantizer(source)
+
+
+def _stored_weights(node: Node, patch: Patch) -> list[Expr]:
+    return patch.copy(node, {1: dequantized(node.input(1), patch)})
+
+
+_with_float_weights = rewriting("store the weights as floats", _stored_weights, "it runs in float")
+
+
 RULES = [
+    Restriction(
+        "deconv-tensor-weights",
+        "ConvTranspose",
+        Versions("8.0", before="8.2"),
+        "refuses {op} with computed or quantized weights, unless it has as many inputs as outputs",
+        _swaps_unequal_channels,
+        _DECONVOLUTION % 1,
+        _with_float_weights,
+        opset=13,
+        lifted_in="trt-8.6",
+    ),
+    Restriction(
+        "quantized-convtranspose",
+        "ConvTranspose",
+        Versions("8.0", before="8.6", confirmed="8.4"),
+        "has no INT8 kernel for a quantized {op} with fewer than 4 channels in each group",
+        _has_thin_quantized_groups,
+        _DECONVOLUTION % 4,
+        _with_float_weights,
+        opset=13,
+        source="github.com/NVIDIA/TensorRT/issues/1934",
+        lifted_in="trt-8.6",
+    ),
     Restriction(
         "aliased-int8-constant",
         "QuantizeLinear DequantizeLinear",

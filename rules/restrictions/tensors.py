@@ -21,6 +21,7 @@ from onnxdoc.kit import (
 )
 
 from .._shared.conditions import is_used
+from .._shared.dense import as_dense_reads_it, lacks_full_bias
 from .._shared.lowerings.einsum import split_equation
 from .._shared.lowerings.reductions import reduces_nothing
 from .._shared.sources import HEADERS, TABLES
@@ -41,14 +42,40 @@ def _more_indices_than_data(node: Node) -> bool:
     return any(isinstance(a, int) and isinstance(b, int) and a > b for a, b in pairs)
 
 
-def _is_general_einsum(node: Node) -> bool:
+def _needs_expanding(node: Node) -> bool:
+    return "..." in node.attr("equation") or len(node.inputs) > 2
+
+
+def _has_diagonal_or_broadcast(node: Node) -> bool:
     terms, _ = split_equation(node)
     sizes: dict[str, set[object]] = {}
     for term, value in zip(terms, node.inputs, strict=False):
-        for label, dim in zip(term, (value and value.shape) or (), strict=False):
+        shape, (before, dots, after) = (value and value.shape) or (), term.partition("...")
+        hidden = len(shape) - len(before) - len(after) if dots and shape else 0
+        sizes.setdefault("...", set()).update([hidden] if dots and shape else [])
+        for label, dim in zip([*before, *map(str, range(hidden)), *after], shape, strict=False):
             sizes.setdefault(label, set()).update([dim] if isinstance(dim, int) else [])
-    repeats = any(len(set(term)) < len(term) for term in terms)  # an ellipsis counts too
-    return repeats or len(terms) > 2 or any(len(found) > 1 for found in sizes.values())
+    letters = (term.replace(".", "") for term in terms)
+    repeats = any(len(set(term)) < len(term) for term in letters)
+    return repeats or any(len(found) > 1 for found in sizes.values())
+
+
+def _is_beyond_the_last_four(node: Node) -> bool:
+    rank = node.input().rank
+    return bool(rank and node.attr("axis", -1 if node.op == "TopK" else 0) % rank < rank - 4)
+
+
+def _along_the_last_axis(node: Node, patch: Patch) -> list[Expr]:
+    x = patch.expr(node.input())
+    axis, kept = node.attr("axis", 0) % x.rank, {} if node.op == "TopK" else {"keepdims": 1}
+    found = patch.copy(node, {0: x.swap_axes(axis, -1)}, None, axis=x.rank - 1, **kept)
+    results = [each.swap_axes(axis, -1) for each in found]
+    return results if node.attr("keepdims", 1) else [results[0].squeeze(axis)]
+
+
+def _has_two_open_sizes(node: Node) -> bool:
+    dynamic = [size for size in node.input().shape or () if isinstance(size, str)]
+    return node.graph.index.opset < 13 and len(dynamic) > 1
 
 
 def _short_starts(node: Node) -> bool:
@@ -144,7 +171,7 @@ RULES = [
     Restriction(
         "scatter-elements-size",
         "Scatter ScatterElements",
-        Versions("8.2", confirmed="10.1"),
+        Versions("8.2", confirmed="10.10"),
         "refuses {op} with more indices than data along any axis",
         _more_indices_than_data,
         "float[3,3] x, int64[4,3] at, float[4,3] new : y = ScatterElements(x, at, new)",
@@ -272,11 +299,50 @@ RULES = [
     Restriction(
         "einsum-form",
         "Einsum",
-        Versions("8.2", before="11.0", confirmed="8.6"),
-        "refuses {op} with an ellipsis, a diagonal, broadcasting or three inputs",
-        _is_general_einsum,
+        Versions("8.2", before="9.0"),
+        "refuses {op} with an ellipsis or three inputs",
+        _needs_expanding,
         f'{_MATRICES} : y = Einsum<equation="...j,jk->...k">(x, w)',
+        lifted_in="trt-10.0",
+    ),
+    Restriction(
+        "einsum-diagonal",
+        "Einsum",
+        Versions("8.2", before="11.0", confirmed="8.6"),
+        "refuses {op} with a diagonal or broadcasting",
+        _has_diagonal_or_broadcast,
+        'float[3,3] x : y = Einsum<equation="ii->i">(x)',
         source=TABLES,
+    ),
+    Restriction(
+        "topk-axis",
+        "ArgMax ArgMin TopK",
+        Versions(before="11.0", confirmed="8.2"),
+        "makes {op} a TopK, which works only on the last four axes",
+        _is_beyond_the_last_four,
+        "float[3,2,2,2,2] x : y = ArgMin<axis=0>(x)",
+        rewriting("transpose, and use the last axis", _along_the_last_axis),
+        source="NvInfer.h (addTopK); github.com/onnx/onnx-tensorrt/issues/803",
+    ),
+    Restriction(
+        "flattened-hardmax",
+        "Hardmax",
+        Versions("10.0"),
+        "refuses {op} before opset 13 on a tensor with two dynamic axes",
+        _has_two_open_sizes,
+        "float[N,H,3] x : y = Hardmax<axis=2>(x)",
+        fine=("N,H", "N,2"),
+        opset=11,
+    ),
+    Restriction(
+        "random-double",
+        "RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
+        Versions("8.2"),
+        "refuses {op} in float64",
+        lambda node: node.attr("dtype") == 11,
+        "float[2] x : r = RandomUniform<dtype=11, shape=[2]>() f = Cast<to=1>(r) y = Add(x, f)",
+        "Draw the numbers in float32.",
+        ("dtype=11", "dtype=1"),
     ),
     Restriction(
         "vector-times-batch",
@@ -331,6 +397,16 @@ RULES = [
         opset=18,
     ),
     Restriction(
+        "gemm-without-bias",
+        "Gemm",
+        Versions("8.0", before="8.4"),
+        "takes the width of {op} from its bias, and so refuses one with none, or with one element",
+        lacks_full_bias,
+        "float[2,3] x <float[3,4] w> : y = Gemm(x, w)",
+        as_dense_reads_it,
+        opset=13,
+    ),
+    Restriction(
         "stft-form",
         "STFT",
         Versions("10.5"),
@@ -370,7 +446,7 @@ RULES = [
     Restriction(
         "training-batch-norm",
         "BatchNormalization",
-        Versions("8.5", confirmed="10.1"),
+        Versions("8.5", confirmed="10.10"),
         "refuses {op} in training mode",
         lambda node: node.attr("training_mode"),
         "float[2,3,4] x <float[3] w> : y, y2, y3 = BatchNormalization<training_mode=1>(x, w, w, w, w)",

@@ -46,8 +46,8 @@ def test_the_python_in_the_docs_runs(page, monkeypatch):
 def test_the_readme_shows_what_the_demo_prints(cli):
     stdout = cli("fix", MODELS / "demo.onnx", "--dry-run", "--shapes", "image:1x48x64x3")[1]
     [shown] = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    # The last two rungs depend on the installed version and on the hardware.
-    lines = [line for line in shown.splitlines() if not line.startswith(("  build", "  engine"))]
+    # The last three rungs depend on the installed version and on the hardware.
+    lines = [line for line in shown.splitlines() if not re.match("  (replay|build|engine)", line)]
     assert set(lines) <= set(stdout.splitlines())
 
 

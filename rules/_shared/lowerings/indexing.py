@@ -53,7 +53,10 @@ def entries(vector: Expr, count: int) -> list[Expr]:
 def gather_flat(data: Expr, coordinates: Sequence[Expr]) -> Expr:
     """Index the first axes with one tensor each, by a plain Gather."""
     sizes, depth = data.sizes(), len(coordinates)
-    return data.reshape(-1, *sizes[depth:]).gather(flat_index(coordinates, sizes[:depth]))
+    index = flat_index(coordinates, sizes[:depth])
+    if any(size.is_all(0) for size in sizes[depth:]):  # to Reshape, a 0 means "copy the size"
+        return data.like(np.zeros(1)).expand(index.op("Shape"), *sizes[depth:])
+    return (data.reshape(-1, *sizes[depth:]) if depth > 1 else data).gather(index)
 
 
 def _offsets(x: Expr) -> Expr:

@@ -12,7 +12,7 @@ from onnxdoc.kit import CannotFixError, Expr, Node, Patch, lowers, static
 from ..layout import to_channels_first, to_channels_last
 from ..operands import operands, optional
 from .elementwise import in_float32
-from .indexing import flat_index, is_outside
+from .indexing import flat_index
 from .padding import mirrored
 from .pooling import geometry
 from .resize import cubic_weight
@@ -47,8 +47,9 @@ def taps(
         found = [(at, cubic_weight(d, -0.75) if reach == 2 else 1 - d) for at, d in distances]
     result = []
     for at, weight in found:
-        if padding == "zeros":
-            weight = is_outside(at, length).where(0, weight)
+        if padding == "zeros":  # where a place that is NaN counts as outside
+            is_inside = (at > -1) & (at < length)
+            at, weight = is_inside.where(at, 0), is_inside.where(weight, 0)
         elif padding == "reflection":
             at = mirrored(at, length, repeat_edge=not aligned)
         result.append((at.clamp(0, length - 1).cast(np.int64), weight))

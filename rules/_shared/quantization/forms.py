@@ -7,6 +7,7 @@ import numpy as np
 
 from onnxdoc.kit import (
     Array,
+    CannotFixError,
     Expr,
     Fix,
     Node,
@@ -191,3 +192,19 @@ def _rescale_weights(node: Node, patch: Patch) -> None:
     patch.replace(
         node.output, _symmetric(node, patch, np.rint(centred / stretch).astype(np.int8), wider)
     )
+
+
+def dequantized(value: Value, patch: Patch) -> Array:
+    """The contents of constant weights, after the Q and DQ nodes that they pass through."""
+    node = value.producer
+    if node is None or not (is_quantizer(node) or is_dequantizer(node)):
+        if (contents := evaluate(value)) is None:
+            raise CannotFixError("its weights depend on the inputs")
+        return contents
+    x = dequantized(node.input(), patch).astype(np.float32)
+    scale, zero = (each.constant for each in parameters(node, patch, patch.expr(x)))
+    if scale is None or zero is None:
+        raise CannotFixError("the scales of its weights are not constant")
+    if is_quantizer(node):
+        return np.asarray(np.clip(np.rint(x / scale) + zero, *level_range(value.dtype)))
+    return np.asarray((x - zero) * scale, value.dtype)
