@@ -46,6 +46,16 @@ def has_extra_window(node: Node) -> bool:
     return any(axis.has_extra_window for axis in _axes(node))
 
 
+def rounds_up(node: Node) -> bool:
+    """Whether ceil_mode adds a window that reaches past the end, at some size."""
+    return any(
+        (a.size + a.begin + a.end - a.kernel) % a.stride and not a.has_extra_window
+        if isinstance(a.size, int)
+        else a.stride > 1
+        for a in _axes(node)
+    )
+
+
 def refuses_extra_window(node: Node) -> bool:
     """A mean over no element is refused, if the size is known when the model is parsed."""
     is_exclusive = node.op == "AveragePool" and not node.attr("count_include_pad")

@@ -6,9 +6,10 @@ from onnx import GraphProto, TensorProto, helper, numpy_helper
 from onnxdoc.kit import Expr, Node, Patch, Value, protos, rewriting
 
 # An example for table rules.
-COUNTING = """float[4,3] x <int64 n = {4}, bool go = {1}, int64 last = {3}, float[3] start> :
+COUNTING = """float[4,3] x <int64 n = {4}, bool go = {1}, int64 last = {3},
+    float[3] start, int64[1] flat = {3}> :
     sum = Loop(n, go, start) <body = step (int64 i, bool c, float[3] v) => (bool more, float[3] w) {
-        row = Gather(x, i) w = Add(v, row) more = Less(i, last) }> y = Add(x, sum)"""
+        row = Gather(x, i) w = Add(v, row) more = Less(i, last) }> y = Reshape(sum, flat)"""
 
 
 def counter_of(loop: Node) -> Value:

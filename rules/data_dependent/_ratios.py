@@ -3,14 +3,14 @@
 from fractions import Fraction
 from functools import reduce
 from math import lcm
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxdoc.kit import Array, CannotFixError, Expr, Node, Patch, Value, is_float, operators
+from onnxdoc.kit import Array, CannotFixError, Expr, Node, Patch, Value, ints, is_float, operators
 
-# A float such as 0.1 is no such fraction, and its product with a size rounds in its own way.
 _MAX_DENOMINATOR = 1024
+_SIZES = np.arange(1 << 14)
 
 
 class _Ratio(NamedTuple):
@@ -34,13 +34,21 @@ def _whole(x: Expr) -> _Ratio:
     return _Ratio(x, x.like(1))
 
 
+def _fraction(number: np.floating[Any]) -> Fraction:
+    """0.6 stands for 3/5 only if every size times it is rounded down to the same number."""
+    if np.isfinite(number):
+        simple = Fraction(float(number)).limit_denominator(_MAX_DENOMINATOR)
+        in_floats = np.floor(_SIZES.astype(number.dtype) * number)
+        is_exact = simple == float(number)
+        if is_exact or np.array_equal(in_floats, _SIZES * simple.numerator // simple.denominator):
+            return simple
+    raise CannotFixError(f"it computes with {number:g}, which rounds unlike any simple fraction")
+
+
 def _of_constant(contents: Array, patch: Patch) -> _Ratio:
-    if not np.isfinite(contents).all():
-        raise CannotFixError("it computes with an infinite number")
-    bottom = lcm(*(Fraction(float(each)).denominator for each in contents.flat))
-    if bottom > _MAX_DENOMINATOR:
-        raise CannotFixError("it computes with a float that is no simple fraction")
-    top = patch.expr(np.asarray(contents.astype(np.float64) * bottom).astype(np.int64))
+    fractions = [_fraction(each) for each in contents.flat]
+    bottom = lcm(*(each.denominator for each in fractions))
+    top = patch.expr(ints([int(each * bottom) for each in fractions]).reshape(contents.shape))
     return _Ratio(top, top.like(bottom))
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from onnxdoc.kit import (
     Context,
     Example,
@@ -109,7 +111,7 @@ class ShapeTensorOperator(Rule):
                     node,
                     f"{target.title} cannot use {node.op} to compute a size, that is, a shape tensor.",
                     "Build the sizes with Concat.",
-                    lowering_fix(node, target),
+                    (_as_vector if _is_flattened(node) else lowering_fix)(node, target),
                 )
 
     flagged = (
@@ -122,3 +124,28 @@ class ShapeTensorOperator(Rule):
         ),
     )
     near_misses = (Example(flagged[0].text),)
+
+
+def _is_flattened(node: Node) -> bool:
+    users = node.output.consumers
+    is_fixed = node.op == "OneHot" and node.input().is_constant and node.input(1).is_constant
+    return (
+        is_fixed
+        and node.input().size == 1
+        and all(user.output.rank == 1 and user.op == "Reshape" for user in users)
+    )
+
+
+def _selected(node: Node, patch: Patch) -> None:
+    """A shape tensor should stay a vector, so the Reshape that follows is replaced too."""
+    [place], [depth], values = (
+        node.param("indices", 0),
+        node.param("depth", 1),
+        patch.expr(node.input(2)),
+    )
+    hot = np.arange(int(depth)) == (place + depth if place < 0 else place)
+    for user in node.output.consumers:
+        patch.inside(user.graph).replace(user.output, values.gather(hot.astype(np.int64)))
+
+
+_as_vector = rewriting("gather the sizes instead", _selected)

@@ -16,7 +16,12 @@ from onnxdoc.kit import (
     rewriting,
 )
 
-from .._shared.ceil_mode import has_extra_window, refuses_extra_window, without_extra_window
+from .._shared.ceil_mode import (
+    has_extra_window,
+    refuses_extra_window,
+    rounds_up,
+    without_extra_window,
+)
 from .._shared.conditions import has_type, is_integer
 from .._shared.higher_rank import at_higher_rank
 from .._shared.quantization.forms import repair
@@ -126,6 +131,16 @@ RULES = [
         "y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x)",
         without_extra_window,
         ("5,5", "6,6"),
+    ),
+    Misread(
+        "lp-pool-ceil",
+        "LpPool",
+        Versions("8.0"),
+        "leaves out or miscounts the last window of {op} with ceil_mode",
+        rounds_up,
+        "float[1,2,5,5] x : y = LpPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x)",
+        fine=("5,5", "6,6"),
+        opset=18,
     ),
     Misread(
         "quantized-scalar",

@@ -284,13 +284,4 @@ RULES = [
         'activations=["Sigmoid", "Elu", "Tanh"], activation_alpha=[0.3]>(x, w, r)',
         opset=13,
     ),
-    Misread(
-        "ignored-lp-pool-ceil",
-        "LpPool",
-        Versions("8.0", before="10.0"),
-        "ignores ceil_mode on {op}",
-        lambda node: node.attr("ceil_mode"),
-        "float[1,2,5,5] x : y = LpPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x)",
-        opset=18,
-    ),
 ]

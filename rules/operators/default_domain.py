@@ -3,7 +3,7 @@ from functools import partial
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Patch, Rule, Versions
 
 _TWO_DOMAINS = """<ir_version: 8, opset_import: ["%s": 13, "other": 1]>
-    g (float[3] x) => (float[3] y) { y = Softmax(x) }"""
+    g (float[3] x) => (float[3] y) { y = Relu(x) }"""
 
 
 class DefaultDomainName(Rule):

@@ -90,7 +90,7 @@ RULES = [
         Versions("8.0", before="8.6", confirmed="8.4"),
         "has no INT8 kernel for a quantized {op} with fewer than 4 channels in each group",
         _has_thin_quantized_groups,
-        _DECONVOLUTION % 4,
+        _DECONVOLUTION.replace("[4,2,2,2]", "[4,1,2,2]") % 4,
         _with_float_weights,
         opset=13,
         source="github.com/NVIDIA/TensorRT/issues/1934",

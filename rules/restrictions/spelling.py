@@ -46,13 +46,7 @@ def _ends_in_empty(slots: dict[str, int], node: Node) -> bool:
     return node.inputs[-1] is None and slots[node.op] in (-1, len(node.inputs) - 1)
 
 
-def _has_empty_sizes(node: Node) -> bool:
-    return (sizes := node.optional_input(3)) is not None and sizes.size == 0
-
-
-def _shortened(node: Node, target: Target) -> Fix:
-    slots: dict[int, Operand] = {3: None} if node.op == "Resize" else {}
-    return Fix.exact("leave the input out", lambda patch: patch.update(node, slots))
+_shortened = updating("leave the input out")
 
 
 def _with_slice_axes(node: Node, patch: Patch) -> list[Expr]:
@@ -193,18 +187,6 @@ RULES = [
         rewriting("write the axes out", _with_slice_axes),
     ),
     Restriction(
-        "empty-resize-sizes",
-        "Resize",
-        Versions("8.0"),
-        "takes an empty tensor for the sizes of {op}, and passes over its scales",
-        _has_empty_sizes,
-        f"{_IMAGE} <float[0] roi = {{}}, float[4] k = {{1,1,2,2}}, int64[0] n = {{}}> : "
-        "y = Resize(x, roi, k, n)",
-        _shortened,
-        ("k, n)", "k)"),
-        opset=11,
-    ),
-    Restriction(
         "empty-constant",
         "Concat ConstantOfShape Expand Reshape Tile",
         Versions("8.0", before="8.4"),
@@ -213,7 +195,7 @@ RULES = [
             map(_is_empty_constant, node.inputs[node.op in ("Expand", "Reshape", "Tile") :])
         ),
         "float[2,6] x <int64[0] none = {}, int64[2] k = {3,4}> : "
-        "s = Concat<axis=0>(none, k) y = Reshape(x, s)",
+        "s = Concat<axis=0>(none, k) r = Reshape(x, s) y = Reshape(r, k)",
         rewriting("do without the empty constant", _without_empty_constant),
         opset=13,
     ),

@@ -65,12 +65,13 @@ def _is_beyond_the_last_four(node: Node) -> bool:
     return bool(rank and node.attr("axis", -1 if node.op == "TopK" else 0) % rank < rank - 4)
 
 
-def _along_the_last_axis(node: Node, patch: Patch) -> list[Expr]:
+def _in_three_axes(node: Node, patch: Patch) -> list[Expr]:
     x = patch.expr(node.input())
-    axis, kept = node.attr("axis", 0) % x.rank, {} if node.op == "TopK" else {"keepdims": 1}
-    found = patch.copy(node, {0: x.swap_axes(axis, -1)}, None, axis=x.rank - 1, **kept)
-    results = [each.swap_axes(axis, -1) for each in found]
-    return results if node.attr("keepdims", 1) else [results[0].squeeze(axis)]
+    axis, sizes = node.attr("axis", 0) % x.rank, x.sizes()
+    before, after = sizes[:axis], sizes[axis + 1 :]
+    merged = x.reshape(x.product(before), sizes[axis], x.product(after))
+    kept = [-1] * node.attr("keepdims", 1)
+    return [each.reshape(*before, *kept, *after) for each in patch.copy(node, {0: merged}, axis=1)]
 
 
 def _has_two_open_sizes(node: Node) -> bool:
@@ -321,7 +322,7 @@ RULES = [
         "makes {op} a TopK, which works only on the last four axes",
         _is_beyond_the_last_four,
         "float[3,2,2,2,2] x : y = ArgMin<axis=0>(x)",
-        rewriting("transpose, and use the last axis", _along_the_last_axis),
+        rewriting("merge the axes on either side", _in_three_axes),
         source="NvInfer.h (addTopK); github.com/onnx/onnx-tensorrt/issues/803",
     ),
     Restriction(

@@ -1,5 +1,6 @@
 import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from onnxdoc.builder.failure import failure_of
 from onnxdoc.builder.gpu import has_gpu
 from onnxdoc.builder.process import Transcript
 from onnxdoc.files.reader import read_model
+from onnxdoc.graph.profile import Range
 from onnxdoc.pipeline import engine as engine_step
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.verification.engine import compare_engine
@@ -163,11 +165,57 @@ def test_without_a_gpu_the_engine_is_not_run(cli, tmp_path):
 
 
 @pytest.mark.skipif(has_gpu(), reason="there is a GPU")
-def test_an_engine_that_cannot_be_loaded_fails_and_is_not_kept(monkeypatch, tmp_path):
+def test_without_a_driver_the_engine_is_not_run_and_is_kept(monkeypatch, tmp_path):
     monkeypatch.setattr(engine_step, "has_gpu", lambda: True)
     result = build(parse(RELU), engine=tmp_path / "a.engine")
-    assert "Could not deserialize engine" in result.evidence.engine.detail
-    assert (result.ok, list(tmp_path.iterdir())) == (False, [])
+    assert (result.evidence.engine.status, "CUDA" in result.evidence.engine.detail) == (
+        "not run",
+        True,
+    )
+    assert (result.ok, list(tmp_path.iterdir())) == (True, [tmp_path / "a.engine"])
+
+
+def with_ultralytics_header(engine):
+    header = json.dumps({"version": "8.3.0", "names": {0: "person"}}).encode()
+    engine.write_bytes(len(header).to_bytes(4, "little") + header + engine.read_bytes())
+    return engine
+
+
+def test_an_ultralytics_engine_is_taken_for_an_engine(tmp_path):
+    engine = with_ultralytics_header(build(parse(RELU), engine=tmp_path / "a.engine").engine)
+    rung = onnxdoc.verify(parse(RELU), engine, target="rtx").evidence.engine
+    assert rung.status == ("passed" if has_gpu() else "not run")
+
+
+def test_a_foreign_engine_is_fed_the_sizes_of_its_own_profile(monkeypatch):
+    """The step that needs a GPU is stood in for."""
+    model = parse("g (float[1,3,H,W] x) => (y) { y = Relu(x) }")
+    index, fed = Index(read_model(model)), []
+
+    def run_engine(_, samples):
+        fed.extend(sample["x"].shape for sample in samples)
+        return [{"y": run(model, sample)[0] * np.float32(1.003)} for sample in samples]
+
+    device = SimpleNamespace(
+        profile_of=lambda _: {"x": Range(*[(1, 3, 32, 32)] * 3)}, run=run_engine
+    )
+    monkeypatch.setattr(engine_step, "has_gpu", lambda: True)
+    rung = engine_step.engine_rung(device, None, Reference(index), Stage(index, {}), "fp32", True)
+    assert set(fed) == {(1, 3, 32, 32)}
+    assert (rung.status, "--noTF32" in rung.detail) == ("inconclusive", True)
+
+
+@pytest.mark.gpu
+def test_verify_reads_the_profile_from_the_engine(tmp_path):
+    model = parse("g (float[1,3,H,W] x) => (y) { y = Relu(x) }")
+    engine = build(model, shapes="x:1x3x32x32", engine=tmp_path / "a.engine").engine
+    assert onnxdoc.verify(model, engine, target="rtx").evidence.engine.status == "passed"
+
+
+def test_a_shape_input_with_no_values_is_named():
+    result = build(parse("g (float[1,3] x, int64[2] n) => (y) { y = Expand(x, n) }"))
+    assert "shape-input-unset" in rule_ids(result.findings)
+    assert "the values of 'n' taken to be 1" in result.evidence.build.detail
 
 
 @pytest.mark.parametrize(("scale", "status"), [(1, "passed"), (1.05, "failed")])

@@ -130,9 +130,9 @@ def test_names_from_a_model_stay_text(cli, tmp_path):
 @pytest.mark.parametrize(
     ("target", "ending"),
     [
-        ("trt-8.2", "--fp16 --workspace=64"),
-        ("trt-10.3", "--fp16 --memPoolSize=workspace:64"),
-        ("trt-11", "--memPoolSize=workspace:64"),
+        ("trt-8.2", "--fp16 --noTF32 --workspace=64"),
+        ("trt-10.3", "--fp16 --noTF32 --memPoolSize=workspace:64"),
+        ("trt-11", "--noTF32 --memPoolSize=workspace:64"),
     ],
 )
 def test_fix_ends_with_the_command_for_the_version(cli, tmp_path, monkeypatch, target, ending):

@@ -38,7 +38,7 @@ def test_the_action_s_script(tmp_path):
         shutil.copy(MODELS / "demo.onnx", tmp_path / name)
     inputs = {"MODELS": "\n".join(names), "TARGET": "jetpack-5", "FAIL_ON": "", "SARIF": "a.sarif"}
     done = subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", ACTION["runs"]["steps"][-1]["run"]],
+        ["bash", "-eo", "pipefail", "-c", ACTION["runs"]["steps"][2]["run"]],
         cwd=tmp_path,
         env=os.environ | inputs | {"RUNNER_TEMP": str(tmp_path)},
         capture_output=True,
@@ -63,3 +63,8 @@ def test_the_export_examples(script, needs, target, tmp_path):
     command = [sys.executable, ROOT / "docs/examples" / script, tmp_path / "out.onnx"]
     assert "parity passed" in subprocess.run(command, capture_output=True, text=True).stdout
     assert onnxdoc.check(tmp_path / "out.onnx", target=target, fail_on="warning").ok
+
+
+def test_the_action_uploads_its_report_after_a_failed_check():
+    upload = ACTION["runs"]["steps"][-1]
+    assert ("upload-sarif" in upload["uses"], "always()" in upload["if"]) == (True, True)

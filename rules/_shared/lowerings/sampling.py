@@ -12,13 +12,14 @@ from onnxdoc.kit import CannotFixError, Expr, Node, Patch, lowers, static
 from ..layout import to_channels_first, to_channels_last
 from ..operands import operands, optional
 from .elementwise import in_float32
-from .indexing import flat_index
+from .indexing import flat_index, is_outside
 from .padding import mirrored
 from .pooling import geometry
 from .resize import cubic_weight
 
 # Along one axis: the pixels that are read, each with its weight.
 _Taps = list[tuple[Expr, Expr]]
+_FARTHEST = 2.0**62
 
 
 def _corners(
@@ -47,9 +48,8 @@ def taps(
         found = [(at, cubic_weight(d, -0.75) if reach == 2 else 1 - d) for at, d in distances]
     result = []
     for at, weight in found:
-        if padding == "zeros":  # where a place that is NaN counts as outside
-            is_inside = (at > -1) & (at < length)
-            at, weight = is_inside.where(at, 0), is_inside.where(weight, 0)
+        if padding == "zeros":
+            weight = is_outside(at, length).where(0, weight)
         elif padding == "reflection":
             at = mirrored(at, length, repeat_edge=not aligned)
         result.append((at.clamp(0, length - 1).cast(np.int64), weight))
@@ -69,6 +69,8 @@ def grid_sample(node: Node, patch: Patch) -> Expr:
         unit = in_float32(grid).gather(rank - 3 - at, rank - 1) + 1  # the grid lists x first
         length = size.cast(unit.dtype)
         place = unit / 2 * (length - 1) if aligned else (unit * length - 1) / 2
+        # A NaN would make a wild index. onnxruntime reads the first pixel for it.
+        place = (abs(place) < _FARTHEST).where(place, 0)
         axes.append(taps(place, size, mode, padding, aligned))
     image = x.size(0).range().along(0, rank - 1)
     corners = _corners(_pixel_rows(x, rank, x.size(1)), sizes, image, axes)

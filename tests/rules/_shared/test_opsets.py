@@ -139,7 +139,13 @@ def test_folding_keeps_types_and_has_a_size_cap():
 
 @pytest.mark.parametrize(
     ("target", "inferred"),
-    [("trt-8.6", False), ("trt-10.3", True), ("trt-11.0", False), ("trt-11", True), ("rtx", False)],
+    [
+        ("trt-8.6", False),
+        ("trt-10.12", True),
+        ("trt-11.0", False),
+        ("trt-11", True),
+        ("rtx", False),
+    ],
 )
 def test_a_finding_says_when_it_is_inferred(target, inferred):
     [error] = onnxdoc.check(parse("g (float[3,3] x) => (y) { y = Trilu(x) }"), target=target).errors
@@ -152,7 +158,7 @@ def test_a_limit_that_was_lifted_at_an_unknown_point_is_only_a_warning():
     )
     severities = [
         [each.severity for each in onnxdoc.check(model, target=t).findings]
-        for t in ("trt-10.1", "trt-10.8", "trt-11")
+        for t in ("trt-10.10", "trt-10.12", "trt-11")
     ]
     assert severities == [["error"], ["warning"], []]
 

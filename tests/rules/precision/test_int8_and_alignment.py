@@ -131,7 +131,7 @@ def test_a_cache_for_another_model_changes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["x 3c010a14", "x: 3c01", "x: 3c010a1g", "x: bc010a14", "x: 7fc00000", "a: 3d010a14"]
+    "line", ["x 3c010a14", "x: 3c01", "x: 3c010a1g", "x: bc010a14", "a: 3d010a14"]
 )
 def test_a_damaged_cache_is_refused_by_line(line, tmp_path, cli):
     (tmp_path / "c").write_text(f"TRT-8601-EntropyCalibration2\na: 3c010a14\n{line}\n")
@@ -139,6 +139,20 @@ def test_a_damaged_cache_is_refused_by_line(line, tmp_path, cli):
     status, _, complaint = cli("check", MODELS / "demo.onnx", *arguments)
     assert status == 2
     assert "line 3" in complaint
+
+
+@pytest.mark.parametrize(
+    ("bits", "words"), [("7f800000", "infinite scale"), ("0", "scale of zero")]
+)
+def test_a_scale_that_is_of_no_use_leaves_its_layer_in_float(bits, words, tmp_path):
+    model = parse("""g (float[1,4,4,4] x) => (y) <float[4,4,1,1] w> {
+        a = Conv(x, w) b = Conv(a, w) y = Conv(b, w) }""")
+    (tmp_path / "c").write_text(
+        f"TRT-8601-EntropyCalibration2\nx: 3c010a14\na: {bits}\nb: 3c010a14\n"
+    )
+    report = onnxdoc.check(model, target="8.6", precision="int8", calibration_cache=tmp_path / "c")
+    [warning] = [each for each in report.findings if each.severity == "warning"]
+    assert f"{words} for 'a'" in warning.message
 
 
 NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\n\ufeff"), min_size=1)
