@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal
 QUICK := $(addprefix tests/,analysis builder cli compatibility config diagnosis kit pipeline surgery target \
 	verification reduction precision)
 
-.PHONY: install demo test packaging quick lint models docs
+.PHONY: install demo test jetpacks packaging quick lint models docs
 
 install: $(INSTALLED)
 
@@ -23,7 +23,10 @@ demo: $(INSTALLED)
 		--shapes image:1x48x64x3 --require build
 
 test: $(INSTALLED)
-	$(PYTEST) -m "not packaging"
+	$(PYTEST) -m "not packaging and not jetpacks"
+
+jetpacks: $(INSTALLED)
+	$(PYTEST) -m jetpacks
 
 packaging: $(INSTALLED)
 	$(PYTEST) -m packaging

@@ -37,9 +37,8 @@ def build_command(
     if flags.input_types:
         words.append("--inputIOFormats=" + ",".join(f"{name}:chw" for name in flags.input_types))
     if not target.is_rtx:
-        words.append(
-            "--noTF32"
-        )  # which would round FP32 products to 10 bits, unlike what was verified
+        # TF32 rounds products to 10 bits, which is not what was verified.
+        words.append("--noTF32")
     if workspace_mib is None and target.default_workspace_mib:
         workspace_mib = RAISED_WORKSPACE_MIB
     if workspace_mib:

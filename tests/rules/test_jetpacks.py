@@ -11,6 +11,8 @@ from onnxdoc.pipeline import fix_loop
 from onnxdoc.target.platforms import ALIASES
 from random_nodes import Draft
 
+pytestmark = pytest.mark.jetpacks
+
 JETPACKS = list(dict.fromkeys(name for alias, name in ALIASES.items() if "jetpack" in alias))
 EXAMPLES = {(e.text, e.opset): (rule.id, e) for rule in all_rules().values() for e in rule.flagged}
 _SHAPES = ("shapes", "min_shapes", "max_shapes")
@@ -44,4 +46,5 @@ def test_an_example_ends_clean(rule, example):
 
 @pytest.mark.parametrize("make", MAKERS)
 def test_a_lowering_ends_clean(make):
-    assert_clean(make(Draft(np.random.default_rng(1), True))[0])
+    draft = Draft(np.random.default_rng(1), True)
+    assert_clean(make(draft)[0], inputs=draft.feeds)
