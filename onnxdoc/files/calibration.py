@@ -27,7 +27,7 @@ def read_cache(path: Path) -> dict[str, float]:
 def parse_cache(data: bytes, name: str) -> dict[str, float]:
     """The scale of each tensor, whose range is 127 times that."""
     scales: dict[str, float] = {}
-    for number, line in enumerate(text_of(data, name).split("\n"), start=1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text_of(data, name)), start=1):
         if not line.strip() or (not scales and re.fullmatch(r"TRT-[\w.-]+", line.strip())):
             continue
         try:

@@ -160,7 +160,7 @@ NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\n\ufeff"), min
 
 @given(
     st.dictionaries(NAMES, st.floats(2.0**-40, 2.0**40, width=32), min_size=1),
-    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_any_cache_is_read_back(scales, newline, encoding):
