@@ -244,6 +244,16 @@ RULES = [
         severity=Severity.WARNING,
     ),
     Misread(
+        "rounded-power",
+        "Pow",
+        Versions("10.12", inferred="classic"),
+        "computes {op} on integers in FP32, which rounds results beyond 2^24",
+        is_integer,
+        "int32[6] x <int32 n = {3}, int32 c = {301}> : s = Add(x, c) y = Pow(s, n)",
+        fine=("int32", "float"),
+        severity=Severity.WARNING,
+    ),
+    Misread(
         "swapped-deform-conv",
         "DeformConv",
         Versions("10.1", before="10.2"),

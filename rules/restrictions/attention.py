@@ -37,7 +37,8 @@ def _lacks_a_kernel(node: Node) -> bool | Answer:
             key_shape[-2] == 1 and bool((size or 0) % 8)
         )
     is_masked = node.attr("is_causal") or node.optional_input(3)
-    if len(shape) == 3 and static(shape) and static(key_shape) and not is_masked:
+    is_stored = key.is_literal or node.input(2).is_literal
+    if len(shape) == 3 and static(shape) and static(key_shape) and not (is_masked or is_stored):
         return False
     odd_size = is_dynamic(query, -1) if size is None else size % 8 != 0 or not 16 <= size <= 256
     return str(query.dtype) in ("float32", "float64") or shape[0] == heads == 1 or odd_size
