@@ -477,7 +477,9 @@ def recurrence(d):
 
 
 def integer_norm(d):
-    op, scale = "ReduceL2", d.pick(1, 2000)
+    op, scale = d.pick(
+        ("ReduceL2", 1), ("ReduceL2", 2000), ("ReduceLogSumExp", 1), ("ReduceLogSumExp", 4)
+    )
     x = d.live((d.floats(4, 3, 2) * 3 * scale).astype(d.pick(np.int32, np.int64)))
     return d.node(
         op, [x], [11, 13], ["rtx", "trt-10.3"], axes=d.pick([1], [0, -1]), keepdims=d.pick(0, 1)

@@ -22,9 +22,8 @@ from onnxdoc.protos import Array
 from onnxdoc.surgery.patch import Patch
 from onnxdoc.surgery.scratch import Operand
 
-# Bernoulli would draw other numbers, and SequenceMap needs sequences. On integers, onnxruntime's
-# ReduceLogSumExp departs from the body, but only on some values; floats have a lowering.
-_UNUSABLE = operators.names("Bernoulli ReduceLogSumExp SequenceMap")
+# Bernoulli would draw other numbers, and SequenceMap needs sequences.
+_UNUSABLE = operators.names("Bernoulli SequenceMap")
 _SHAPE_SIZED = 64
 _SHAPE_PICKERS = operators.names("Gather Slice")
 

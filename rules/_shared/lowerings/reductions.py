@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Node, Patch, is_float, lowers, operators
+from onnxdoc.kit import Expr, Node, Patch, is_float, lowers, operators
 
 from ..operands import operands, required
 
@@ -26,11 +26,18 @@ def _log(x: Expr) -> Expr:
 
 
 def _log_sum_exp(x: Expr, axes: Sequence[int]) -> Expr:
-    if not is_float(x.dtype):
-        raise CannotFixError("runtimes disagree on its result for integers; cast to a float first")
-    largest = float(np.finfo(x.dtype).max)
-    top = x.reduce("Max", axes, keep=True).clamp(-largest, largest)
-    return (x - top).op("Exp").reduce("Sum", axes, keep=True).op("Log") + top
+    if is_float(x.dtype):
+        largest = float(np.finfo(x.dtype).max)
+        top = x.reduce("Max", axes, keep=True).clamp(-largest, largest)
+        return (x - top).op("Exp").reduce("Sum", axes, keep=True).op("Log") + top
+    top = x.reduce("Max", axes, keep=True)
+    terms = (x - top).cast(np.float32).op("Exp")
+    excess = terms.reduce("Sum", axes, keep=True).op("Log")
+    floored = top + excess.cast(x.dtype)
+    # The result is rounded towards zero, and is whole only if a double loses the smaller terms.
+    smaller = (x < top).where(terms, 0).reduce("Sum", axes, keep=True)
+    has_fraction = (excess > 0) | (smaller > abs(top).cast(np.float32) * 2**-54)
+    return ((floored < 0) & has_fraction).where(floored + 1, floored)
 
 
 @lowers(" ".join(operators.REDUCTIONS))

@@ -178,11 +178,3 @@ def test_constants_narrowed_by_hand_are_widened_again(narrowed):
     assert [rung.status for rung in result.evidence.values()][:3] == ["passed"] * 3
     assert "Cast" not in ops(result.model)
     assert_same_results(model(["int64"] * 4), result.model)
-
-
-@needs_rtx
-def test_a_log_sum_exp_of_integers_is_left_since_runtimes_disagree():
-    model = parse("g (int32[6,8] x) => (int32[1,1] y) { y = ReduceLogSumExp(x) }", 18)
-    result = onnxdoc.fix(model, target="rtx")
-    assert not result.applied
-    assert "runtimes disagree" in result.errors[0].no_fix

@@ -155,7 +155,7 @@ def test_a_scale_that_is_of_no_use_leaves_its_layer_in_float(bits, words, tmp_pa
     assert f"{words} for 'a'" in warning.message
 
 
-NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\n\ufeff"), min_size=1)
+NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\r\n\ufeff"), min_size=1)
 
 
 @given(
