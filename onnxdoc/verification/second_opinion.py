@@ -26,6 +26,7 @@ _EXACT = COMPARISONS | names(
 # ONNX's evaluator ignores options of the first, and is known to be wrong on the others.
 _WITHOUT_REFERENCE = names("GRU LSTM RNN If Loop Scan")
 _NOISE_FACTOR = 3
+_TIPPED_SHARE = 0.1
 
 
 def matches(expected: Array, actual: Array, tolerance: float, floor: float = 0) -> bool:
@@ -129,7 +130,18 @@ class Suspect:
             return "it underflows unless the builder fuses it"
         if any(node.op == "TopK" and node.attr("sorted") == 0 for node in self.nodes):
             return "the order of an unsorted TopK is open"
+        if np.mean(expected != actual) <= _TIPPED_SHARE and self._decides_on_fp16_inside():
+            return "FP16 rounding inside it can tip a choice"
         return ""
+
+    def _decides_on_fp16_inside(self) -> bool:
+        """Inside a subgraph no value can be handed over, so each side rounds in its own way."""
+        owners = set(self.nodes)
+        return any(
+            node.input().dtype == np.float16
+            and any(g.owner in owners for g in node.graph.lineage())
+            for node in self.value.graph.index.nodes_of(*_EXACT - {"Cast"})
+        )
 
     def _is_noise(self, runner: Runner, expected: Array, actual: Array) -> bool:
         """Whether onnxruntime moves as far when its inputs move by their last places."""

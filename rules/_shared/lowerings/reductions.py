@@ -31,13 +31,11 @@ def _log_sum_exp(x: Expr, axes: Sequence[int]) -> Expr:
         top = x.reduce("Max", axes, keep=True).clamp(-largest, largest)
         return (x - top).op("Exp").reduce("Sum", axes, keep=True).op("Log") + top
     top = x.reduce("Max", axes, keep=True)
-    terms = (x - top).cast(np.float32).op("Exp")
-    excess = terms.reduce("Sum", axes, keep=True).op("Log")
-    floored = top + excess.cast(x.dtype)
-    # The result is rounded towards zero, and is whole only if a double loses the smaller terms.
-    smaller = (x < top).where(terms, 0).reduce("Sum", axes, keep=True)
-    has_fraction = (excess > 0) | (smaller > abs(top).cast(np.float32) * 2**-54)
-    return ((floored < 0) & has_fraction).where(floored + 1, floored)
+    # onnxruntime, the one runtime that takes integers here, truncates each Exp, so only the
+    # largest terms count. Then it rounds the result towards zero.
+    ties = x.equals(top).cast(np.float32).reduce("Sum", axes, keep=True)
+    floored = top + ties.op("Log").cast(x.dtype)
+    return ((floored < 0) & (ties > 1)).where(floored + 1, floored)
 
 
 @lowers(" ".join(operators.REDUCTIONS))
