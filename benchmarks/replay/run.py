@@ -18,7 +18,6 @@ from pathlib import Path
 
 import onnxdoc
 from benchmarks.conformance.cases import Case, collect
-from benchmarks.conformance.run import is_misread
 from benchmarks.real_models.cases import SOUND
 from benchmarks.real_models.sources import UnavailableError
 
@@ -27,7 +26,7 @@ def _operator_test(case: Case) -> str:
     result = onnxdoc.build(case.model, target="rtx", inputs=case.feeds or None)
     rung = result.evidence.replay
     rules = {each.id for each in onnxdoc.rules()}
-    is_known = any(is_misread(each) for each in result.errors if each.rule in rules)
+    is_known = any(each.rule in rules for each in result.errors)
     if rung.status in ("failed", "inconclusive") and not is_known:
         print(f"{case.name}: {rung}", file=sys.stderr)
     return f"{rung.status}{', as a rule says' * (rung.status == 'failed' and is_known)}"

@@ -83,12 +83,15 @@ def _cast(node: NodeProto, operands: _Operands) -> Any:
     return operands[0].astype(dtype)
 
 
-def _product(node: NodeProto, operands: _Operands) -> Any:
-    axes = _param(node, operands, "axes", 1)
-    if not axes and attribute_of(node, "noop_with_empty_axes"):
-        return operands[0]
-    keep: Any = bool(attribute_of(node, "keepdims", 1))
-    return np.prod(operands[0], tuple(axes) if axes else None, operands[0].dtype, keepdims=keep)
+def _reduction(function: np.ufunc) -> Callable[[NodeProto, _Operands], Any]:
+    def apply(node: NodeProto, operands: _Operands) -> Any:
+        axes = _param(node, operands, "axes", 1)
+        if not axes and attribute_of(node, "noop_with_empty_axes"):
+            return operands[0]
+        keep, x = bool(attribute_of(node, "keepdims", 1)), operands[0]
+        return function.reduce(x, tuple(axes) if axes else None, x.dtype, keepdims=keep)
+
+    return apply
 
 
 def _elementwise(function: Callable[..., Any]) -> Callable[[NodeProto, _Operands], Any]:
@@ -128,7 +131,10 @@ _FOLDERS: dict[str, Callable[[NodeProto, _Operands], Any]] = {
     "Not": _elementwise(np.logical_not),
     "Or": _elementwise(np.logical_or),
     "Range": _range,
-    "ReduceProd": _product,
+    "Reciprocal": _elementwise(np.reciprocal),
+    "ReduceMax": _reduction(np.maximum),
+    "ReduceMin": _reduction(np.minimum),
+    "ReduceProd": _reduction(np.multiply),
     "Reshape": _reshape,
     "Sin": _elementwise(np.sin),
     "Slice": _slice,

@@ -91,6 +91,20 @@ def least(size: Size) -> int | None:
     return terms.get((), 0) if grows else None
 
 
+def greatest(size: Size, limits: Mapping[Size, int]) -> int | None:
+    """An upper bound, given those of some symbols."""
+    total = 0
+    for factors, number in _terms(size).items():
+        bounds = [limits.get(Formula({(each,): 1})) for each in factors]
+        is_size = all(each.is_size for each in factors)
+        if factors and number < 0 and is_size:
+            continue
+        if None in bounds or not (is_size or (len(factors) == 1 and number > 0)):
+            return None
+        total += number * math.prod(bound or 0 for bound in bounds)
+    return total
+
+
 def is_at_least(size: Size, bound: int) -> bool:
     lowest = least(size)
     return lowest is not None and lowest >= bound

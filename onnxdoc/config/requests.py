@@ -5,9 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeAlias
 
 from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.inputs import independent_of_data
 from onnxdoc.config.arguments import one_of, positive
 from onnxdoc.config.options import Group
 from onnxdoc.errors import InputError
+from onnxdoc.graph.operators import DATA_DEPENDENT, SHAPE_SLOTS
 from onnxdoc.verification.samples.user_inputs import PinsArg, read_pins
 
 RequestsArg: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
@@ -38,9 +40,10 @@ def nms_request(arguments: Mapping[str, Any]) -> NmsRequest | None:
     given = {each.name: arguments[each.name] for each in fields(NmsRequest)}
     given["class_agnostic"] = given["class_agnostic"] or None
     given = {name: value for name, value in given.items() if value is not None}
-    if given and not arguments["attach_nms"]:
-        raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --attach-nms.")
-    return NmsRequest(**given) if arguments["attach_nms"] else None
+    request = NmsRequest(**given)
+    for name in () if arguments["attach_nms"] else sorted(given.keys() - {"max_detections"}):
+        raise InputError(f"--{name.replace('_', '-')} needs --attach-nms.")
+    return request if arguments["attach_nms"] else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,7 @@ class Requests(Group):
     static_shapes: bool = False
     pin: PinsArg = None
     attach_nms: NmsRequest | None = None
+    max_detections: int | None = None
     fp16_io: bool = False
     align_channels: bool = False
     request: RequestsArg = None
@@ -69,11 +73,25 @@ class Requests(Group):
         """As rules see them in `Context.requests`."""
         if self.fp16_io and precision != "fp16":
             raise InputError("--fp16-io needs --precision fp16.")
+        if self.max_detections and not self.attach_nms and not _may_select_rows(index):
+            raise InputError(
+                "--max-detections needs --attach-nms, or a model in which a size depends on data."
+            )
         flagged = vars(self) | {"pin": read_pins(self.pin, index), "request": None}
+        flagged |= {"max_detections": None} if self.attach_nms else {}
         others = _parsed(self.request)
         for name in sorted(others.keys() & {*flagged, "calibration_cache", "fp16", "int8"}):
             raise InputError(f"The request '{name}' is built in, and has a flag of its own.")
         return {name: value for name, value in flagged.items() if value} | others
+
+
+def _may_select_rows(index: Index) -> bool:
+    given = (n.optional_input(s) for n in index.nodes for s in SHAPE_SLOTS.get(n.op, ()))
+    fixed = independent_of_data(index)
+    is_computed = any(
+        value and not value.is_literal and value.producer not in fixed for value in given
+    )
+    return is_computed or bool(index.nodes_of(*DATA_DEPENDENT))
 
 
 def _parsed(request: RequestsArg) -> dict[str, Any]:

@@ -17,5 +17,7 @@ class Context:
     _: KW_ONLY
     allow_lossy: bool = False
     """For a rule that has both an exact fix and a faster, lossy one."""
+    allow_interface_change: bool = False
+    """Likewise for one whose better fix changes the inputs or outputs."""
     requests: Mapping[str, Any] = field(default_factory=dict)
     """The changes that the user asked for, by the names that rules list in `serves`."""

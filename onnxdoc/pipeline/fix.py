@@ -27,7 +27,12 @@ _PROMISE = re.compile(r"(?:^|(?<=\.) )(?:[^.]|\.\S)*?'onnxdoc fix'(?:[^.]|\.\S)*
 
 
 def fix_model(job: Job, policy: Policy, building: BuildOptions, files: Destinations) -> FixResult:
-    job = replace(job, context=replace(job.context, allow_lossy=policy.allow_lossy))
+    context = replace(
+        job.context,
+        allow_lossy=policy.allow_lossy,
+        allow_interface_change=policy.allow_interface_change,
+    )
+    job = replace(job, context=context)
     policy = replace(policy, named_rules=job.selection.named)
     repair = converted_to_fp16(job, FixLoop(job, policy).run())
     repair = replace(repair, remaining=repair.remaining + job.unmet_requests(repair.stage))

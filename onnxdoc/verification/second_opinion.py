@@ -25,6 +25,8 @@ _EXACT = COMPARISONS | names(
 )
 # ONNX's evaluator ignores options of the first, and is known to be wrong on the others.
 _WITHOUT_REFERENCE = names("GRU LSTM RNN If Loop Scan")
+# These add 1 to an Exp or take 1 from it, so a small result keeps the rounding of 1.
+_NEAR_ONE = names("Celu Elu Mish Selu Softplus")
 _NOISE_FACTOR = 3
 _TIPPED_SHARE = 0.1
 
@@ -97,7 +99,10 @@ class Suspect:
         # What cancels to nothing keeps the rounding of its operands.
         floats = [abs(x[np.isfinite(x)]) for x in self._feeds.values() if is_float(x.dtype)]
         scale = max((float(np.median(x.astype(float))) for x in floats if x.size), default=0)
-        return actual is not None and matches(expected, actual, tolerance, scale * tolerance / 100)
+        floor = scale * tolerance / 100
+        if any(node.op in _NEAR_ONE for node in self.nodes):
+            floor = max(floor, 4 * float(np.finfo(np.float32).eps))
+        return actual is not None and matches(expected, actual, tolerance, floor)
 
     def excuse(self, unrounded: Callable[[], dict[str, Result]]) -> str | None:
         """None for a misread. '' if it is only rounding, and otherwise why it cannot be decided."""

@@ -18,6 +18,7 @@ from onnxdoc.kit import (
 from .._shared.conditions import passed_on
 from .._shared.loops import LoopEdit, carried, merged_steps
 from .._shared.sources import TABLES
+from ._mask_pasting import paste_at_once, pastes_masks
 
 _LOOP = """
     growing (float[N,2] x) => (float[?,2] y) <int64 n = {3}, bool go = {1}, float[1,2] start> {
@@ -33,6 +34,7 @@ class ChangingLoopShape(Rule):
 
     Where the body only appends to it, the fix collects the parts in a scan output. A value that
     grows and is also read, such as a key-value cache, needs a buffer of its final size.
+    The Loop in which Mask R-CNN pastes its masks becomes two matrix products.
     For classic versions before 10.1, the refusal is inferred.
     """
 
@@ -44,6 +46,8 @@ class ChangingLoopShape(Rule):
         for position, (start, formal, _) in enumerate(carried(node)):
             if change := _change(node, position):
                 offer = rewriting("collect the parts in a scan output", partial(_collect, position))
+                if pastes_masks(node):
+                    offer = rewriting("paste all masks by two matrix products", paste_at_once)
                 yield self.error(
                     [node, start],
                     f"{context.target.title} refuses a Loop in which a carried value changes "

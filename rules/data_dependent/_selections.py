@@ -1,9 +1,10 @@
 """The NonZero nodes and the counts that stand for one and the same choice of elements."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 from onnxdoc.kit import Index, Node, Propagation, Value, operators, symbols
+
+from .._shared.identity import identity
 
 _IN_ORDER = operators.names("Flatten Identity Reshape Squeeze Unsqueeze")
 
@@ -22,13 +23,13 @@ def selection_of(finder: Node) -> Selection:
     index = Index.of(finder)
     known = index.propagated()
     mask = _source(finder.input(), known)[0]
-    key = _identity(mask)
+    key = identity(mask)
 
     def members(nodes: list[Node]) -> dict[Node, symbols.Size]:
         sources = {
             node: _source(node.input(), known) for node in nodes if node.graph is finder.graph
         }
-        return {node: width for node, (root, width) in sources.items() if _identity(root) == key}
+        return {node: width for node, (root, width) in sources.items() if identity(root) == key}
 
     sums = [node for node in index.nodes_of("ReduceSum") if _counts(node, known)]
     return Selection(mask, members(index.nodes_of("NonZero")), members(sums))
@@ -65,14 +66,3 @@ def _repeats(
     before = (1,) * (len(after) - len(before)) + before
     same = next((at for at in range(len(after)) if before[at] != after[at]), len(after))
     return symbols.product(after[same:]) if all(size == 1 for size in before[same:]) else None
-
-
-def _identity(value: Value, depth: int = 3) -> Hashable:
-    """Equal for two values that are computed in the same way."""
-    node = value.producer
-    if value.is_literal and value.size == 1 and value.constant is not None:
-        return str(value.dtype), value.shape, value.constant.item()
-    if node is None or not depth or node.op in operators.RANDOM or len(node.outputs) > 1:
-        return value
-    attributes = tuple(each.SerializeToString() for each in node.proto.attribute)
-    return node.op, attributes, *(each and _identity(each, depth - 1) for each in node.inputs)

@@ -2,6 +2,7 @@ from onnxdoc.kit import (
     Context,
     Example,
     Findings,
+    Fix,
     Index,
     Node,
     Rule,
@@ -14,6 +15,9 @@ from onnxdoc.kit import (
     symbols,
 )
 
+from .._shared.bounded import bounded
+from .._shared.cutting import cut_advice
+
 _LENGTH = """
     duration (float[1,8] x) => (y) <int64 start = {0}, int64 delta = {1}> {
         best = ArgMax<axis=1>(x)
@@ -25,9 +29,10 @@ _LENGTH = """
 class ComputedSize(Rule):
     """A size is computed from the contents of a tensor, as a speech model predicts its length.
 
-    Before 8.5 every size must follow from the sizes of the inputs, so the model has to become two
-    engines, with the size passed from one to the other. Later versions build it, wait for the size
-    in mid-run, and need an output allocator for each output whose size follows.
+    Before 8.5 every size must follow from the sizes of the inputs, so the fix
+    [bounds it](detectors.md#bounded-shapes), or else the model has to become two engines. Later
+    versions build it, wait for the size in mid-run, and need an output allocator for each output
+    whose size follows.
     """
 
     id = "computed-size"
@@ -40,14 +45,16 @@ class ComputedSize(Rule):
         if not (sized and (outputs or refused)):
             return
         cut = [value.name for value in dict.fromkeys(sized.values())]
+        fix: Fix | str = "the size is only known when the model runs"
+        if refused:
+            _, fix = next(bounded(sized, context))
         subject = f"The size of {listing(map(repr, outputs))}" if outputs else "A size"
         yield self.finding(
             Severity.ERROR if refused else Severity.NOTE,
             list(sized),
             f"{subject} depends on data{f', which {target.title} does not allow' * refused}.",
-            f"{'Cut' if refused else 'Run it with an output allocator, or cut'} the model at "
-            f"{listing(map(repr, cut))} and pass that to a second engine.",
-            "the size is only known when the model runs",
+            "Run it with an output allocator. " * (not refused) + cut_advice(model, sized)[0],
+            fix,
             outputs=outputs,
             cut_at=cut,
         )

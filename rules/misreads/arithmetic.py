@@ -266,16 +266,6 @@ RULES = [
         severity=Severity.WARNING,
     ),
     Misread(
-        "padded-nms",
-        "NonMaxSuppression",
-        Versions("8.0", before="8.5"),
-        "pads the result of {op} to a fixed size, and caps each image across all classes",
-        lambda node: True,
-        _BOXES,
-        "Expect repeated rows, or use EfficientNMS_TRT, which returns a count.",
-        lifted_in="trt-8.5",
-    ),
-    Misread(
         "nms-order",
         "NonMaxSuppression",
         Versions("8.5", confirmed="10.3", inferred="rtx"),

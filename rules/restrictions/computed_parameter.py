@@ -18,6 +18,7 @@ from onnxdoc.kit import (
     operators,
 )
 
+from .._shared.bounded import fixed_k
 from .._shared.conditions import before_casts
 from .._shared.sources import PARSER
 
@@ -59,6 +60,7 @@ class ComputedParameter(Rule):
     TensorRT-RTX 1.7 looks through Identity and Cast, and only for a reduction's axes. The fix
     evaluates what is constant, up to 2^24 elements and in its own type. Which inputs are affected
     depends on the version: reduction axes always, and on 7 and 8 also pads, biases, scales and K.
+    A K that has a bound, as min(100, n) has, becomes that bound.
     """
 
     id = "computed-parameter"
@@ -74,7 +76,7 @@ class ComputedParameter(Rule):
                 value = node.optional_input(slot)
                 if value is None or _is_read_as_constant(node, value, target):
                     continue
-                if not (fix := _repair(node, value, target)):
+                if not (fix := _repair(node, value, context)):
                     continue
                 inferred = versions.are_inferred(target)
                 yield self.error(
@@ -113,6 +115,15 @@ class ComputedParameter(Rule):
             target="trt-7.2",
             opset=11,
         ),
+        Example(
+            """
+            at_most_five (float[N] x) => (y) <int64[1] five = {5}> {
+                length = Shape(x)
+                k = Min(length, five)
+                y, places = TopK(x, k)
+            }""",
+            target="jetpack-5",
+        ),
     )
     near_misses = (
         Example("""
@@ -136,7 +147,8 @@ def _is_read_as_constant(node: Node, value: Value, target: Target) -> bool:
     return (before_casts(value) if is_followed else value).is_literal
 
 
-def _repair(node: Node, value: Value, target: Target) -> Fix | str | None:
+def _repair(node: Node, value: Value, context: Context) -> Fix | str | None:
+    target = context.target
     if constant_sources(value):
         return Fix.exact("fold it into a constant", partial(_fold, value))
     is_quantized = value.producer is not None and value.producer.op == "DequantizeLinear"
@@ -147,6 +159,8 @@ def _repair(node: Node, value: Value, target: Target) -> Fix | str | None:
         return Fix.exact("add the bias afterwards", partial(_add_bias, node))
     if node.op in ("Clip", "Split"):
         return lowering_fix(node, target)
+    if node.op == "TopK":
+        return fixed_k(node, context)
     return "it depends on the inputs"
 
 

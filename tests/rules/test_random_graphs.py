@@ -41,7 +41,9 @@ def test_the_generator_is_seeded_and_broad():
 
 
 @needs_rtx
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 5, 41, 55, 101, 137, 361, 388, 200065, 200606])
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, 3, 4, 5, 41, 55, 101, 137, 361, 388, 200065, 200606, 300369]
+)
 def test_a_random_graph_is_judged_as_the_builder_does_and_ends_sound(seed):
     outcome = judge(generate(seed))
     assert outcome.verdict == "agrees", outcome.detail

@@ -7,12 +7,11 @@ import numpy as np
 
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch
 
-from .._settings import Settings
-from .registry import replaces
-from .selection import (
+from ..._shared.suppression import (
     OUT,
     Overlap,
     best,
+    corners_of,
     has_standard_nms,
     shaped,
     stepwise,
@@ -20,6 +19,8 @@ from .selection import (
     taken,
     width,
 )
+from .._settings import Settings
+from .registry import replaces
 
 COST = "its speed on a GPU has not been measured"
 _EFFICIENT_CANDIDATES = 5000
@@ -42,11 +43,6 @@ class _Found(NamedTuple):
         rows = self.is_valid
         boxes = rows.unsqueeze(2).where(self.boxes, 0)
         return [boxes, rows.where(self.scores, 0), rows.where(self.labels, label)]
-
-
-def corners_of(boxes: Expr, axis: int) -> Expr:
-    centres, half_sizes = boxes.slice(axis, 0, 2), boxes.slice(axis, 2, 4) / 2
-    return (centres - half_sizes).concat([centres + half_sizes], axis)
 
 
 def _sorted_corners(boxes: Expr) -> Expr:

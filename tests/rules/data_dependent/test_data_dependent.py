@@ -58,13 +58,11 @@ def test_work_on_selected_rows_is_done_on_all(steps, target):
 
 
 @pytest.mark.parametrize("step", ACROSS_ROWS)
-def test_work_that_mixes_the_selected_rows_is_refused(step):
+def test_work_that_mixes_the_selected_rows_leaves_the_others_out(step):
     original = masked(["Relu(V)", step])
     result = fix(original)
-    [error] = result.errors
-    assert "by itself" in error.no_fix
-    assert error.values["cut_at"] == ["mask"]
-    assert result.model == original
+    assert result.ok
+    assert_same_results(original, result.model, {"x": (7, 4)})
 
 
 def test_the_output_whose_size_depends_on_data_is_named():
@@ -73,7 +71,7 @@ def test_the_output_whose_size_depends_on_data_is_named():
         found = NonZero(mask)  places = Transpose(found)  kept = GatherND(x, places) }""")
     [error] = onnxdoc.check(model, target="rtx").errors
     assert error.values["outputs"] == ["kept"]
-    assert "'mask'" in error.help
+    assert error.help.endswith("--outputs=x,same")
     assert onnxdoc.check(model, target="trt-10.3").ok
 
 

@@ -10,7 +10,7 @@ import onnxdoc
 from onnxdoc_rules.plugins._examples import BATCHED, EFFICIENT
 from onnxdoc_rules.plugins._references.nms import batched_nms, efficient_nms, overlaps
 from onnxdoc_rules.plugins._replacements import nms as replacements
-from support import examples, fix, needs_rtx, ops, parse, rule_ids, run
+from support import assert_same_results, examples, fix, needs_rtx, ops, parse, rule_ids, run
 
 # The second covers half of the first's area and more; the third stands alone.
 BOXES = np.float32([[[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6]]])
@@ -208,7 +208,7 @@ def test_a_centred_box_with_a_negative_side_overlaps_nothing(sides):
     assert rows[:count].tolist() == run(original, feeds)[0].tolist()
 
 
-def test_padding_that_would_reach_real_results_is_refused():
+def test_padding_does_not_reach_real_results():
     tail = "index = Gather<axis=1>(selected, last)  y = ReduceSum(index)"
-    [error] = fix(parse(NMS % ("int64[1] y", 4, 0.5, 0, tail)), allow_interface_change=True).errors
-    assert "padding" in error.no_fix
+    original = parse(NMS % ("int64[1] y", 4, 0.5, 0, tail))
+    assert_same_results(original, fix(original).model, {"boxes": (2, 9, 4), "scores": (2, 3, 9)})

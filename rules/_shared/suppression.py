@@ -44,6 +44,11 @@ def width(x: Expr) -> int | None:
     return size if isinstance(size, int) else None
 
 
+def corners_of(boxes: Expr, axis: int) -> Expr:
+    centres, half_sizes = boxes.slice(axis, 0, 2), boxes.slice(axis, 2, 4) / 2
+    return (centres - half_sizes).concat([centres + half_sizes], axis)
+
+
 def taken(table: Expr, positions: Expr, *tail: int) -> Expr:
     """For each row of [rows, n, *tail], the entries at that row's positions."""
     offsets = (table.size(0).range() * table.size(1)).unsqueeze(1)

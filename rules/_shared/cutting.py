@@ -1,0 +1,51 @@
+"""Advice on where to cut a model, so that what cannot be built is left to the application."""
+
+import shlex
+from collections.abc import Collection
+
+from onnxdoc.kit import Index, Node, Value, inputs, is_float, protos
+
+
+def cut_before(model: Index, nodes: Collection[Node]) -> list[Value]:
+    """The tensors from which all that follows these nodes can be computed."""
+    fixed, later = inputs.independent_of_data(model), set[Node]()
+    starts = {_outermost(node) for node in nodes}
+    read: dict[Value, None] = {}
+    for node in model.graph.nodes:
+        values = [model.graph.value(name) for name in protos.reads(node.proto)]
+        if node in starts or any(value.producer in later for value in values):
+            later.add(node)
+            read |= dict.fromkeys(values)
+    crossing = [
+        value
+        for value in (*read, *model.outputs)
+        if not value.is_literal and value.producer not in later and value.producer not in fixed
+    ]
+    # A mask is no result: what it was computed from is.
+    kept = {source: None for value in crossing for source in _behind_masks(value)}
+    return [value for value in kept if _follows_contents(value)]
+
+
+def _outermost(node: Node) -> Node:
+    return next(filter(None, (graph.owner for graph in list(node.graph.lineage())[::-1])), node)
+
+
+def _behind_masks(value: Value) -> list[Value]:
+    sources = inputs.upstream(value, lambda node, _: node.output.dtype == bool)
+    found = [each for each in sources if each.dtype != bool or not each.producer]
+    return [each for each in found if each is value or is_float(each.dtype)] or [value]
+
+
+def _follows_contents(value: Value) -> bool:
+    sources = inputs.upstream(value, lambda node, _: node.op not in ("Shape", "Size"))
+    return any(each.is_input for each in sources)
+
+
+def cut_advice(model: Index, nodes: Collection[Node]) -> tuple[str, list[str]]:
+    """A sentence with the command, and the names in it."""
+    values = cut_before(model, nodes)
+    names = [value.name for value in values]
+    if not any(value.producer for value in values):
+        return "Do this part outside the engine.", names
+    command = shlex.join(["onnxdoc", "fix", model.model.name, f"--outputs={','.join(names)}"])
+    return f"Cut the model, and do the rest outside the engine: {command}", names
