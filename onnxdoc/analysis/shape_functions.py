@@ -273,6 +273,15 @@ def _range(x: Operands) -> Fact:
     return x.like([x.symbols.of("range", start, limit, delta)])
 
 
+@infers("TopK")
+def _top_k(x: Operands) -> list[Fact]:
+    if x[1].constant is not None or not x.node.optional_input(1):
+        raise UnknownError  # ONNX's inference has it
+    shape, [count] = list(x.shape()), x.param("k", 1)
+    shape[x.node.attr("axis", -1)] = x.as_size(count)
+    return [x.like(shape), Fact(np.dtype(np.int64), tuple(shape))]
+
+
 @infers("Concat")
 def _concat(x: Operands) -> Fact:
     return x.like(x.concat([x.shape(slot) for slot in range(len(x.facts))]))

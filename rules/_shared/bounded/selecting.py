@@ -89,7 +89,9 @@ def _top_k(scope: Scope, node: Node) -> list[Padded]:
     source = scope.rows(node.input(), axis)
     rows = scope.sized(node, wanted, scope.element(node.input(1)), source.slots).packed
     if (most := number(rows.slots)) is None:
-        raise CannotFixError(f"the graph gives no fixed bound for the K of '{node.label}'")
+        if not (most := limits.most(rows.size)):
+            raise CannotFixError(f"the graph gives no fixed bound for the K of '{node.label}'")
+        rows = Rows.counted(rows.size, scope.size(most), rows.count, rows.is_limited)
     values, slots = top(x, axis, most, bool(node.attr("largest", 1)), scope.patch)
     slots = slots if number(source.slots) else slots.at_most(source.slots - 1)
     numbers = slots if source.is_packed else source.ranks.gather(slots)

@@ -293,7 +293,9 @@ def _pad(scope: Scope, node: Node) -> Padded:
                 raise unsupported(node)
             source, offset = scope.rows(node.input(), axis, x), scope.element(pads, at)
             count = source.count + offset + scope.element(pads, at + len(axes))
-            rows = scope.sized(node, source.size + before + after, count)
+            added = before + after
+            slots = source.slots + max(added, 0) if isinstance(added, int) else None
+            rows = scope.sized(node, source.size + added, count, slots)
             picks = rows.ranks - offset
             x = x.taken(axis, source, picks, rows)
             is_inside = (picks > -1) & (picks < source.count)
