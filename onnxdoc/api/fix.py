@@ -2,6 +2,7 @@
 
 from onnxdoc.config.arguments import CacheArg, PathArg, RungsArg
 from onnxdoc.config.file import ConfigArg
+from onnxdoc.config.images import NumbersArg, ResolutionArg
 from onnxdoc.config.options import BuildOptions, LibrariesArg, NamesArg, Options, OutputOptions
 from onnxdoc.config.requests import Requests, RequestsArg, nms_request
 from onnxdoc.diagnosis.discovery import RuleIds
@@ -44,6 +45,12 @@ def fix(
     class_agnostic: bool = False,
     box_format: str | None = None,
     objectness: bool | None = None,
+    outputs: NamesArg = None,
+    resolution: ResolutionArg = None,
+    bake_preprocessing: bool = False,
+    mean: NumbersArg = None,
+    std: NumbersArg = None,
+    bgr: bool = False,
     allow_lossy: bool = False,
     allow_interface_change: bool = False,
     precision: str | None = None,

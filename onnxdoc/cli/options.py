@@ -45,6 +45,7 @@ def _group(*options: _Decorator) -> _Decorator:
 
 OUTPUT, TARGET, RULES, SHAPES = "Output", "Target", "Rules", "Shapes and samples"
 PRECISION, CHANGES, NMS = "Precision", "Changes to the model", "Non-maximum suppression"
+PIXELS = "Preprocessing"
 BUILDING, REPORT, CONFIG = "Building", "Report and exit status", "Config file"
 
 
@@ -133,6 +134,14 @@ changes = _group(
     ),
     option(CHANGES, "--dynamic-batch", "Make a fixed batch size dynamic."),
     option(CHANGES, "--static-shapes", "Fix the input sizes to those of --shapes."),
+    option(CHANGES, "--resolution HxW", "Change the image size that was frozen at export."),
+    option(
+        CHANGES,
+        "--outputs NAME,...",
+        "Cut the model: these tensors become its only outputs.",
+        multiple=True,
+        callback=lambda _, __, names: names or None,
+    ),
     option(CHANGES, "--pin NAME=VALUE", "Make an input a constant.", multiple=True),
     option(
         CHANGES,
@@ -140,6 +149,10 @@ changes = _group(
         "Ask for a change that another package's rule makes.",
         multiple=True,
     ),
+    option(PIXELS, "--bake-preprocessing", "Take camera frames: UINT8, channels last."),
+    option(PIXELS, "--mean A[,B,C]", "Subtract this from each pixel, of 0 to 255 (default 0)."),
+    option(PIXELS, "--std A[,B,C]", "Divide each pixel by this, after the mean (default 1)."),
+    option(PIXELS, "--bgr", "A frame's channel order is the reverse of the model's."),
     option(NMS, "--attach-nms", "Add an NMS to a YOLO-style detection head."),
     option(
         NMS, "--score-threshold X", "The least score that the NMS keeps (default 0.25).", type=float
@@ -151,7 +164,10 @@ changes = _group(
         type=float,
     ),
     option(
-        NMS, "--max-detections N", "The most boxes that the NMS returns (default 100).", type=int
+        NMS,
+        "--max-detections N",
+        "The most rows to return where the graph sets no limit (100 for --attach-nms).",
+        type=int,
     ),
     option(NMS, "--class-agnostic", "Let the NMS suppress boxes across classes."),
     option(

@@ -5,11 +5,12 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from onnxdoc.config.arguments import PRECISIONS, PathArg, make_gates, one_of, positive
+from onnxdoc.config.images import numbers, resolution
 from onnxdoc.diagnosis.discovery import select_rules
 from onnxdoc.errors import InputError
 from onnxdoc.files.encoding import text_of
@@ -54,6 +55,21 @@ def _checked(read: Callable[[Any], Any], check: Callable[[Any], object]) -> Call
     return convert
 
 
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError("it must be true or false.")
+    return value
+
+
+# Only `fix` reads these.
+REQUEST_KEYS: dict[str, Callable[[Any], Any]] = {
+    "outputs": _texts,
+    "resolution": resolution,
+    "bake-preprocessing": _flag,
+    "mean": partial(numbers, "it"),
+    "std": partial(numbers, "it"),
+    "bgr": _flag,
+}
 _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
     "target": _checked(_text, resolve_target),
     "select": _checked(_texts, select_rules),
@@ -62,6 +78,7 @@ _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(SHAPE_KEYS, _shapes),
     "precision": lambda value: one_of("it", value, PRECISIONS),
     "tolerance": lambda value: positive("it", value),
+    **REQUEST_KEYS,
 }
 _OF_A_RUN = {"fail-on": _checked(_text, lambda value: make_gates(value, None)), "exclude": _texts}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxdoc.analysis.index import Index
 from onnxdoc.config.arguments import PRECISIONS, calibration, make_gates, one_of, positive
-from onnxdoc.config.file import SHAPE_KEYS, ConfigFinder
+from onnxdoc.config.file import REQUEST_KEYS, SHAPE_KEYS, ConfigFinder
 from onnxdoc.config.options import LibrariesArg, NamesArg, Options
 from onnxdoc.diagnosis.discovery import Selection, select_rules
 from onnxdoc.errors import InputError
@@ -33,6 +33,7 @@ class Settings:
     stored_profile: Profile
     shared_inputs: Collection[str]
     """Those that the config file sizes for every model, so that a model may lack them."""
+    stored_requests: Mapping[str, Any]
 
     def profile(self, index: Index, samples: Sequence[Tensors]) -> Profile:
         names = {value.name for value in index.inputs}
@@ -74,6 +75,7 @@ def settings_for(
         make_profile(options.shapes, options.min_shapes, options.opt_shapes, options.max_shapes),
         make_profile(*map(stored.get, SHAPE_KEYS)),
         {name for key in SHAPE_KEYS for name in shared.get(key, ())},
+        {key.replace("-", "_"): stored[key] for key in REQUEST_KEYS if key in stored},
     )
 
 

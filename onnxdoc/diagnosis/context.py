@@ -21,3 +21,5 @@ class Context:
     """Likewise for one whose better fix changes the inputs or outputs."""
     requests: Mapping[str, Any] = field(default_factory=dict)
     """The changes that the user asked for, by the names that rules list in `serves`."""
+    applied: frozenset[str] = frozenset()
+    """The ids of the rules whose fixes led to this model."""

@@ -36,10 +36,13 @@ class Fix:
     last_resort: bool = False
     """Wait until no other exact fix is left, since one of those may remove the problem."""
     redefines: bool = False
-    """It gives a broken node its meaning, so it goes first and later fixes are held to its result."""
+    """It gives a broken node, or the model, its meaning. It goes first, and later fixes are held to it."""
 
     precision: str | None = None
     """In place of a rewrite: the precision that the conversion to FP16 is to give the subjects."""
+
+    def redefining(self) -> Fix:
+        return replace(self, redefines=True)
 
     @staticmethod
     def in_precision(precision: str, description: str) -> Fix:

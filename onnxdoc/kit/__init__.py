@@ -9,6 +9,7 @@ from onnxdoc.analysis.index import Index, first_conflict
 from onnxdoc.analysis.inference import is_placeholder
 from onnxdoc.analysis.propagation import Propagation, never_stops
 from onnxdoc.analysis.shape_functions import Operands, defer, infers
+from onnxdoc.config.images import Preprocessing
 from onnxdoc.config.requests import NmsRequest
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.example import Example
@@ -53,7 +54,8 @@ __all__ = [
     "LOWERING_OPSET", "SLICE_END", "Adapter", "Answer", "Array", "CannotFixError", "Context",
     "DType", "Detections", "Dim", "Dynamic", "Example", "Expander", "Expr", "Fact", "Finding",
     "Findings", "Fix", "FixKind", "Graph", "Index", "Log", "Misread", "NmsRequest", "Node",
-    "Operand", "Operands", "Patch", "Plugin", "PluginKey", "Propagation", "Range", "Reading",
+    "Operand", "Operands", "Patch", "Plugin", "PluginKey", "Preprocessing", "Propagation",
+    "Range", "Reading",
     "Restriction", "Role", "Rule", "Run", "Severity", "Shape", "ShapeConflictError", "Sighting",
     "Signature", "Target", "Tensor", "Tensors", "Value", "Versions", "constant_sources",
     "corners", "count", "defer", "dims_text", "emulates", "evaluate", "first_conflict",

@@ -117,7 +117,10 @@ class FixLoop:
             if self._refusal(finding) or not claimed.isdisjoint(finding.subjects):
                 continue
             if _kind(finding) is FixKind.INTERFACE:
-                interface.append(finding)
+                if _urgency(finding) >= 0:
+                    interface.append(finding)
+                elif not steps and (step := self._write(finding)):
+                    return [step]
             elif step := self._write(finding):
                 if step.edits.postponed:
                     postponed.append(replace(finding, fix=step.edits.postponed))

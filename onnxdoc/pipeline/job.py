@@ -49,7 +49,8 @@ class Job:
             for new, old in stage.originals.items():
                 if old in scales:
                     scales.setdefault(new, scales[old])
-        context = replace(self.context, profile=stage.profile, requests=requests)
+        applied = frozenset(each.rule for each in stage.applied)
+        context = replace(self.context, profile=stage.profile, requests=requests, applied=applied)
         return diagnose(stage.index, self.selection.rules, context)
 
 
@@ -60,6 +61,7 @@ def open_job(model: ModelSource, options: Options, requests: Requests | None = N
     index, target = open_model(model, with_libraries(settings.target))
     selection, asked = settings.selection, settings.requests
     if requests:
+        requests = requests.completed_by(settings.stored_requests)
         asked = {**asked, **requests.by_name(index, settings.precision)}
         selection = selection.serving(asked, settings.precision, target)
     samples = read_samples(options.inputs, index, any_batch="dynamic_batch" in asked)

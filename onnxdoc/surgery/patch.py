@@ -13,6 +13,7 @@ import numpy.typing as npt
 from onnx import GraphProto, ValueInfoProto, helper
 
 from onnxdoc import protos
+from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.finding import Fix
 from onnxdoc.errors import CannotFixError, InputError
 from onnxdoc.files.functions import Call
@@ -46,6 +47,7 @@ class Edits:
     """Nodes with subgraphs that this fix writes anew, so that edits inside them would be lost."""
     discarded: set[Node] = field(default_factory=set)
     expanded_calls: set[Call] = field(default_factory=set)
+    metadata: dict[str, str] = field(default_factory=dict)
     opset: int | None = None
     postponed: Fix | None = None
     is_rehearsal: bool = False
@@ -195,6 +197,24 @@ class Patch(Builder):
             helper.make_tensor_value_info(name, protos.onnx_type(dtype), shape)
         )
         return name
+
+    def keep_only(self, outputs: Sequence[Value], unread: Sequence[Value]) -> None:
+        """Cut the model: it returns these values, and no longer takes the `unread` inputs."""
+        for value in outputs:
+            dtype = (
+                Index.of(value).propagated()[value].dtype if value.dtype is None else value.dtype
+            )
+            if dtype is None or value.shape is None:
+                raise CannotFixError(f"the type or rank of '{value.name}' is not known")
+            dims = [None if str(dim).startswith("?") else dim for dim in value.shape]
+            info = helper.make_tensor_value_info(value.name, protos.onnx_type(dtype), dims)
+            self.edits.added_outputs.append(info)
+        self.edits.dropped_outputs.update(value.name for value in self.graph.outputs)
+        self.edits.dropped_inputs.update(value.name for value in unread)
+        self.edits.discarded.update(self.graph.nodes)
+
+    def set_metadata(self, key: str, text: str) -> None:
+        self.edits.metadata[key] = text
 
     def drop_output(self, old: Value) -> None:
         self.edits.dropped_outputs.add(old.name)

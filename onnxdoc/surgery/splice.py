@@ -33,6 +33,11 @@ def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
         for entry in proto.opset_import:
             if entry.domain in protos.DEFAULT_DOMAINS:
                 entry.domain, entry.version = "", opset
+    notes = {key: text for edits in fixes for key, text in edits.metadata.items()}
+    for note in proto.metadata_props:
+        note.value = notes.pop(note.key, note.value)
+    for key, text in notes.items():
+        proto.metadata_props.add(key=key, value=text)
     protos.rename_values(proto.graph, splicer.renames)
     sort_and_validate(proto.graph)
     calls = index.model.calls.without({call for edits in fixes for call in edits.expanded_calls})

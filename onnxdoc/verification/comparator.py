@@ -56,6 +56,8 @@ class Comparator:
     """Types are checked on these. An inner value may rightly have been widened."""
     align: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]] = lambda *results: results
     """Takes the expected and the actual results, and removes the differences that mean nothing."""
+    observe: Callable[[Tensors, Tensors], Tensors] = lambda expected, actual: actual
+    """Sees each sample's results once after that, and may put the actual rows in order."""
 
     def run(self, samples: Sequence[Tensors]) -> tuple[dict[str, Record], int]:
         """Return the records, and the number of samples that the reference accepted."""
@@ -72,6 +74,7 @@ class Comparator:
                 expected, actual = self.align(expected, self.candidate(sample))
             except RunError as error:
                 raise CandidateError(str(error)) from error
+            actual = self.observe(expected, actual)
             shared = [name for name in expected if name in actual]
             gaps = {
                 n: difference(expected[n], actual[n], check_type=n in self.outputs) for n in shared

@@ -1,6 +1,7 @@
 """Runs two whole models side by side, and weighs what that shows."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from onnx import ModelProto
@@ -13,6 +14,7 @@ from onnxdoc.verification.comparator import CandidateError, Comparator, Record
 from onnxdoc.verification.detections import aligned, heads_of
 from onnxdoc.verification.difference import FLOAT32_TOLERANCE, tolerance_for
 from onnxdoc.verification.interface import plugins_differ
+from onnxdoc.verification.matching import Tally, selects_boxes
 from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Run, Tensors, emulation
 from onnxdoc.verification.runtime.extraction import Runnable
@@ -47,6 +49,9 @@ class Comparison:
         returned = {value.name for value in old.outputs} if candidate.adapters else set()
         self._old_results = [v.name for v in self._old.results() if v.name in shared | returned]
         self._unmatched = len(self._old.results()) - len(self._old_results)
+        if part := [name for each in candidate.adapters for name in each.reads]:
+            self._old_results = [v.name for v in self._new.results()]
+            self._unmatched = 0
         added = [v.name for v in new.outputs if candidate.adapters and v.name in shared]
         self._results = list(dict.fromkeys([n for n in self._old_results if n in shared] + added))
         # An NMS may well find nothing, and then its inputs are what shows a change before it.
@@ -58,6 +63,9 @@ class Comparison:
         self._probes = _affordable(
             [v for v in dict.fromkeys(reachable) if v not in self._old.stand_ins]
         )
+        models = [new] if part else [old, *(each.index for each in candidate.history)]
+        self._tally = Tally(self._results if selects_boxes(*models) else ())
+        self._objection: str | None = None
         self._adapted = [
             name for each in candidate.adapters for name in each.inner if name in shared
         ]
@@ -69,14 +77,17 @@ class Comparison:
         wanted = list(dict.fromkeys([*self._old_results, *self._probes]))
         runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
         comparator = self._comparator(runner, wanted, None, None)
-        records, ran = comparator.run(samples)
+        records, ran = replace(comparator, observe=self._observed).run(samples)
         if not ran:
             raise RunError("it refuses the inputs that the new interface implies")
         errors = {name: records[name].absolute for name in self._results if name in records}
         doubts = [*self._doubts(records), *self._compare_subgraphs(records, samples)]
         self.is_blurred_by_rounding = self._may_be_rounding(records.values())
+        if self._objection:
+            return Rung(Status.FAILED, self._objection, errors)
+        detections = f"; {self._tally}" * bool(self._tally.images)
         if mismatch := self._mismatch(records):
-            return Rung(Status.FAILED, mismatch, errors)
+            return Rung(Status.FAILED, mismatch + detections, errors)
         if doubt := self._loss(records, errors) or next(iter(doubts), None):
             return Rung(Status.INCONCLUSIVE, doubt, errors)
         shapes = len({tuple(array.shape for array in each.values()) for each in samples})
@@ -85,7 +96,24 @@ class Comparison:
         if comparator.candidate.name == REFERENCE != runner.name:
             detail += f" against {REFERENCE}"
         detail += f", largest difference {max(errors.values(), default=0):.2g}"
-        return Rung(Status.PASSED, detail + "".join(self._caveats(records)), errors)
+        return Rung(Status.PASSED, detail + "".join(self._caveats(records)) + detections, errors)
+
+    def _observed(self, expected: Tensors, actual: Tensors) -> Tensors:
+        for adapter in self._candidate.adapters:
+            is_given = bool(self._reference.samples)
+            self._objection = self._objection or adapter.objection(expected, is_given)
+        # A fix keeps the order of the rows, and another model need not.
+        return self._tally.add(
+            expected, actual, self._tolerance if self._candidate.is_patched else None
+        )
+
+    def _needs_detections(self, records: dict[str, Record]) -> bool:
+        """Whether some change can only be seen in them."""
+        if not self._candidate.is_patched:
+            return True
+        added = set(self._results) - set(self._old_results)
+        unseen = {v.name for v in self._seams if not records.get(v.name, Record()).is_evidence}
+        return bool((added | unseen) - set(self._proven)) and not (added and self._proven)
 
     def _compare_subgraphs(self, records: dict[str, Record], samples: list[Tensors]) -> list[str]:
         """Add the records of each changed subgraph, and return the doubts that are left."""
@@ -144,6 +172,8 @@ class Comparison:
 
     def _doubts(self, records: dict[str, Record]) -> list[str]:
         doubts = []
+        if self._tally.is_empty and self._needs_detections(records):
+            doubts.append(f"{self._tally}, which proves nothing; try real images (--inputs)")
         differ = plugins_differ(self._old.plugins, self._new.plugins)
         if self._unmatched or (differ and not self._candidate.is_redefined):
             doubts.append("the models differ in a plugin, which cannot be run here")

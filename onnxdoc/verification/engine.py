@@ -13,6 +13,7 @@ from onnxdoc.verification.difference import (
     tolerance_for,
 )
 from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
+from onnxdoc.verification.matching import Tally, selects_boxes
 from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
@@ -45,18 +46,30 @@ def compare_engine(
     errors = drift.absolute
     mismatch, informative = None, False
     heads = heads_of(reference.index, *(each.index for each in candidate.history))
+    outputs = [value.name for value in candidate.index.outputs]
+    tally = Tally(outputs if selects_boxes(reference.index, candidate.index) else ())
     for (_, wanted), got in zip(cases, results, strict=True):
         expected, actual = aligned(heads, candidate.adapters, wanted, got, tolerance)
-        for name in (value.name for value in candidate.index.outputs if value.name in expected):
+        actual = tally.add(expected, actual)
+        for name in (each for each in outputs if each in expected):
             if name not in actual:
                 return Rung(Status.FAILED, f"the engine has no output '{name}'")
-            drift.add(name, expected[name], actual[name])
             informative |= is_informative(expected[name])
+            # Rounding adds and drops rows, so these are judged as detections.
+            if (
+                is_reduced
+                and tally.images
+                and (name in tally.names or expected[name].dtype.kind == "i")
+            ):
+                continue
+            drift.add(name, expected[name], actual[name])
             gap = difference(expected[name], actual[name], check_type=False)
             if not is_reduced and not gap.within(tolerance):
                 mismatch = mismatch or f"'{name}' {gap.description}"
     if is_reduced and drift.error > tolerance:
         mismatch = drift.description
+    if tally.images and (mismatch or not tally.nearly_agrees):
+        mismatch = "; ".join(filter(None, [mismatch, str(tally)]))
 
     quantized = precision == "int8" or candidate.index.nodes_of("QuantizeLinear")
     if mismatch and (quantized or candidate.is_lossy):
@@ -71,7 +84,11 @@ def compare_engine(
         return Rung(
             Status.INCONCLUSIVE, "the engine ran, but its plugins have no reference", errors
         )
+    if tally.is_empty:
+        return Rung(Status.INCONCLUSIVE, f"{tally}, which proves nothing", errors)
     if not informative:
         return Rung(Status.INCONCLUSIVE, "the outputs are all zero or NaN on these samples", errors)
-    detail = f"{count(len(cases), 'sample')}, largest difference {max(errors.values()):.2g}"
-    return Rung(Status.PASSED, detail, errors)
+    detail = (
+        f"{count(len(cases), 'sample')}, largest difference {max(errors.values(), default=0):.2g}"
+    )
+    return Rung(Status.PASSED, detail + f"; {tally}" * bool(tally.images), errors)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from onnxdoc.analysis.index import Index
+from onnxdoc.diagnosis.finding import FixKind
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.text import count
 from onnxdoc.verification.comparator import CandidateError
@@ -34,7 +35,7 @@ def compare(reference: Reference, candidate: Stage) -> Rung:
     for status in (Status.FAILED, Status.INCONCLUSIVE):
         if found := next((each for each in verdicts if each.status is status), None):
             return found
-    if len(verdicts) > 1 and not candidate.is_redefined:
+    if any(map(_is_repair, candidate.history[:-1])):
         repaired = "; a plugin could not run as it was, so its repaired form is the reference"
         return replace(verdicts[-1], detail=verdicts[-1].detail + repaired)
     return verdicts[-1]
@@ -86,7 +87,14 @@ def _since(stages: Sequence[Stage]) -> Stage:
     for stage in stages[1:]:
         latest = replace(stage, adapters=stage.adapters[known:], previous=latest)
     # A node that had a meaning and was given another is bound to move the results.
-    return replace(latest, is_lossy=True) if latest.is_redefined and _ran(stages[0]) else latest
+    return replace(latest, is_lossy=True) if _is_repair(latest) and _ran(stages[0]) else latest
+
+
+def _is_repair(stage: Stage) -> bool:
+    """Whether its round gave a broken node its meaning, as opposed to changing the interface."""
+    return stage.is_redefined and all(
+        f.fix and f.fix.kind is not FixKind.INTERFACE for f in stage.causes
+    )
 
 
 def _ran(stage: Stage) -> bool:

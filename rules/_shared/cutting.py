@@ -8,7 +8,7 @@ from onnxdoc.kit import Index, Node, Value, inputs, is_float, protos
 
 def cut_before(model: Index, nodes: Collection[Node]) -> list[Value]:
     """The tensors from which all that follows these nodes can be computed."""
-    fixed, later = inputs.independent_of_data(model), set[Node]()
+    later = set[Node]()
     starts = {_outermost(node) for node in nodes}
     read: dict[Value, None] = {}
     for node in model.graph.nodes:
@@ -16,14 +16,15 @@ def cut_before(model: Index, nodes: Collection[Node]) -> list[Value]:
         if node in starts or any(value.producer in later for value in values):
             later.add(node)
             read |= dict.fromkeys(values)
-    crossing = [
-        value
-        for value in (*read, *model.outputs)
-        if not value.is_literal and value.producer not in later and value.producer not in fixed
-    ]
+    crossing = [v for v in (*read, *model.outputs) if not v.is_literal and v.producer not in later]
     # A mask is no result: what it was computed from is.
-    kept = {source: None for value in crossing for source in _behind_masks(value)}
-    return [value for value in kept if _follows_contents(value)]
+    kept = dict.fromkeys(source for value in crossing for source in _behind_masks(value))
+    return [value for value in kept if _follows_contents(value) or _is_table(value)]
+
+
+def _is_table(value: Value) -> bool:
+    """Such as anchors, which the graph computes and the application will need."""
+    return not value.is_literal and is_float(value.dtype) and (value.rank or 0) > 1
 
 
 def _outermost(node: Node) -> Node:

@@ -3,6 +3,8 @@
 Everything here has one row for each image, or for each class of each image, and is float32.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -118,25 +120,71 @@ def stepwise(
     first, second = boxes.slice(2, 0, 2), boxes.slice(2, 2, 4)
     lows, highs = first.at_most(second), first.at_least(second)
     areas = _area(highs - lows + overlap.pixel)
-    classes = [] if labels is None else [labels.cast(np.float32).unsqueeze(2)]
-    table = lows.concat([highs, areas.unsqueeze(2), *classes], 2)
-    entries, length = table.reshape(-1, 5 + len(classes)), scores.size(1)
-    offsets, places = (scores.size(0).range() * length).unsqueeze(1), length.range()
+
+    def covers(chosen: Expr) -> Expr:
+        sides = chosen.slice(2, 2, 4).at_most(highs) - chosen.slice(2, 0, 2).at_least(lows)
+        if overlap.pixel and overlap.is_caffe:
+            shared = (sides.reduce("Min", [2]) < 0).where(1, _area(sides + overlap.pixel))
+        else:
+            shared = _area(sides.at_least(0))
+        iou = (shared > 0).where(shared / (chosen.gather(4, 2) + areas - shared), 0)
+        return ~(iou < overlap.threshold) if overlap.is_inclusive else iou > overlap.threshold
+
+    table = lows.concat([highs, areas.unsqueeze(2)], 2)
+    return _greedy(table, 5, covers, scores, labels, steps, patch, out)
+
+
+def stepwise_rotated(
+    boxes: Expr, scores: Expr, labels: Expr | None, threshold: float, steps: Expr, patch: Patch
+) -> Picks:
+    """For corners and an angle. The overlap is ProbIoU, that of the Gaussians in the boxes."""
+    x0, y0, x1, y1, angle = (boxes.gather(column, 2) for column in range(5))
+    wide, high = (abs(side).at_least(1e-6) for side in (x1 - x0, y1 - y0))
+    along, across, cos, sin = wide * wide / 12, high * high / 12, angle.op("Cos"), angle.op("Sin")
+    own = [
+        (x0 + x1) / 2,
+        (y0 + y1) / 2,
+        along * cos * cos + across * sin * sin,
+        along * sin * sin + across * cos * cos,
+        (along - across) * cos * sin,
+        wide * high / 12,
+    ]
+    # ProbIoU falls as the Bhattacharyya distance grows, so the threshold is put on that.
+    farthest = -math.log(1 - (1 - threshold) ** 2)
+
+    def covers(chosen: Expr) -> Expr:
+        x, y, a, b, c, root = (chosen.gather(column, 2) for column in range(6))
+        dx, dy, a, b, c = x - own[0], y - own[1], a + own[2], b + own[3], c + own[4]
+        both = (a * b - c * c).at_least(1e-30)
+        apart = (a * dy * dy + b * dx * dx - c * dx * dy * 2) / both / 4
+        return ~(apart + (both / (root * own[5] * 4)).op("Log") / 2 > farthest)
+
+    return _greedy(own[0].stack(own[1:], 2), 6, covers, scores, labels, steps, patch, OUT)
+
+
+def _greedy(
+    table: Expr,
+    columns: int,
+    covers: Callable[[Expr], Expr],
+    scores: Expr,
+    labels: Expr | None,
+    steps: Expr,
+    patch: Patch,
+    out: float,
+) -> Picks:
+    """`covers` takes the chosen box's entry of the table, and says which boxes it removes."""
     tags = None if labels is None else labels.cast(np.float32)
+    table = table if tags is None else table.concat([tags.unsqueeze(2)], 2)
+    entries, length = table.reshape(-1, columns + (tags is not None)), scores.size(1)
+    offsets, places = (scores.size(0).range() * length).unsqueeze(1), length.range()
 
     body = patch.body()
     _, go_on, left = (body.argument(*kind) for kind in ((np.int64, 0), (bool, 0), (np.float32, 2)))
     score, position = body.add("TopK", left, ints([1]), outputs=2, axis=1)
     chosen = body.expr(entries).gather(position + offsets)
-    sides = chosen.slice(2, 2, 4).at_most(highs) - chosen.slice(2, 0, 2).at_least(lows)
-    if overlap.pixel and overlap.is_caffe:
-        shared = (sides.reduce("Min", [2]) < 0).where(1, _area(sides + overlap.pixel))
-    else:
-        shared = _area(sides.at_least(0))
-    iou = (shared > 0).where(shared / (chosen.gather(4, 2) + areas - shared), 0)
-    covered = ~(iou < overlap.threshold) if overlap.is_inclusive else iou > overlap.threshold
+    covered = covers(chosen)
     if tags is not None:
-        covered = covered & chosen.gather(5, 2).equals(tags)
+        covered = covered & chosen.gather(columns, 2).equals(tags)
     remaining = (covered | position.equals(places)).where(out, left)
     graph = body.returning(go_on, remaining, score.squeeze(1), position.squeeze(1))
     _, *picks = patch.add("Loop", steps.squeeze(0), np.array(True), scores, outputs=3, body=graph)

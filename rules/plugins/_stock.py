@@ -1,6 +1,6 @@
 """Finds the nodes that mean one of NVIDIA's plugins, whether or not the target has it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -45,18 +45,14 @@ class Fault:
     values: dict[str, Any] = field(default_factory=dict)
 
 
-def redefining(fix: Fix) -> Fix:
-    return replace(fix, redefines=True)
-
-
 def setting(node: Node, description: str, **attributes: Any) -> Fix:
     """A fix that sets attributes of a broken node, or with None removes them."""
-    return redefining(Fix.exact(description, partial(_set, node, attributes)))
+    return Fix.exact(description, partial(_set, node, attributes)).redefining()
 
 
 def resetting(node: Node, description: str, **attributes: Any) -> Fix:
     """The same for a node that does run, and whose results will change."""
-    return redefining(Fix.lossy(description, partial(_set, node, attributes)))
+    return Fix.lossy(description, partial(_set, node, attributes)).redefining()
 
 
 def _set(node: Node, attributes: dict[str, Any], patch: Patch) -> None:

@@ -20,7 +20,7 @@ from onnxdoc.kit import (
 from ._forms import FORMS, Form, Sizes, Slot, bind, size_of
 from ._settings import Settings
 from ._shapes import anchor_grids
-from ._stock import Fault, redefining, setting
+from ._stock import Fault, setting
 
 _REWIRE = "only the model's author knows which tensors were meant"
 
@@ -94,9 +94,9 @@ def _repair(node: Node, position: int, shape: tuple[symbols.Size, ...]) -> Fix |
     if settings.family != "BatchedNMS_TRT":
         return _REWIRE
     if position == 0 and len(shape) == 3 and shape[2] == 4 and node.attr("shareLocation"):
-        return redefining(
+        return (
             Fix.exact("give the boxes their class axis", partial(_add_class_axis, node))
-        )
+        ).redefining()
     boxes = node.input().shape or ()
     if position == 1 and len(shape) > 2 and isinstance(shape[2], int) and len(boxes) == 4:
         same_rows = not (isinstance(boxes[1], int) and shape_functions.clash(boxes[1], shape[1]))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -5,8 +6,8 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from onnxdoc.kit import (
+    LOWERING_OPSET,
     Adapter,
-    Array,
     CannotFixError,
     Context,
     Example,
@@ -19,10 +20,14 @@ from onnxdoc.kit import (
     Rule,
     Run,
     Tensors,
+    raise_opset,
 )
 
+from .._shared.suppression import OUT, Overlap, corners_of, shaped, taken
+from ._attached_reference import boxes_and_scores, misreading, with_extras
 from ._raw_head import Part, RawHead, raw_head
 from ._references.nms import efficient_nms
+from ._replacements.nms import across_classes
 
 OUTPUTS = ("num_detections", "detection_boxes", "detection_scores", "detection_classes")
 ATTACHED = "attached by onnxdoc"
@@ -33,7 +38,10 @@ class AttachNms(Rule):
     """`--attach-nms` ends a raw YOLO-style head with the NMS that suits the target.
 
     That is EfficientNMS_TRT from 8.0 to 10.11, NonMaxSuppression where that plugin is deprecated,
-    and a Loop of fixed size elsewhere. All give the same four outputs; see [plugins](plugins.md).
+    and a Loop of fixed size elsewhere. All give the same four outputs; see
+    [detectors](detectors.md#attaching-an-nms).
+    Keypoints, mask coefficients and angles go with their boxes. A head that is final already, or
+    that cannot be read, is refused.
     """
 
     id = "attach-nms"
@@ -42,9 +50,8 @@ class AttachNms(Rule):
 
     def check_model(self, model: Index, context: Context) -> Findings:
         request = context.requests.get("attach_nms")
-        if request is None or [value.name.removesuffix("_2") for value in model.outputs] == list(
-            OUTPUTS
-        ):
+        names = {value.name.removesuffix("_2") for value in model.outputs}
+        if request is None or names.issuperset(OUTPUTS):
             return
         try:
             head = raw_head(model, request)
@@ -52,9 +59,11 @@ class AttachNms(Rule):
             advice = "Export the model so that it returns only its decoded boxes and their scores."
             yield self.error(model.outputs, "No NMS can be attached.", advice, str(error))
             return
-        description = f"attach an NMS, reading the head as {head.reading}"
+        description = f"attach {'a rotated' if head.is_rotated else 'an'} NMS, reading the head as {head.reading}"
         rewrite = partial(_attach, head, request)
         fix = Fix.interface(description, rewrite, flag="--attach-nms", requested=True)
+        if head.extras and model.opset < LOWERING_OPSET:
+            fix = replace(Fix.exact("raise the opset for the NMS", raise_opset), requested=True)
         advice = "If it was misread, give --box-format, and --objectness or --no-objectness."
         yield self.note(model.outputs, "The model returns its raw boxes and scores.", advice, fix)
 
@@ -78,7 +87,32 @@ def _attach(head: RawHead, request: NmsRequest, patch: Patch) -> None:
     boxes, scores = _columns(head.boxes, patch), _columns(head.scores, patch)
     if head.objectness:
         scores = scores * _columns(head.objectness, patch)
-    settings: dict[str, Any] = {
+    given = [boxes, scores.cast(boxes.dtype)]
+    settings = _settings(head, request)
+    node = helper.make_node("EfficientNMS_TRT", [each.name for each in given], [], **settings)
+    most, whole = request.max_detections, np.dtype(np.int32)
+    kinds = [(whole, [1]), (boxes.dtype, [most, 4]), (boxes.dtype, [most]), (whole, [most])]
+    outputs = dict(zip(OUTPUTS, kinds, strict=True))
+    if head.extras:
+        outputs[f"detection_{head.extras.name}"] = boxes.dtype, [most, *head.extras.shape]
+        results = _carrying_extras(head, request, boxes, scores, patch)
+    else:
+        marks: dict[str, Any] = {"doc_string": ATTACHED, "plugin_version": "1"}
+        results = patch.add("TRT.EfficientNMS_TRT", *given, outputs=4, **marks, **settings)
+    images = (head.boxes.value.declared_shape or head.boxes.value.shape or (None,))[0]
+    names = [
+        patch.add_output(name, result, dtype, [images, *sizes])
+        for result, (name, (dtype, sizes)) in zip(results, outputs.items(), strict=True)
+    ]
+    for value in (each for each in patch.graph.outputs if each is not head.prototypes):
+        patch.drop_output(value)
+    emulate = partial(_detected, head, request, node, names)
+    inner = () if head.extras else list(node.input)
+    patch.adapt(Adapter(emulate, inner=inner, objection=partial(misreading, head)))
+
+
+def _settings(head: RawHead, request: NmsRequest) -> dict[str, Any]:
+    return {
         "score_threshold": float(request.score_threshold),
         "iou_threshold": float(request.iou_threshold),
         "max_output_boxes": request.max_detections,
@@ -87,38 +121,47 @@ def _attach(head: RawHead, request: NmsRequest, patch: Patch) -> None:
         "box_coding": int(head.is_centred),
         "class_agnostic": 1 if request.class_agnostic else None,
     }
-    given = [boxes, scores.cast(boxes.dtype)]
-    marks: dict[str, Any] = {"doc_string": ATTACHED, "plugin_version": "1"}
-    results = patch.add("TRT.EfficientNMS_TRT", *given, outputs=4, **marks, **settings)
-    node = helper.make_node("EfficientNMS_TRT", [each.name for each in given], [], **settings)
-    images = (head.boxes.value.declared_shape or head.boxes.value.shape or (None,))[0]
-    most = request.max_detections
-    whole = np.dtype(np.int32)
-    kinds = ((whole, [1]), (boxes.dtype, [most, 4]), (boxes.dtype, [most]), (whole, [most]))
-    names = [
-        patch.add_output(name, result, dtype, [images, *sizes])
-        for name, result, (dtype, sizes) in zip(OUTPUTS, results, kinds, strict=True)
-    ]
-    for value in patch.graph.outputs:
-        patch.drop_output(value)
-    patch.adapt(Adapter(partial(_detected, head, node, names), inner=list(node.input)))
+
+
+def _carrying_extras(
+    head: RawHead, request: NmsRequest, boxes: Expr, scores: Expr, patch: Patch
+) -> list[Expr]:
+    """The plugin does not say which boxes it kept, so this is its replacement, which does."""
+    assert head.extras
+    extras, width = _columns(head.extras.part, patch), head.extras.part.end - head.extras.part.start
+    corners, wide = boxes.cast(np.float32), scores.cast(np.float32)
+    corners = corners_of(corners, 2) if head.is_centred else corners
+    corners = corners.concat([extras.cast(np.float32)], 2) if head.is_rotated else corners
+    found = across_classes(
+        shaped(corners.unsqueeze(2), None, None, 1, 4 + head.is_rotated),
+        shaped((wide < request.score_threshold).where(OUT, wide), *wide.shape or ()),
+        Overlap(float(request.iou_threshold), is_inclusive=True),
+        request.max_detections,
+        request.class_agnostic,
+        patch,
+    )
+    assert found.positions is not None
+    carried = found.is_valid.unsqueeze(2).where(taken(extras, found.positions, width), 0)
+    kept, confidence, labels = found.padded(0)
+    floats = (each.cast(boxes.dtype) for each in (kept, confidence))
+    rows = carried.reshape(0, request.max_detections, *head.extras.shape)
+    return [found.total, *floats, labels.cast(np.int32), rows]
 
 
 def _detected(
-    head: RawHead, node: NodeProto, names: list[str], run_old: Run, feeds: Tensors
+    head: RawHead,
+    request: NmsRequest,
+    node: NodeProto,
+    names: list[str],
+    run_old: Run,
+    feeds: Tensors,
 ) -> Tensors:
     results = run_old(feeds)
     if not {head.boxes.value.name, head.scores.value.name} <= results.keys():
         return results
-
-    def columns(part: Part) -> Array:
-        array = results[part.value.name]
-        table = array.reshape(*array.shape[:2], array.shape[-1])
-        return (table.swapaxes(1, 2) if part.is_transposed else table)[..., part.start : part.end]
-
-    boxes, scores = columns(head.boxes), columns(head.scores)
-    scores = scores * columns(head.objectness) if head.objectness else scores
-    inputs = [boxes, scores.astype(boxes.dtype)]
+    if head.extras:
+        return results | dict(zip(names, with_extras(head, request, results), strict=True))
+    inputs = boxes_and_scores(head, results)
     return results | dict(
         zip([*node.input, *names], [*inputs, *efficient_nms(node, inputs)], strict=True)
     )

@@ -25,6 +25,7 @@ from onnxdoc.kit import (
     Value,
     inputs,
     ints,
+    is_float,
     operators,
     static,
 )
@@ -75,8 +76,12 @@ class BatchTrace:
         repairs: dict[int, Repair] = {}
         if node.op == "Reshape" and node.input() in self.places and place:
             place, repairs = self._reshape(node, place)
+        elif self._indexes_one_batch(node):
+            repairs = {1: self._index_repair(node)}
         elif sources:
             repairs = dict(self._operand_repairs(node))
+        if place and self._runs_along_batch(node):
+            raise CannotFixError(f"'{node.label}' mixes the samples of a batch")
         if repairs:
             self.repairs[node] = repairs
         self.large.step(node, {slot: each.at_larger_batch for slot, each in repairs.items()})
@@ -175,6 +180,54 @@ class BatchTrace:
                 at %= len(sizes_now)
                 build = partial(self._spread, value, sizes_now, at)
                 yield slot, Repair(_grown(sizes_now, at), build)
+
+    def _runs_along_batch(self, node: Node) -> bool:
+        """These keep their shape, so only their axis shows it."""
+        x = node.optional_input(0)
+        if x is None or x not in self.places or not (shape := self.base.shape(x)):
+            return False
+        axes = node.param("axis", 1, []) if node.op == "CumSum" else []
+        if node.op in ("Hardmax", "LogSoftmax", "LpNormalization", "Softmax"):
+            axes = [node.attr("axis", -1)]
+        return any(axis % len(shape) == self.places[x].axis for axis in axes or ())
+
+    def _indexes_one_batch(self, node: Node) -> bool:
+        """A gather along the batch, whose indices do not count the samples."""
+        if node.op not in ("Gather", "GatherND") or node.attr("batch_dims"):
+            return False
+        shape, indices = self.base.shape(node.input()), self.base.shape(node.input(1))
+        if not shape or len(indices or ()) <= (node.op == "GatherND"):
+            return False
+        if self.places.get(node.input()) != Place(node.attr("axis", 0) % len(shape)):
+            return False
+
+        def passes(user: Node, slot: int) -> bool:
+            is_size = slot in operators.SHAPE_SLOTS.get(user.op, ())
+            return not is_size and not is_float(user.input(slot).dtype)
+
+        sources = inputs.upstream(node.input(1), passes)
+        counts = any(v.producer and v.producer.op == "Range" and v in self.places for v in sources)
+        return not counts and self.places.get(node.input(1), Place(0)).outer == 1
+
+    def _index_repair(self, node: Node) -> Repair:
+        """Each sample's indices are moved to that sample's share of the data."""
+        value, place = node.input(1), self.places.get(node.input(1))
+        shape, axis = self.base.shape(value) or (), place.axis if place else 0
+        rows = (self.base.shape(node.input()) or ())[node.attr("axis", 0)] // self.batch
+        if shape[axis] % self.batch:
+            raise CannotFixError(f"'{node.label}' picks samples of a batch by their number")
+
+        def build(patch: Patch, batch: Expr) -> Expr:
+            x = patch.expr(value) if place else self._spread(value, shape, axis, patch, batch)
+            share = shape[axis] // self.batch
+            sample = ((batch * share).range() / share).cast(x.dtype).along(axis, len(shape))
+            moved = x.modulo(rows) + sample * rows
+            if node.op == "Gather":
+                return moved
+            is_first: Expr = patch.expr(np.arange(shape[-1]) == 0)
+            return is_first.where(moved, x)
+
+        return Repair(_grown(shape, axis), build)
 
     def _scaled(self, sizes: Value, entry: int, patch: Patch, batch: Expr) -> Expr:
         """A list of sizes in which one entry follows the batch."""

@@ -13,11 +13,10 @@ from onnxdoc.kit import (
     Rule,
     Value,
     dims_text,
-    inputs,
 )
 
-from .._shared.layout import entry_transposes, feeds_channels_first
 from ._gray import feed_gray
+from ._images import channel_axis
 
 
 class GrayscaleInput(Rule):
@@ -36,7 +35,7 @@ class GrayscaleInput(Rule):
     def check_model(self, model: Index, context: Context) -> Findings:
         if context.requests.get("input_channels") != 1:
             return
-        if not any(_channel_axis(value, size) for value in model.inputs for size in (1, 3)):
+        if not any(channel_axis(value, size) for value in model.inputs for size in (1, 3)):
             yield self.error(
                 model.inputs,
                 "--input-channels 1 needs an image input with 3 channels, and there is none.",
@@ -44,7 +43,7 @@ class GrayscaleInput(Rule):
                 "no input is an RGB image",
             )
         for value in model.inputs:
-            if axis := _channel_axis(value, 3):
+            if axis := channel_axis(value, 3):
                 yield self.note(
                     value,
                     f"The input '{value.name}' ({dims_text(value.declared_shape)}) has 3 channels.",
@@ -96,17 +95,6 @@ class GrayscaleInput(Rule):
             options={"input_channels": 1},
         ),
     )
-
-
-def _channel_axis(value: Value, channels: int) -> int | None:
-    shape = value.shape or ()
-    # tf2onnx leaves a mean or a variance as an input of shape 1x1x1x3.
-    if len(shape) not in (4, 5) or not value.uses or value.size == 3:
-        return None
-    last = len(shape) - 1
-    axes = [last] if entry_transposes(value) else [1] if feeds_channels_first(value) else [1, last]
-    required = inputs.required_sizes(value.graph.index)
-    return next((a for a in axes if required.get(str(shape[a]), shape[a]) == channels), None)
 
 
 def _make_gray(value: Value, axis: int, patch: Patch) -> None:

@@ -24,6 +24,10 @@ class Adapter:
     """Takes from the new model's results what the old one cannot vouch for, such as padding."""
     inner: Sequence[str] = ()
     """New inner values that `emulate` works out too."""
+    reads: Sequence[str] = ()
+    """If the new model is a part of the old one: the values that it returns."""
+    objection: Callable[[Tensors, bool], str | None] = lambda results, is_given: None
+    """Why the old model's results show that the fix misread it. The flag is for the user's own samples."""
 
     @staticmethod
     def for_input(

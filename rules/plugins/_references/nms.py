@@ -1,7 +1,7 @@
 """The NMS plugins. They compute in float32, and break ties by position."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._contract import has_meaning
 from .._settings import Settings
 from .nms_inputs import overlapping_boxes
 
+Overlaps = Callable[[Array, Array], Array]
 _EFFICIENT_CANDIDATES = 5000
 
 
@@ -44,7 +45,13 @@ def _ordered(boxes: Array) -> Array:
 
 
 def efficient_picks(
-    boxes: Array, scores: Array, passes: Array, iou: float, limit: int, agnostic: bool = False
+    boxes: Array,
+    scores: Array,
+    passes: Array,
+    iou: float,
+    limit: int,
+    agnostic: bool = False,
+    measure: Overlaps = overlaps,
 ) -> list[tuple[int, int]]:
     """(box, class) for one image, best first. Boxes are [B, C, 4], and the rest [B, C]."""
     rows, classes = np.nonzero(passes)
@@ -53,7 +60,7 @@ def efficient_picks(
     picks: list[tuple[int, int]] = []
     while len(rows) and len(picks) < limit:
         picks.append((rows[0], classes[0]))
-        covered = overlaps(boxes[rows[0], classes[0]], boxes[rows, classes]) >= np.float32(iou)
+        covered = measure(boxes[rows[0], classes[0]], boxes[rows, classes]) >= np.float32(iou)
         stays = ~(covered & (agnostic | (classes == classes[0])))
         stays[0] = False
         rows, classes = rows[stays], classes[stays]

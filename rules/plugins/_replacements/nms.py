@@ -15,6 +15,7 @@ from ..._shared.suppression import (
     has_standard_nms,
     shaped,
     stepwise,
+    stepwise_rotated,
     survivors,
     taken,
     width,
@@ -68,10 +69,10 @@ def _foreground(passes: Expr, scores: Expr, background: int) -> Expr:
     return shaped(passes.where(scores, OUT), *scores.shape or ())
 
 
-def _across_classes(
+def across_classes(
     boxes: Expr, scores: Expr, overlap: Overlap, count: int, agnostic: bool, patch: Patch
 ) -> _Found:
-    """EfficientNMS' way. Boxes are [images, boxes, 1 or classes, 4]."""
+    """EfficientNMS' way. Boxes are [images, boxes, 1 or classes, 4], or 5 with an angle."""
     classes, (_, rows, columns) = scores.size(2), scores.shape or ()
     total = rows * columns if isinstance(rows, int) and isinstance(columns, int) else None
     flat = shaped(scores.reshape(0, -1), None, total)
@@ -80,15 +81,21 @@ def _across_classes(
     labels, own = top.positions - positions * classes, boxes.size(2)
     is_per_class = own.constant is not None and not own.is_all(1)
     entries = top.positions if is_per_class else positions * own + labels.at_most(own - 1)
-    candidates = taken(boxes.reshape(0, -1, 4), positions if own.is_all(1) else entries, 4)
-    if has_standard_nms(patch, overlap):
+    columns = 5 if boxes.size(3).is_all(5) else 4
+    table = boxes.reshape(0, -1, columns)
+    candidates = taken(table, positions if own.is_all(1) else entries, columns)
+    tags, steps = None if agnostic else labels, classes.dims([count])
+    if columns == 5:
+        assert isinstance(overlap.threshold, float)
+        picks = stepwise_rotated(candidates, top.scores, tags, overlap.threshold, steps, patch)
+        candidates = candidates.slice(2, 0, 4)
+    elif has_standard_nms(patch, overlap):
         left = survivors(
             candidates, top.scores, None if agnostic else (labels, classes), overlap, count
         )
         picks = best(left, count, patch)
     else:
-        tags = None if agnostic else labels
-        picks = stepwise(candidates, top.scores, tags, overlap, classes.dims([count]), patch)
+        picks = stepwise(candidates, top.scores, tags, overlap, steps, patch)
     at = picks.positions
     kept = taken(candidates, at, 4), taken(labels, at), taken(positions, at)
     return _Found(picks.scores > OUT, picks.scores, *kept)
@@ -115,7 +122,7 @@ def efficient_nms(node: Node, patch: Patch, s: Settings) -> list[Expr]:
         )
     scores = _foreground(~(scores < threshold), scores, s["background_class"])
     overlap = Overlap(s["iou_threshold"], is_inclusive=True)
-    found = _across_classes(
+    found = across_classes(
         boxes, scores, overlap, s["max_output_boxes"], bool(s["class_agnostic"]), patch
     )
     if s["score_activation"]:
@@ -139,7 +146,7 @@ def efficient_nms_indices(node: Node, patch: Patch, s: Settings) -> Expr:
     boxes = shaped(corners_of(boxes, 3) if s["center_point_box"] else boxes, None, None, 1, 4)
     scores = _foreground(~(scores < s["score_threshold"]), scores, -1)
     overlap = Overlap(s["iou_threshold"], is_inclusive=True)
-    found = _across_classes(boxes, scores, overlap, s["max_output_boxes_per_class"], False, patch)
+    found = across_classes(boxes, scores, overlap, s["max_output_boxes_per_class"], False, patch)
     assert found.positions is not None
     images = found.labels * 0 + scores.size(0).range().unsqueeze(1)
     rows = images.unsqueeze(2).concat([found.labels.unsqueeze(2), found.positions.unsqueeze(2)], 2)
