@@ -30,6 +30,31 @@ def rescale(model: Any, image: Any, layers: Iterable[Any], spread: float, bias: 
         layer.bias.data.fill_(bias)
 
 
+def _tiny_mask_rcnn(sizes: dict[str, Any]) -> Any:
+    """Small enough to be a fixture of the tests."""
+    from torchvision import ops
+    from torchvision.models import detection
+
+    stages = [torch.nn.Conv2d(3, 4, 4, 4, bias=False), torch.nn.Conv2d(4, 4, 2, 2, bias=False)]
+    layers, levels = torch.nn.Sequential(*stages), ["0", "1"]
+    return detection.MaskRCNN(
+        detection.backbone_utils.BackboneWithFPN(layers, {n: n for n in levels}, [4, 4], 4),
+        rpn_anchor_generator=detection.anchor_utils.AnchorGenerator(
+            ((24,), (96,), (160,)), ((1,),) * 3
+        ),
+        rpn_pre_nms_top_n_test=30,
+        rpn_post_nms_top_n_test=20,
+        box_roi_pool=ops.MultiScaleRoIAlign(levels, 3, 2, canonical_scale=128),
+        box_head=detection.faster_rcnn.TwoMLPHead(36, 8),
+        box_predictor=detection.faster_rcnn.FastRCNNPredictor(8, CLASSES),
+        box_detections_per_img=8,
+        mask_roi_pool=ops.MultiScaleRoIAlign(levels, 4, 2, canonical_scale=128),
+        mask_head=detection.mask_rcnn.MaskRCNNHeads(4, [4], 1),
+        mask_predictor=detection.mask_rcnn.MaskRCNNPredictor(4, 4, CLASSES),
+        **sizes,
+    )
+
+
 def _torchvision(name: str, image: Any) -> Any:
     from torchvision import models, ops
     from torchvision.models import detection
@@ -60,11 +85,15 @@ def _torchvision(name: str, image: Any) -> Any:
         model = detection.FasterRCNN(
             backbone, CLASSES, rpn_anchor_generator=anchors, box_roi_pool=pool, **sizes
         )
+    elif name == "mask-rcnn-tiny":
+        model = _tiny_mask_rcnn(sizes)
     elif name == "mask-rcnn-resnet50":
         model = detection.maskrcnn_resnet50_fpn(weights_backbone=None, image_mean=[0] * 3)
     else:
         kind = {"faster-rcnn-fpn": detection.FasterRCNN, "mask-rcnn": detection.MaskRCNN}[name]
         model = kind(pyramid(), CLASSES, rpn_post_nms_top_n_test=200, **sizes)
+    for layer in model.roi_heads.box_head.children() if name.endswith("tiny") else ():
+        layer.bias.data.zero_()
     heads, boxes = model.eval().roi_heads, model.roi_heads.box_predictor
     heads.score_thresh = 0.45
     rescale(model, image, [model.rpn.head.cls_logits], 1, 0)

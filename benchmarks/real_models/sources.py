@@ -39,12 +39,19 @@ def from_wheel(requirement: str, pattern: str, folder: Path) -> Path:
         return Path(wheel.extract(member, home))
 
 
-def exported(framework: str, name: str, folder: Path) -> Path:
+def exported(framework: str, name: str, folder: Path, script: str | None = None) -> Path:
     """TORCH_PYTHON or KERAS_PYTHON may name an interpreter that has the framework."""
     path = folder / f"{framework}-{name}.onnx"
     if not path.exists():
         python = os.environ.get(f"{framework.upper()}_PYTHON", sys.executable)
-        _run([python, str(Path(__file__).with_name(f"export_{framework}.py")), name, str(path)])
+        _run(
+            [
+                python,
+                str(Path(__file__).with_name(f"export_{script or framework}.py")),
+                name,
+                str(path),
+            ]
+        )
     return path
 
 

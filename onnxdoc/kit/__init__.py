@@ -7,6 +7,7 @@ from onnxdoc.analysis.evaluation import constant_sources, evaluate
 from onnxdoc.analysis.facts import Fact, ShapeConflictError
 from onnxdoc.analysis.index import Index, first_conflict
 from onnxdoc.analysis.inference import is_placeholder
+from onnxdoc.analysis.postprocessing import postprocessing
 from onnxdoc.analysis.propagation import Propagation, never_stops
 from onnxdoc.analysis.shape_functions import Operands, defer, infers
 from onnxdoc.config.images import Preprocessing
@@ -46,13 +47,13 @@ from onnxdoc.target.target import (
     stock_plugins,
 )
 from onnxdoc.target.versions import Versions
-from onnxdoc.text import count, dims_text, listing, suggestion
-from onnxdoc.verification.runtime.adapter import Adapter, Run, Tensors
+from onnxdoc.text import count, dims_text, listing, shell_command, suggestion
+from onnxdoc.verification.runtime.adapter import Adapter, Count, Run, Tensors
 from onnxdoc.verification.runtime.emulation import Detections, emulates
 
 __all__ = [
     "LOWERING_OPSET", "SLICE_END", "Adapter", "Answer", "Array", "CannotFixError", "Context",
-    "DType", "Detections", "Dim", "Dynamic", "Example", "Expander", "Expr", "Fact", "Finding",
+    "Count", "DType", "Detections", "Dim", "Dynamic", "Example", "Expander", "Expr", "Fact", "Finding",
     "Findings", "Fix", "FixKind", "Graph", "Index", "Log", "Misread", "NmsRequest", "Node",
     "Operand", "Operands", "Patch", "Plugin", "PluginKey", "Preprocessing", "Propagation",
     "Range", "Reading",
@@ -63,6 +64,6 @@ __all__ = [
     "halves", "infers", "inputs", "ints",
     "is_dynamic", "is_float", "is_placeholder", "listing", "lower", "lowered_operators",
     "lowering_fix", "lowers", "never_stops", "numpy_type", "operators", "parse_version",
-    "protos", "raise_opset", "rehearsed", "rewriting", "shape_functions", "shapes_text",
-    "signatures", "static", "stock_plugins", "suggestion", "symbols", "updating",
+    "postprocessing", "protos", "raise_opset", "rehearsed", "rewriting", "shape_functions", "shapes_text",
+    "shell_command", "signatures", "static", "stock_plugins", "suggestion", "symbols", "updating",
 ]  # fmt: skip

@@ -15,6 +15,7 @@ from onnxdoc.pipeline.engine import NO_TENSORRT, engine_rung, open_builder
 from onnxdoc.pipeline.job import Job
 from onnxdoc.protos import fits
 from onnxdoc.results import Report
+from onnxdoc.verification.padding import padding_adapters
 from onnxdoc.verification.parity import compare
 from onnxdoc.verification.stage import Stage
 
@@ -30,7 +31,8 @@ def verify_model(job: Job, other: ModelSource, options: BuildOptions) -> Report:
             )
         evidence = Evidence(engine=rung or not_run(NO_TENSORRT))
     else:
-        stage = Stage(Index(read_model(other)), profile, is_patched=False)
+        second = Index(read_model(other))
+        stage = Stage(second, profile, padding_adapters(index, second), is_patched=False)
         evidence = Evidence(parity=compare(job.reference, stage))
     return Report(**job.report_of("verify", source_name(other)), findings=[], evidence=evidence)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxdoc.analysis import fp16
 from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.postprocessing import decoding, read_by
 from onnxdoc.diagnosis.finding import Finding, Fix, Severity
 from onnxdoc.errors import CannotFixError
 from onnxdoc.evidence import Rung, Status
@@ -24,6 +25,7 @@ from onnxdoc.verification.runtime.runner import RunError
 from onnxdoc.verification.stage import Stage
 from onnxdoc.verification.validity import checker_complaint
 
+_CHOOSES = "that part chooses among the detections"
 _FEWER_CASTS = "that saves casts"
 
 
@@ -64,6 +66,10 @@ class Conversion:
         self._progress("Measuring the ranges of the tensors")
         try:
             comparator = Fp16Comparator(self._reference, self._stage.profile)
+            self._keep(self._within(comparator.postprocessing), _CHOOSES)
+            # Exporters shift the boxes by their class, far beyond what FP16 can resolve.
+            boxes = [node.input() for node in self._stage.index.nodes_of("NonMaxSuppression")]
+            self._keep(self._within(decoding(self._stage.index, boxes)), _CHOOSES)
             self._keep_out_of_range(ranges.measure(comparator.part, comparator.samples))
         except RunError as error:
             raise CannotFixError(
@@ -74,14 +80,11 @@ class Conversion:
             "it follows a plugin that cannot be run here",
         )
         self._keep(self._assigner.bridges(self._kept), _FEWER_CASTS)
-        index, findings = self._accepted_by_target()
         self._progress("Comparing the models in true FP16")
-        drift = comparator.drift(index)
-        if drift.error > comparator.tolerance:
-            self._search(comparator, drift.description)
-            index, findings = self._accepted_by_target()
-            drift = comparator.drift(index)
-        parity = comparator.rung(drift)
+        try:
+            index, findings, parity = self._settled(comparator)
+        except RunError as error:
+            raise CannotFixError(f"the FP16 model does not run ({error})") from error
         if parity.status is Status.FAILED:
             raise CannotFixError(parity.detail)
         if (complaint := checker_complaint(index.model)) and not checker_complaint(
@@ -89,6 +92,31 @@ class Conversion:
         ):
             raise CannotFixError(f"the result is not valid ONNX ({complaint})")
         return self._result(index, findings, parity)
+
+    def _settled(self, comparator: Fp16Comparator) -> tuple[Index, list[Finding], Rung]:
+        index, findings = self._accepted_by_target()
+        drift = comparator.drift(index)
+        if drift.error > comparator.tolerance:
+            self._search(comparator, drift.description)
+            index, findings = self._accepted_by_target()
+            drift = comparator.drift(index)
+        tally = comparator.detections(index)
+        if comparator.has_nms and not tally.nearly_agrees:
+            read = (value for node in comparator.postprocessing for value in read_by(node))
+            decoders = self._within(decoding(self._stage.index, read))
+            self._keep(decoders, f"with its boxes and scores decoded in FP16, {tally}")
+            index, findings = self._accepted_by_target()
+            drift, tally = comparator.drift(index), comparator.detections(index)
+        return index, findings, comparator.rung(drift, tally)
+
+    def _within(self, nodes: Iterable[Node]) -> list[Node]:
+        """The candidates among these nodes and in their subgraphs."""
+        outer = set(nodes)
+        return [
+            node
+            for node in self._assigner.candidates
+            if node in outer or any(graph.owner in outer for graph in node.graph.lineage())
+        ]
 
     @property
     def _kept(self) -> set[Node]:
@@ -185,7 +213,10 @@ class Conversion:
 
     def _measured_regions(self, template: Finding) -> Iterator[Finding]:
         rank = {node: place for place, node in enumerate(self._reasons)}
-        for group in connected(node for node in self._assigner.candidates if node in rank):
+        measured = [node for node in self._assigner.candidates if node in rank]
+        choosing = [node for node in measured if self._reasons[node] == _CHOOSES]
+        others = connected(node for node in measured if self._reasons[node] != _CHOOSES)
+        for group in filter(None, (choosing, *others)):
             reason = self._reasons[min(group, key=rank.__getitem__)]
             yield replace(
                 template,

@@ -13,14 +13,17 @@ from onnx import ModelProto, NodeProto, TensorProto, helper
 from onnxdoc import protos
 from onnxdoc.analysis import fp16
 from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.postprocessing import postprocessing, read_by
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.graph.index import Node
+from onnxdoc.graph.index import Node, Value
 from onnxdoc.graph.operators import MOVEMENT, is_foreign
 from onnxdoc.graph.profile import Profile
 from onnxdoc.text import count, listing
 from onnxdoc.verification.difference import is_informative
 from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
+from onnxdoc.verification.matching import Tally, selects_boxes
 from onnxdoc.verification.reference import Reference
+from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
 from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_fp16_widened
@@ -72,21 +75,39 @@ class Fp16Comparator:
         if not results:
             raise RunError("nothing can be computed without its plugins")
         self.samples = reference.prepare(self.part, results, Stage(index, profile))[1]
+        after = [node for node in postprocessing(index) if node.output not in self.part.blocked]
+        self.postprocessing = after if all(_is_in(other, node) for node in after) else []
+        """It is compared at its inputs, and by the detections that it ends in."""
+        inside = set(self.postprocessing)
         self._choosers = [
             node for node in index.graph.nodes if self._chooses(node) and _is_in(other, node)
         ]
-        made = [
-            (value, is_foreign(node.proto)) for node in self._choosers for value in node.results
-        ]
+        alone = [node for node in self._choosers if node not in inside]
+        made = [(value, is_foreign(node.proto)) for node in alone for value in node.results]
         self._choices = [v.name for v, foreign in made if foreign or not fp16.is_retypable(v)]
-        read = [value for node in self._choosers for value in node.inputs if value]
+        self._choices += [
+            v.name for node in self.postprocessing for v in node.results if _leaves(v, inside)
+        ]
+        read = [
+            v
+            for node in (*alone, *self.postprocessing)
+            for v in read_by(node)
+            if v.producer not in inside
+        ]
         offered = [
             value.name for value in read if fp16.is_retypable(value) and not value.is_constant
         ]
+        self._results = results if selects_boxes(index) else []
         self._watched = [n for n in dict.fromkeys(results + offered) if n not in self._choices]
         model = with_fp16_widened(self.part.model(self._watched + self._choices))
         run = Runner(model, index.model.weights, lenient=True)
         self._expected = [run(widened_feeds(sample)) for sample in self.samples]
+        own = Tally(self._results)
+        for expected in self._expected:
+            own.add(expected, expected)
+        self._is_detector, self.has_nms = bool(own.images), bool(after)
+        if after and not self.postprocessing:  # rounding adds and drops rows
+            self._watched = [name for name in self._watched if name not in own.names]
 
     def _chooses(self, node: Node) -> bool:
         is_nms = node in self.part.emulated and "NMS" in node.op
@@ -96,12 +117,11 @@ class Fp16Comparator:
     def drift(self, index: Index, stop_early: bool = False) -> Drift:
         drift = Drift()
         try:
+            if not self._watched:
+                return drift
             run = Runner(self._model(index), index.model.weights, lenient=True)
-            narrow = {value.name for value in index.inputs if value.dtype == fp16.HALF}
             for sample, expected in zip(self.samples, self._expected, strict=True):
-                with np.errstate(over="ignore"):
-                    feeds = sample | {name: sample[name].astype(fp16.HALF) for name in narrow}
-                actual = run(widened_feeds(feeds) | {n: expected[n] for n in self._choices})
+                actual = run(_feeds(index, sample) | {n: expected[n] for n in self._choices})
                 for name, array in actual.items():
                     drift.add(name, expected.get(name, np.empty(0)), array)
                 if stop_early and drift.error > self.tolerance:
@@ -109,6 +129,16 @@ class Fp16Comparator:
         except RunError as error:
             return Drift(math.inf, 0, f"the FP16 model does not run ({error})")
         return drift
+
+    def detections(self, index: Index) -> Tally:
+        """What the variant finds when it makes its own choices. Raises RunError."""
+        tally = Tally(self._results)
+        if self._is_detector:
+            model = with_true_rounding(Runnable(index).model(self._results), rounded_names(index))
+            run = Runner(model, index.model.weights, lenient=True)
+            for sample, expected in zip(self.samples, self._expected, strict=True):
+                tally.add(expected, run(_feeds(index, sample)))
+        return tally
 
     def _model(self, index: Index) -> ModelProto:
         model = Runnable(index).model(self._watched)
@@ -122,22 +152,39 @@ class Fp16Comparator:
             model.graph.input.append(helper.make_tensor_value_info(name, kind, None))
         return with_true_rounding(model, rounded_names(index))
 
-    def rung(self, drift: Drift) -> Rung:
+    def rung(self, drift: Drift, tally: Tally) -> Rung:
         if drift.error > self.tolerance:
             return Rung(Status.FAILED, f"in true FP16, {drift.description}", drift.absolute)
+        if self.has_nms and not tally.nearly_agrees:
+            return Rung(Status.FAILED, f"in true FP16, {tally}", drift.absolute)
         if not any(is_informative(a) for each in self._expected for a in each.values()):
             doubt = "the outputs are all zero or NaN on these samples; try real ones (--inputs)"
             return Rung(Status.INCONCLUSIVE, doubt, drift.absolute)
         samples = count(len(self.samples), "made-up sample" if self._is_made_up else "given sample")
         detail = f"{samples} in true FP16, {drift} (tolerance {self.tolerance:g})"
-        if self._choosers:
-            ops = listing(dict.fromkeys(node.proto.op_type for node in self._choosers))
+        if self._choosers or self.postprocessing:
+            ops = listing(dict.fromkeys(node.proto.op_type for node in self._choosers)) or "the NMS"
             detail += f"; compared before {ops} and, with the original's choices, after it"
+        if tally.is_empty and self.has_nms:
+            doubt = f"{detail}; but {tally}, which proves nothing of the detections; try real images (--inputs)"
+            return Rung(Status.INCONCLUSIVE, doubt, drift.absolute)
+        detail += f"; with its own choices, {tally}" * bool(tally.images)
         if self.part.plugins:
             detail += "; compared up to the inputs of the plugins"
         if self._is_made_up:
             detail += "; made-up samples prove less than real ones (--inputs), which may overflow"
         return Rung(Status.PASSED, detail, drift.absolute)
+
+
+def _feeds(index: Index, sample: Tensors) -> Tensors:
+    narrow = (value.name for value in index.inputs if value.dtype == fp16.HALF)
+    with np.errstate(over="ignore"):
+        return widened_feeds(sample | {name: sample[name].astype(fp16.HALF) for name in narrow})
+
+
+def _leaves(value: Value, nodes: Collection[Node]) -> bool:
+    outside = (user for user in value.consumers if not user.graph.owner and user not in nodes)
+    return value.is_output or any(outside)
 
 
 def _is_in(other: Index | None, node: Node) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.postprocessing import suppresses
 from onnxdoc.protos import Array, is_float
 from onnxdoc.text import count
 from onnxdoc.verification.runtime.adapter import Tensors
@@ -20,8 +21,9 @@ _MOST_ROWS = 5000
 
 
 def selects_boxes(*models: Index) -> bool:
-    ops = {op for model in models for op in model.by_op}
-    return any(op in ("NonMaxSuppression", "TopK") or "NMS" in op for op in ops)
+    return any(
+        model.nodes_of("TopK") or any(map(suppresses, model.graph.nodes)) for model in models
+    )
 
 
 @dataclass(frozen=True)

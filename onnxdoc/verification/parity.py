@@ -53,7 +53,12 @@ def _compare_in_true_fp16(reference: Reference, candidate: Stage) -> Rung:
         comparator = Fp16Comparator(reference, candidate.profile, candidate.index)
     except RunError as error:
         return Rung(Status.INCONCLUSIVE, f"the original does not run ({error})")
-    return comparator.rung(comparator.drift(candidate.index))
+    try:
+        return comparator.rung(
+            comparator.drift(candidate.index), comparator.detections(candidate.index)
+        )
+    except RunError as error:
+        return Rung(Status.FAILED, f"the FP16 model does not run ({error})")
 
 
 def spans(reference: Reference, candidate: Stage) -> list[tuple[Reference, Stage]]:

@@ -20,6 +20,7 @@ from onnxdoc.replay.evaluator import Result
 from onnxdoc.text import count, dims_text, listing
 from onnxdoc.verification.difference import difference, is_informative, tolerance_for
 from onnxdoc.verification.engine import ENGINE_TOLERANCE
+from onnxdoc.verification.matching import Tally, selects_boxes
 from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
@@ -70,6 +71,7 @@ class Replay:
     _errors: dict[str, float] = field(default_factory=dict)
     _is_informative: bool = False
     _opinions: int = 0
+    _detections: str = ""
 
     def run(self, profile: Profile) -> Rung:
         index = self.reference.index
@@ -105,11 +107,20 @@ class Replay:
         tolerance = max(
             self.reference.tolerance or 0, tolerance_for(self.reference.index), ENGINE_TOLERANCE
         )
+        arrays = {name: each.array for name, each in results.items() if each.array is not None}
+        if not expected.keys() <= arrays.keys():
+            return False
+        tally = Tally(list(expected) if selects_boxes(self.reference.index) else ())
+        arrays = tally.add(expected, arrays)
+        # FP16 tips some choices, and the rows are then judged as detections.
+        is_excused = tolerance > ENGINE_TOLERANCE and tally.matched and tally.nearly_agrees
         for name, wanted in expected.items():
-            actual = results[name].array if name in results else None
-            if actual is None or not matches(wanted, actual, tolerance):
+            if matches(wanted, arrays[name], tolerance):
+                self._note(name, wanted, arrays[name])
+            elif not (is_excused and (name in tally.names or wanted.dtype.kind == "i")):
                 return False
-            self._note(name, wanted, actual)
+        self._is_informative |= bool(tally.matched)
+        self._detections = f"; {tally}" * bool(tally.images)
         return True
 
     def _note(self, name: str, expected: Array, actual: Array) -> None:
@@ -196,7 +207,7 @@ class Replay:
         largest = max(self._errors.values(), default=0)
         return Rung(
             Status.PASSED,
-            f"{count(samples, 'sample')}, largest difference {largest:.2g}",
+            f"{count(samples, 'sample')}, largest difference {largest:.2g}{self._detections}",
             self._errors,
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from onnxdoc import protos
+from onnxdoc.analysis.postprocessing import read_by, suppresses
 from onnxdoc.graph.index import Node, Value
 from onnxdoc.graph.operators import COMPARISONS, names
 from onnxdoc.protos import Array, is_float
@@ -137,7 +138,17 @@ class Suspect:
             return "the order of an unsorted TopK is open"
         if np.mean(expected != actual) <= _TIPPED_SHARE and self._decides_on_fp16_inside():
             return "FP16 rounding inside it can tip a choice"
+        if self._decides_on_unwatched_floats():
+            return (
+                "rounding can tip a choice before it, and the values there are too large to follow"
+            )
         return ""
+
+    def _decides_on_unwatched_floats(self) -> bool:
+        inside = set(self.nodes)
+        choosers = (n for n in self.nodes if n.op in _EXACT - {"Cast"} or suppresses(n))
+        read = (value for node in choosers for value in read_by(node) if is_float(value.dtype))
+        return any(value.producer in inside and not value.is_constant for value in read)
 
     def _decides_on_fp16_inside(self) -> bool:
         """Inside a subgraph no value can be handed over, so each side rounds in its own way."""

@@ -1,9 +1,8 @@
 """Advice on where to cut a model, so that what cannot be built is left to the application."""
 
-import shlex
 from collections.abc import Collection
 
-from onnxdoc.kit import Index, Node, Value, inputs, is_float, protos
+from onnxdoc.kit import Index, Node, Target, Value, inputs, is_float, protos, shell_command
 
 
 def cut_before(model: Index, nodes: Collection[Node]) -> list[Value]:
@@ -42,11 +41,16 @@ def _follows_contents(value: Value) -> bool:
     return any(each.is_input for each in sources)
 
 
-def cut_advice(model: Index, nodes: Collection[Node]) -> tuple[str, list[str]]:
+def cut_advice(model: Index, nodes: Collection[Node], target: Target) -> tuple[str, list[str]]:
     """A sentence with the command, and the names in it."""
     values = cut_before(model, nodes)
     names = [value.name for value in values]
     if not any(value.producer for value in values):
         return "Do this part outside the engine.", names
-    command = shlex.join(["onnxdoc", "fix", model.model.name, f"--outputs={','.join(names)}"])
+    source = model.model.name
+    lists = names if any("," in name for name in names) else [",".join(names)]
+    words = ["onnxdoc", "fix", source, "-o", f"{source.removesuffix('.onnx')}.cut.onnx"]
+    command = shell_command(
+        [*words, "--target", target.name, *(f"--outputs={each}" for each in lists)]
+    )
     return f"Cut the model, and do the rest outside the engine: {command}", names

@@ -33,16 +33,20 @@ class DataDependentBranch(Rule):
                 group,
                 f"{context.target.title} refuses an If whose branches differ in a size that "
                 "depends on data.",
-                cut_advice(model, [*group, *model.nodes_of(*operators.DATA_DEPENDENT)])[0],
+                cut_advice(
+                    model, [*group, *model.nodes_of(*operators.DATA_DEPENDENT)], context.target
+                )[0],
                 fix,
             )
 
     flagged = (
         Example(
             """
-            skipped (float[6] x, bool c) => (int64[1,?] y) <float zero = {0}> {
+            skipped (float[6] x) => (int64[1,?] y) <float zero = {0}> {
                 mask = Greater(x, zero)
-                y = If(c) <
+                largest = ReduceMax<keepdims=0>(x)
+                is_empty = Less(largest, zero)
+                y = If(is_empty) <
                     then_branch = a () => (none) { none = Constant<value = int64[1,0] {}>() },
                     else_branch = b () => (some) { some = NonZero(mask) }>
             }""",

@@ -53,7 +53,8 @@ class ComputedSize(Rule):
             Severity.ERROR if refused else Severity.NOTE,
             list(sized),
             f"{subject} depends on data{f', which {target.title} does not allow' * refused}.",
-            "Run it with an output allocator. " * (not refused) + cut_advice(model, sized)[0],
+            "Run it with an output allocator. " * (not refused)
+            + cut_advice(model, sized, target)[0],
             fix,
             outputs=outputs,
             cut_at=cut,

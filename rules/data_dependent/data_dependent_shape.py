@@ -69,7 +69,7 @@ class DataDependentShape(Rule):
 
     def _finding(self, nodes: list[Node], target: Target, fix: Fix | str) -> Finding:
         model, outputs = Index.of(nodes[0]), _outputs_sized_by(nodes)
-        advice, cut = cut_advice(model, nodes)
+        advice, cut = cut_advice(model, nodes, target)
         if isinstance(fix, Fix) and fix.description == _DENSE:
             advice = "Write torch.where(mask, new, old) in place of indexing with the mask."
         consequence = f" The size of {listing(map(repr, outputs))} depends on it." * bool(outputs)

@@ -26,7 +26,9 @@ class UnpaddedNms(Rule):
         ops = {"NonMaxSuppression"} - context.target.operators
         nodes = [node for node in model.nodes_of(*ops) if node.graph.is_parsed]
         for group, fix in bounded(nodes, context):
-            advice, cut = cut_advice(model, [*group, *model.nodes_of("Compress", "NonZero")])
+            advice, cut = cut_advice(
+                model, [*group, *model.nodes_of("Compress", "NonZero")], context.target
+            )
             yield self.error(
                 group,
                 f"{context.target.title} lacks NonMaxSuppression, whose size depends on data.",

@@ -1,4 +1,15 @@
-from onnxdoc.kit import Context, Example, Findings, Fix, Index, Rule, Severity, fp16, operators
+from onnxdoc.kit import (
+    Context,
+    Example,
+    Findings,
+    Fix,
+    Index,
+    Rule,
+    Severity,
+    fp16,
+    operators,
+    postprocessing,
+)
 
 from ._risk import OPTIONS
 
@@ -18,7 +29,11 @@ class Fp16Conversion(Rule):
     def check_model(self, model: Index, context: Context) -> Findings:
         if context.precision != "fp16" or fp16.is_half_model(model):
             return
-        computing = (node for node in model.nodes if node.op not in operators.MOVEMENT | {"Cast"})
+        stays = set(postprocessing(model))
+        free = (
+            n for n in model.nodes if stays.isdisjoint([n, *(g.owner for g in n.graph.lineage())])
+        )
+        computing = (node for node in free if node.op not in operators.MOVEMENT | {"Cast"})
         if any(map(fp16.has_both_forms, computing)):
             target = context.target
             yield self.finding(

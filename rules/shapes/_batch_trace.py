@@ -221,7 +221,7 @@ class BatchTrace:
             x = patch.expr(value) if place else self._spread(value, shape, axis, patch, batch)
             share = shape[axis] // self.batch
             sample = ((batch * share).range() / share).cast(x.dtype).along(axis, len(shape))
-            moved = x.modulo(rows) + sample * rows
+            moved: Expr = x.modulo(rows) + sample * rows
             if node.op == "Gather":
                 return moved
             is_first: Expr = patch.expr(np.arange(shape[-1]) == 0)

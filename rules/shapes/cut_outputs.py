@@ -50,7 +50,7 @@ class CutOutputs(Rule):
 
     flagged = (
         Example(
-            "tail (float[N,4] x) => (y) { scores = Sigmoid(x) y = NonZero(scores) }",
+            "tail (float[N,4] x) => (y) { scores = Sigmoid(x) y = ArgMax(scores) }",
             options={"outputs": "scores"},
         ),
     )

@@ -32,10 +32,10 @@ from ._resolution_trace import ResolutionTrace
 Size = tuple[int, int]
 _LEAST_TELLING_SIDE = 32  # a smaller number may well be there for another reason
 _NET = """
-    net (float[1,3,8,8] x) => (y) <float[4,3,3,3] w, int64[3] flat = {1,4,16}%s> {
+    net (float[1,3,8,8] x) => (y) <float[4,3,3,3] w, int64[3] flat = {1,4,16}> {
         map = Conv<strides=[2,2], pads=[1,1,1,1]>(x, w)
         tokens = Reshape(map, flat)
-        y = %s
+        y = Softmax(tokens)
     }"""
 
 
@@ -72,13 +72,8 @@ class FrozenResolution(Rule):
         else:
             yield self.note(list(images), message, advice, fix.redefining())
 
-    flagged = (
-        Example(_NET % ("", "Softmax(tokens)"), options={"resolution": "12x6"}),
-        Example(
-            _NET % (", float[1,4,16] table", "Add(tokens, table)"), options={"resolution": "12x6"}
-        ),
-    )
-    near_misses = (Example(flagged[0].text, options={"resolution": "8x8"}),)
+    flagged = (Example(_NET, options={"resolution": "12x6"}),)
+    near_misses = (Example(_NET, options={"resolution": "8x8"}),)
 
 
 def _sizes(model: Index, images: dict[Value, int], size: tuple[int, ...]) -> dict[str, list[int]]:

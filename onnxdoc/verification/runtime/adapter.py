@@ -5,11 +5,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
 from onnxdoc.protos import Array
 
 Tensors: TypeAlias = dict[str, Array]
 Run: TypeAlias = Callable[[Tensors], Tensors]
 Convert: TypeAlias = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Count:
+    """A new output, and the axes of the outputs whose rows it counts."""
+
+    name: str
+    axes: list[tuple[str, int]]
+    most: int | None
 
 
 @dataclass(frozen=True)
@@ -40,8 +51,30 @@ class Adapter:
         )
 
     @staticmethod
+    def for_padding(counts: list[Count]) -> "Adapter":
+        return Adapter(partial(_with_counts, counts), trim=partial(_trimmed, counts))
+
+    @staticmethod
     def for_output(name: str, to_new: Convert) -> "Adapter":
         return Adapter(lambda run_old, feeds: _converted(run_old(feeds), name, to_new))
+
+
+def _with_counts(counts: list[Count], run_old: Run, feeds: Tensors) -> Tensors:
+    results = dict(run_old(feeds))
+    for count in counts:
+        for name, axis in (each for each in count.axes if each[0] in results):
+            results[name] = results[name][(slice(None),) * axis + (slice(count.most),)]
+            results[count.name] = np.array([results[name].shape[axis]], np.int64)
+    return results
+
+
+def _trimmed(counts: list[Count], results: Tensors) -> Tensors:
+    results = dict(results)
+    for count in (each for each in counts if each.name in results):
+        for name, axis in (each for each in count.axes if each[0] in results):
+            rows = slice(results[count.name].item())
+            results[name] = results[name][(slice(None),) * axis + (rows,)]
+    return results
 
 
 def _converted(tensors: Tensors, name: str, convert: Convert) -> Tensors:

@@ -10,6 +10,7 @@ from onnxdoc.kit import (
     Adapter,
     CannotFixError,
     Context,
+    Count,
     Expr,
     Fix,
     Graph,
@@ -26,7 +27,7 @@ from onnxdoc.kit import (
 )
 
 from .limits import upper_bound
-from .outputs import Count, pad_outputs
+from .outputs import pad_outputs
 from .rows import Padded
 from .scope import Scope
 from .selecting import top

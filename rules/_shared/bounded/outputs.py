@@ -1,24 +1,12 @@
 """Returns padded tensors from the model: the rows first, then padding, and a count beside them."""
 
-from dataclasses import dataclass
-from functools import partial
-
 import numpy as np
 
-from onnxdoc.kit import Adapter, CannotFixError, Run, Tensors, Value
+from onnxdoc.kit import Adapter, CannotFixError, Count, Value
 
 from .limits import Size
 from .rows import Padded, Rows, number
 from .scope import Scope
-
-
-@dataclass(frozen=True)
-class Count:
-    """A new output, and the axes of the outputs whose rows it counts."""
-
-    name: str
-    axes: list[tuple[str, int]]
-    most: int | None
 
 
 def pad_outputs(scope: Scope) -> list[Count]:
@@ -39,7 +27,7 @@ def pad_outputs(scope: Scope) -> list[Count]:
         _swap(scope, value, x)
     found = list(counts.values())
     if found:
-        patch.adapt(Adapter(partial(_with_counts, found), trim=partial(_trimmed, found)))
+        patch.adapt(Adapter.for_padding(found))
     return found
 
 
@@ -61,21 +49,3 @@ def _swap(scope: Scope, value: Value, x: Padded) -> None:
         for axis, (size, name) in enumerate(zip(scope.shape(value), declared, strict=True))
     ]
     scope.patch.swap_output(value, x.filled(-1 if is_indices else 0), shape=dims)
-
-
-def _with_counts(counts: list[Count], run_old: Run, feeds: Tensors) -> Tensors:
-    results = dict(run_old(feeds))
-    for count in counts:
-        for name, axis in (each for each in count.axes if each[0] in results):
-            results[name] = results[name][(slice(None),) * axis + (slice(count.most),)]
-            results[count.name] = np.array([results[name].shape[axis]], np.int64)
-    return results
-
-
-def _trimmed(counts: list[Count], results: Tensors) -> Tensors:
-    results = dict(results)
-    for count in (each for each in counts if each.name in results):
-        for name, axis in (each for each in count.axes if each[0] in results):
-            rows = slice(results[count.name].item())
-            results[name] = results[name][(slice(None),) * axis + (rows,)]
-    return results
