@@ -86,7 +86,8 @@ def readers_folder(tmp_path, monkeypatch):
     model = onnx.load(MODELS / "encoder_decoder.onnx")
     onnx.save(model, "model.onnx")
     Path("model.cache").write_text(cache_text(model, [random_feeds(model)]))
-    head = "head (float[1,4,50] x) => (y) <float[7,4,1] w> { h = Conv(x, w)  y = Sigmoid(h) }"
+    head = """head (float[1,3,8,8] x) => (y) <float[7,3,1,1] w, int64[3] flat = {1,7,64}> {
+        map = Conv(x, w)  columns = Reshape(map, flat)  y = Sigmoid(columns) }"""
     onnx.save(parse(head), "yolo.onnx")
     log = "[I] TensorRT version: 8.6.1\n&&&& PASSED TensorRT.trtexec\n"
     Path("build.log").write_text(log)
