@@ -6,13 +6,13 @@ TORCH_PYTHON may name an interpreter that has torchvision, Ultralytics and trans
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -45,16 +45,32 @@ REQUESTS = [
 ]
 
 
-def fixed(path: Path, output: Path, flags: list[str]) -> tuple[dict[str, str], bool, str]:
+# A child starts with its parent's peak memory, so a small process starts and measures it.
+_MEASURE = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
+print(usage.ru_maxrss, file=sys.stderr)
+sys.exit(bool(status))
+"""
+
+
+def fixed(path: Path, output: Path, flags: list[str]) -> tuple[dict[str, Any], bool, str]:
     """The whole command: its rungs, its verdict, and its seconds and memory."""
-    command = [sys.executable, "-m", "onnxdoc", "fix", str(path), "-o", str(output), "--no-build"]
+    command = [
+        sys.executable,
+        "-m",
+        "onnxdoc",
+        "fix",
+        str(path),
+        "-o",
+        str(output),
+        "--format",
+        "json",
+    ]
     start = time.monotonic()
-    with subprocess.Popen([*command, "--format", "json", *flags], stdout=subprocess.PIPE) as child:
-        assert child.stdout
-        report = json.load(child.stdout)
-        _, status, usage = os.wait4(child.pid, 0)
-    cost = f"{time.monotonic() - start:.0f} s, {usage.ru_maxrss / 2**20:.1f} GiB"
-    return report["evidence"]["parity"], not status, cost
+    done = subprocess.run([sys.executable, "-c", _MEASURE, *command, *flags], capture_output=True)
+    cost = f"{time.monotonic() - start:.0f} s, {int(done.stderr) / 2**20:.1f} GiB"
+    return json.loads(done.stdout)["evidence"], not done.returncode, cost
 
 
 def images(path: Path) -> Iterator[dict[str, Array]]:
@@ -92,7 +108,9 @@ def whole(path: Path, output: Path) -> Iterator[tuple[str, bool]]:
     expected = [outputs(path, feeds) for feeds in samples]
     yield ", ".join(str(rows(each)) for each in expected), True
     for target in TARGETS:
-        _, is_ok, cost = fixed(path, output, ["--target", target, "--allow-interface-change"])
+        _, is_ok, cost = fixed(
+            path, output, ["--no-build", "--target", target, "--allow-interface-change"]
+        )
         actual = (outputs(output, feeds) for feeds in samples)
         is_same = all(map(has_same_rows, expected, actual))
         built = builds(output) if target == "rtx" else "clean" if is_ok else "errors left"
@@ -103,9 +121,9 @@ def whole(path: Path, output: Path) -> Iterator[tuple[str, bool]]:
 
 
 def requested(path: Path, output: Path, flags: str) -> Iterator[tuple[str, bool]]:
-    parity, is_ok, cost = fixed(path, output, ["--target", "rtx", *flags.split()])
+    rungs, is_ok, cost = fixed(path, output, ["--no-build", "--target", "rtx", *flags.split()])
     built = builds(output)
-    yield f"`{flags}` | {parity['status']} | {built}; {cost}", is_ok and built == "builds"
+    yield f"`{flags}` | {rungs['parity']['status']} | {built}; {cost}", is_ok and built == "builds"
 
 
 def main(folder: Path, pattern: str = "") -> int:

@@ -90,6 +90,7 @@ def symbolic_contents(
     ):
         found = objects([product(arrays[0].reshape(-1).tolist())], result.sizes)
     elif whole and (function := _arithmetic(node, result, symbols)):
+        arrays = arrays[:1] if node.op == "CastLike" else arrays
         columns = [np.broadcast_to(a, result.sizes).reshape(-1).tolist() for a in arrays]
         rows = zip(*columns, strict=True)
         found = objects([symbols.tamed(function(*row)) for row in rows], result.sizes)
@@ -143,7 +144,7 @@ def _arithmetic(node: Node, result: Fact, symbols: Symbols) -> Callable[..., Siz
         "Add": lambda a, b: a + b,
         "And": lambda a, b: a * b,
         "Cast": cast,
-        "CastLike": lambda a, _: cast(a),
+        "CastLike": cast,
         "Div": divide,
         "Equal": equal,
         "Greater": lambda a, b: exceeds(a, b, 1),

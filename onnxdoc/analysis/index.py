@@ -15,6 +15,7 @@ from onnxdoc.analysis.dynamic import Dynamic, varying_values
 from onnxdoc.analysis.inference import infer
 from onnxdoc.analysis.propagation import Propagation
 from onnxdoc.analysis.ranks import missing_ranks
+from onnxdoc.analysis.relations import Relations, find_relations
 from onnxdoc.analysis.shape_functions import shape_function_of
 from onnxdoc.analysis.symbols import Size, origins
 from onnxdoc.files.model import Model
@@ -79,6 +80,10 @@ class Index(GraphIndex):
             return None
         name = propagation.name_of(size) or self._names.setdefault(size, f"?{len(self._names)}")
         return Dynamic(str(name), sources)
+
+    @cached_property
+    def relations(self) -> Relations:
+        return find_relations(self)
 
     @cached_property
     def varying(self) -> set[Value]:

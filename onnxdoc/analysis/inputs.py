@@ -2,14 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from onnxdoc.analysis.index import Index
 from onnxdoc.graph.index import GraphIndex, Node, Value
 from onnxdoc.graph.operators import BROADCASTING, SHAPE_SLOTS, is_data_slot
 from onnxdoc.graph.profile import Profile, Range, Sizes, corners, shapes_text
-from onnxdoc.protos import fits
+from onnxdoc.protos import fits, is_float
 
 _SUGGESTED_BATCHES = (1, 1, 8)
 _SUGGESTED_SIZES = {4: 224, 5: 32}  # by rank: images and volumes
 _SUGGESTED_LENGTH = 128
+_SUGGESTED_CONTEXT = 256
+_ROTARY_TABLES = {
+    "com.microsoft.GroupQueryAttention": 7,
+    "com.microsoft.RotaryEmbedding": 2,
+    "RotaryEmbedding": 1,
+}
+
+Ranges = dict[str, tuple[int, int, int]]
 
 
 def downstream(start: Value, passes: Callable[[Node, int], bool]) -> Iterator[tuple[Node, int]]:
@@ -39,12 +48,21 @@ def keeps_values(node: Node, slot: int) -> bool:
     return is_data_slot(node.op, slot) or node.op == "Cast"
 
 
+def reads_by_step(node: Node, slot: int) -> bool:
+    """Whether each step of a loop takes its own entry of this operand, as of a list of offsets."""
+    is_in_loop = any(graph.owner and graph.owner.op != "If" for graph in node.graph.lineage())
+    picks = node.op in ("Gather", "Slice") and not slot and node.optional_input(1)
+    return bool(is_in_loop and picks and not node.input(1).is_constant)
+
+
 def is_shape_input(value: Value) -> bool:
     """Whether the input's values set a size, so that a profile gives values for it."""
     if value.dtype is None or value.dtype.kind != "i" or (value.rank or 0) > 1:
         return False
 
     def passes(node: Node, slot: int) -> bool:
+        if reads_by_step(node, slot):
+            return False
         reduces = node.op.startswith("Reduce")
         return keeps_values(node, slot) or node.op in BROADCASTING or reduces
 
@@ -91,6 +109,15 @@ def required_sizes(index: GraphIndex) -> dict[str, int]:
             require(node.optional_input(0), axis, shape[-1 if node.attr("transB") else -2])
         elif node.op in ("LSTM", "GRU", "RNN") and other and other.shape:
             require(node.optional_input(0), -1, other.shape[-1])
+        elif node.op == "com.microsoft.GroupQueryAttention" and len(node.outputs) > 1:
+            for past in map(node.optional_input, (3, 4)):
+                require(past, -1, (node.results[1].shape or (None,))[-1])
+                if node.attr("sliding_window_cache"):  # the least capacity, and CUDA's only one
+                    require(past, -2, node.attr("local_window_size"))
+        elif node.op == "Concat" and other and node.input().is_input:
+            for axis, size in enumerate(other.shape or ()):
+                if axis != node.attr("axis") % len(other.shape or ()):
+                    require(node.input(), axis, size)
         elif node.op in BROADCASTING and len(node.inputs) == 2:
             for fixed, free in (node.inputs, node.inputs[::-1]):
                 for back, size in enumerate(reversed((fixed and fixed.shape) or ()), start=1):
@@ -127,25 +154,148 @@ def sizes_to_try(index: GraphIndex, profile: Profile) -> list[tuple[str, dict[st
     return tries
 
 
+def axis_ranges(
+    index: Index, given: Ranges, guesses: Mapping[str, tuple[int, int, int]] = {}
+) -> Ranges:
+    """For every dynamic axis: the given sizes, or else those that follow, the guessed or the usual."""
+    usual: Ranges = {}
+    for value in dynamic_inputs(index):
+        shape = value.shape or ()
+        size = _SUGGESTED_SIZES.get(len(shape), _SUGGESTED_LENGTH)
+        for axis, dim in enumerate(shape):
+            if isinstance(dim, str):
+                usual.setdefault(
+                    dim, _SUGGESTED_BATCHES if is_batch_axis(value, axis) else (size,) * 3
+                )
+    required = {symbol: (size,) * 3 for symbol, size in required_sizes(index).items()}
+    usual |= {**_cache_ranges(index, usual), **guesses, **required}
+    settled = [
+        index.relations.settled(
+            *({name: sizes[at] for name, sizes in each.items()} for each in (given, usual))
+        )
+        for at in range(3)
+    ]
+    return {name: (settled[0][name], settled[1][name], settled[2][name]) for name in settled[0]}
+
+
+def _cache_ranges(index: Index, usual: Ranges) -> Ranges:
+    """From an empty past, and within the positions that the model has."""
+    if not (cache := index.relations.cache):
+        return {}
+    half = min(most_positions(index) or _SUGGESTED_CONTEXT, _SUGGESTED_CONTEXT) // 2
+    # Any other length, such as the encoder's, is no image's.
+    ranges = {
+        name: (_SUGGESTED_LENGTH,) * 3
+        for name, sizes in usual.items()
+        if sizes != _SUGGESTED_BATCHES
+    }
+    if index.nodes_of("com.microsoft.GroupQueryAttention"):  # it takes a batch only in some steps
+        ranges |= {name: (1, 1, 1) for name, sizes in usual.items() if sizes == _SUGGESTED_BATCHES}
+    ranges[cache.past] = 0, half // 2, half
+    return ranges | (
+        {cache.new: (1, max(half // 4, 1), max(half, 1))} if isinstance(cache.new, str) else {}
+    )
+
+
+def most_positions(index: Index) -> int | None:
+    """The rows of the shortest table that positions are looked up in."""
+    tables = [
+        node.optional_input(slot)
+        for op, slot in _ROTARY_TABLES.items()
+        for node in index.nodes_of(op)
+    ]
+    counters = [value for value in index.inputs if is_position(value)]
+    counters += [node.output for node in index.nodes_of("Range") if node.output.size is None]
+
+    def counts(node: Node, slot: int) -> bool:
+        return keeps_values(node, slot) or node.op == "Add"
+
+    for start in counters:
+        gathers = (node for node, slot in downstream(start, counts) if node.op == "Gather" and slot)
+        tables += [node.input() for node in gathers if not node.attr("axis")]
+    sizes = [table.shape[0] for table in tables if table and table.is_literal and table.shape]
+    return min((size for size in sizes if isinstance(size, int) and size > 3), default=None)
+
+
+def is_position(value: Value) -> bool:
+    return "position" in value.name.lower() and not is_float(value.dtype)
+
+
 def completed_profile(
-    index: GraphIndex, profile: Profile, guesses: Mapping[str, tuple[int, int, int]] = {}
+    index: Index, profile: Profile, guesses: Mapping[str, tuple[int, int, int]] = {}
 ) -> Profile:
     """The profile, with the guessed or else the usual sizes for each axis that it leaves out."""
     missing = [value for value in dynamic_inputs(index) if value.name not in profile]
-    if not missing:
-        return dict(profile)
-    ranges = {symbol: (size,) * 3 for symbol, size in required_sizes(index).items()}
-    ranges = {**guesses, **ranges, **given_sizes(index, profile)}
-    completed = dict(profile)
-    for value in missing:
-        shape = value.shape or ()
-        usual = _SUGGESTED_SIZES.get(len(shape), _SUGGESTED_LENGTH)
-        axes = []
-        for axis, dim in enumerate(shape):
-            guess = _SUGGESTED_BATCHES if is_batch_axis(value, axis) else (usual,) * 3
-            axes.append((dim,) * 3 if isinstance(dim, int) else ranges.setdefault(str(dim), guess))
-        completed[value.name] = Range(*zip(*axes, strict=True))
-    return completed
+    ranges = axis_ranges(index, given_sizes(index, profile), guesses) if missing else {}
+    return profile | {value.name: range_of(value, ranges) for value in missing}
+
+
+def range_of(value: Value, ranges: Ranges) -> Range:
+    axes = [(dim,) * 3 if isinstance(dim, int) else ranges[str(dim)] for dim in value.shape or ()]
+    return Range(*zip(*axes, strict=True))
+
+
+def consistent(index: Index, profile: Profile) -> Profile:
+    """With each axis that follows from others worked out anew, as the corners of several samples need."""
+    derived = {each.axis for each in index.relations.sums}
+    ranges = given_sizes(index, profile)
+    if not derived or not all(each.terms.keys() <= ranges.keys() for each in index.relations.sums):
+        return profile
+    ranges = axis_ranges(
+        index, {name: sizes for name, sizes in ranges.items() if name not in derived}
+    )
+    following = (
+        v for v in dynamic_inputs(index) if v.name in profile and derived & {*(v.shape or ())}
+    )
+    return profile | {value.name: range_of(value, ranges) for value in following}
+
+
+def by_phase(index: Index, profile: Profile) -> list[Profile]:
+    """For a decoder: the whole range, tuned for a prompt, and then one for a single new token."""
+    cache, ranges = index.relations.cache, given_sizes(index, profile)
+    if not cache or cache.past not in ranges or cache.new not in ranges:
+        return [profile]
+    (least, best, most), past = ranges[str(cache.new)], ranges[cache.past]
+    if not (least == 1 < most and past[2]):
+        return [profile]
+
+    def varied(changes: Ranges) -> Profile:
+        inputs = (value for value in dynamic_inputs(index) if value.name in profile)
+        return consistent(index, profile | {v.name: range_of(v, ranges | changes) for v in inputs})
+
+    prefill = varied({str(cache.new): (1, most, most), cache.past: (past[0], past[0], past[2])})
+    decode = varied({str(cache.new): (1, 1, 1), cache.past: (past[0], past[1] or past[2], past[2])})
+    return [profile if best > 1 else prefill, decode]
+
+
+def profile_flags(index: Index, profile: Profile) -> list[str]:
+    """The shortest flags that give this profile."""
+    ranges, declared = (
+        given_sizes(index, profile),
+        {d for v in index.inputs for d in v.declared_shape or ()},
+    )
+    derived = {*(each.axis for each in index.relations.sums), *required_sizes(index)}
+    shapes = [
+        word
+        for corner, sizes in corners(profile).items()
+        for word in (f"--{corner}-shapes", shapes_text(sizes))
+    ]
+    inputs = [value for value in dynamic_inputs(index) if value.name in profile]
+    is_named = all(
+        name in declared and not {",", "="} & {*name} for name in ranges.keys() - derived
+    )
+    if (
+        len(inputs) < max(len(profile), 2)
+        or not is_named
+        or any(range_of(v, ranges) != profile[v.name] for v in inputs)
+    ):
+        return shapes if profile else []
+    entries = (
+        f"{name}={low if low == high else f'{low}:{best}:{high}'}"
+        for name, (low, best, high) in ranges.items()
+        if name not in derived
+    )
+    return ["--dims", ",".join(entries)]
 
 
 def is_batch_axis(value: Value, axis: int) -> bool:

@@ -282,6 +282,16 @@ def _top_k(x: Operands) -> list[Fact]:
     return [x.like(shape), Fact(np.dtype(np.int64), tuple(shape))]
 
 
+@infers("STFT")
+def _stft(x: Operands) -> Fact:
+    """Runtimes also take a signal of rank 2, which ONNX's inference does not."""
+    batch, samples, *_ = x.shape()
+    [step] = x.param("frame_step", 1)
+    [length] = x.param("frame_length", 3) if x.node.optional_input(3) else x.shape(2)
+    bins = x.symbols.quotient(length, 2) + 1 if x.node.attr("onesided", 1) else length
+    return x.like([batch, x.symbols.quotient(samples - length, step) + 1, bins, 2])
+
+
 @infers("Concat")
 def _concat(x: Operands) -> Fact:
     return x.like(x.concat([x.shape(slot) for slot in range(len(x.facts))]))

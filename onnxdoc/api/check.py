@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from onnxdoc.config.arguments import CacheArg, RungsArg
 from onnxdoc.config.file import ConfigArg
 from onnxdoc.config.options import LibrariesArg, NamesArg, Options
+from onnxdoc.config.profiles import DimsArg
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.errors import InputError
 from onnxdoc.files.reader import ModelSource
@@ -27,6 +28,7 @@ def check(
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
     max_shapes: ShapesArg = None,
+    dims: DimsArg = None,
     inputs: InputsArg = None,
     precision: str | None = None,
     calibration_cache: CacheArg = None,

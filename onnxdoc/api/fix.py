@@ -4,6 +4,7 @@ from onnxdoc.config.arguments import CacheArg, PathArg, RungsArg
 from onnxdoc.config.file import ConfigArg
 from onnxdoc.config.images import NumbersArg, ResolutionArg
 from onnxdoc.config.options import BuildOptions, LibrariesArg, NamesArg, Options, OutputOptions
+from onnxdoc.config.profiles import DimsArg
 from onnxdoc.config.requests import Requests, RequestsArg, nms_request
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.files.reader import ModelSource
@@ -31,6 +32,7 @@ def fix(
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
     max_shapes: ShapesArg = None,
+    dims: DimsArg = None,
     inputs: InputsArg = None,
     input_layout: str | None = None,
     output_layout: str | None = None,

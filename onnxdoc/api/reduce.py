@@ -3,6 +3,7 @@
 from onnxdoc.config.arguments import PathArg, RungsArg, positive
 from onnxdoc.config.file import ConfigArg
 from onnxdoc.config.options import BuildOptions, LibrariesArg, NamesArg, Options
+from onnxdoc.config.profiles import DimsArg
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.files.reader import ModelSource
 from onnxdoc.graph.profile import ShapesArg
@@ -29,6 +30,7 @@ def reduce(
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
     max_shapes: ShapesArg = None,
+    dims: DimsArg = None,
     inputs: InputsArg = None,
     precision: str | None = None,
     workspace: int | None = None,

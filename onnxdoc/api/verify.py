@@ -3,6 +3,7 @@
 from onnxdoc.config.arguments import RungsArg
 from onnxdoc.config.file import ConfigArg
 from onnxdoc.config.options import BuildOptions, LibrariesArg, Options
+from onnxdoc.config.profiles import DimsArg
 from onnxdoc.files.reader import ModelSource
 from onnxdoc.graph.profile import ShapesArg
 from onnxdoc.limits import DEFAULT_TIMEOUT
@@ -23,6 +24,7 @@ def verify(
     min_shapes: ShapesArg = None,
     opt_shapes: ShapesArg = None,
     max_shapes: ShapesArg = None,
+    dims: DimsArg = None,
     inputs: InputsArg = None,
     precision: str | None = None,
     tolerance: float | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.inputs import by_phase
 from onnxdoc.builder.failure import Failure, failure_of
 from onnxdoc.builder.flags import flags_for
 from onnxdoc.builder.process import Transcript, run_worker
@@ -81,7 +82,7 @@ class Builder:
             task="build",
             model=str(path.absolute()),
             parse_only=parse_only,
-            profile=profile,
+            profiles=by_phase(index, profile),
             workspace=workspace_mib and workspace_mib << 20,
             **asdict(flags),
         )

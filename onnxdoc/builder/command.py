@@ -16,7 +16,7 @@ RAISED_WORKSPACE_MIB = 1024
 def build_command(
     model: Path | None,
     target: Target,
-    profile: Profile,
+    profiles: Sequence[Profile],
     flags: Flags,
     workspace_mib: int | None = None,
     engine: Path | None = None,
@@ -27,7 +27,10 @@ def build_command(
         engine or model.with_suffix(".engine"),
     )
     words = [tool, f"--onnx={model}", f"--saveEngine={engine}"]
-    if profile:
+    # Before 10.0 trtexec builds one profile, and the first covers every size.
+    profiles = profiles if target in Versions("10.0") else profiles[:1]
+    for number, profile in enumerate(filter(None, profiles)):
+        words += [f"--profile={number}"] * (len(profiles) > 1)
         words += [f"--{corner}Shapes={shapes_text(s)}" for corner, s in corners(profile).items()]
     words += [f"--{name}" for name in flags.precisions]
     if flags.fp32_layers:

@@ -159,7 +159,7 @@ def _build(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> No
         layer.precision = trt.float32
         for slot in range(layer.num_outputs) if layer.name in float_outputs else ():
             layer.set_output_type(slot, trt.float32)
-    profiles = [_profile(backend, network, request["profile"], emit)]
+    profiles = [_profile(backend, network, each, emit) for each in request["profiles"]]
     settings = {"memory_pool_limits": limits, "precision_constraints": "obey" if kept else None}
     config = backend.create_config(builder, network, tf32=False, profiles=profiles, **settings)
     for name in request["precisions"]:

@@ -43,6 +43,7 @@ def _group(*options: _Decorator) -> _Decorator:
     return lambda command: reduce(lambda made, each: each(made), reversed(options), command)
 
 
+_REPEATED: dict[str, Any] = {"multiple": True, "callback": lambda _, __, given: given or None}
 OUTPUT, TARGET, RULES, SHAPES = "Output", "Target", "Rules", "Shapes and samples"
 PRECISION, CHANGES, NMS = "Precision", "Changes to the model", "Non-maximum suppression"
 PIXELS = "Preprocessing"
@@ -85,11 +86,17 @@ calibration_cache = option(
 model = _group(
     option(TARGET, "--target T", "The TensorRT to aim at; see 'onnxdoc targets'."),
     option(TARGET, "--plugin-lib PATH", "Load this plugin library.", multiple=True),
-    _shapes("--shapes", "Input sizes, as in a:1x3x8x8,b:1x10."),
+    _shapes("--shapes", "Input sizes by name or pattern, as in a:1x3x8x8,past.*:1x10."),
     _shapes("--min-shapes --minShapes min_shapes", "The profile's smallest input sizes."),
     _shapes("--opt-shapes --optShapes opt_shapes", "The profile's usual input sizes."),
     _shapes("--max-shapes --maxShapes max_shapes", "The profile's largest input sizes."),
-    option(SHAPES, "--inputs FILE", "Real samples: .npz, .npy or Polygraphy JSON."),
+    _shapes("--dims", "Sizes by axis name, as in batch=1:4:8,length=128."),
+    option(
+        SHAPES,
+        "--inputs FILE",
+        "Real samples: .npz, .npy or Polygraphy JSON. May be repeated.",
+        **_REPEATED,
+    ),
     option(
         PRECISION,
         "--precision",
@@ -139,8 +146,7 @@ changes = _group(
         CHANGES,
         "--outputs NAME,...",
         "Cut the model: these tensors become its only outputs.",
-        multiple=True,
-        callback=lambda _, __, names: names or None,
+        **_REPEATED,
     ),
     option(CHANGES, "--pin NAME=VALUE", "Make an input a constant.", multiple=True),
     option(

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from onnxdoc.config.arguments import PRECISIONS, PathArg, make_gates, one_of, positive
 from onnxdoc.config.images import numbers, resolution
+from onnxdoc.config.profiles import parse_dims
 from onnxdoc.diagnosis.discovery import select_rules
 from onnxdoc.errors import InputError
 from onnxdoc.files.encoding import text_of
@@ -76,6 +77,7 @@ _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
     "ignore": _checked(_texts, select_rules),
     "assume-plugin": _texts,
     **dict.fromkeys(SHAPE_KEYS, _shapes),
+    "dims": parse_dims,
     "precision": lambda value: one_of("it", value, PRECISIONS),
     "tolerance": lambda value: positive("it", value),
     **REQUEST_KEYS,

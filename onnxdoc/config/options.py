@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from onnxdoc.config.arguments import CacheArg, PathArg, RungsArg, positive
 from onnxdoc.config.file import ConfigArg
+from onnxdoc.config.profiles import DimsArg
 from onnxdoc.diagnosis.discovery import RuleIds
 from onnxdoc.errors import InputError
 from onnxdoc.graph.profile import ShapesArg, parse_shapes, shapes_text
@@ -36,6 +37,7 @@ class Options(Group):
     min_shapes: ShapesArg = None
     opt_shapes: ShapesArg = None
     max_shapes: ShapesArg = None
+    dims: DimsArg = None
     inputs: InputsArg = None
     calibration_cache: CacheArg = None
     select: RuleIds = None

@@ -1,24 +1,28 @@
 """The settings for one model: arguments first, then the config file, then the defaults."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from onnxdoc.analysis.index import Index
+from onnxdoc.analysis.inputs import consistent
 from onnxdoc.config.arguments import PRECISIONS, calibration, make_gates, one_of, positive
 from onnxdoc.config.file import REQUEST_KEYS, SHAPE_KEYS, ConfigFinder
 from onnxdoc.config.options import LibrariesArg, NamesArg, Options
+from onnxdoc.config.profiles import TypedProfile, parse_dims
 from onnxdoc.diagnosis.discovery import Selection, select_rules
 from onnxdoc.errors import InputError
 from onnxdoc.files.reader import ModelSource, open_file
-from onnxdoc.graph.profile import Profile, make_profile
+from onnxdoc.graph.profile import Profile, parse_shapes
 from onnxdoc.results import Gates
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.target.target import Target
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.samples.user_inputs import profile_of
+
+_PROFILE_KEYS = (*SHAPE_KEYS, "dims")
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,20 @@ class Settings:
     precision: str
     tolerance: float | None
     requests: Mapping[str, Any]
-    given_profile: Profile
-    stored_profile: Profile
-    shared_inputs: Collection[str]
-    """Those that the config file sizes for every model, so that a model may lack them."""
+    given_profile: TypedProfile
+    stored_profile: TypedProfile
+    is_profile_shared: bool
+    """The config file gives it for every model, so a model may lack what it names."""
     stored_requests: Mapping[str, Any]
 
-    def profile(self, index: Index, samples: Sequence[Tensors]) -> Profile:
-        names = {value.name for value in index.inputs}
-        unused = set(self.shared_inputs) - set(names)
-        stored = {name: sizes for name, sizes in self.stored_profile.items() if name not in unused}
-        return stored | profile_of(samples, index) | self.given_profile
+    def profile(
+        self, index: Index, samples: Sequence[Tensors], frees_batch: bool = False
+    ) -> tuple[Profile, frozenset[str]]:
+        """With the axes in it whose sizes are guesses."""
+        given, guessed = self.given_profile.resolved(index, frees_batch)
+        stored, doubtful = self.stored_profile.resolved(index, frees_batch, self.is_profile_shared)
+        seen = consistent(index, profile_of(samples, index))
+        return stored | seen | given, frozenset(guessed if given or seen else doubtful)
 
 
 def settings_for(
@@ -50,9 +57,9 @@ def settings_for(
     shared: Mapping[str, Any] = config.shared if config else {}
     stored = dict(shared)
     for override in config.overriding(path) if config else ():
-        if not override.keys().isdisjoint(SHAPE_KEYS):
+        if not override.keys().isdisjoint(_PROFILE_KEYS):
             shared = {}
-            stored = {key: value for key, value in stored.items() if key not in SHAPE_KEYS}
+            stored = {key: value for key, value in stored.items() if key not in _PROFILE_KEYS}
         stored |= override
     target = resolve_target(stored.get("target") if options.target is None else options.target)
     if config and options.target is None and "target" in stored:
@@ -63,6 +70,7 @@ def settings_for(
         "precision", options.precision or stored.get("precision", "fp32"), PRECISIONS
     )
     scales = calibration(options.calibration_cache, precision)
+    given_shapes = options.shapes, options.min_shapes, options.opt_shapes, options.max_shapes
     return Settings(
         _with_plugins(
             target, options.plugin_lib, options.assume_plugin or stored.get("assume-plugin")
@@ -72,9 +80,9 @@ def settings_for(
         precision,
         positive("tolerance", options.tolerance) or stored.get("tolerance"),
         {"calibration_cache": scales} if scales else {},
-        make_profile(options.shapes, options.min_shapes, options.opt_shapes, options.max_shapes),
-        make_profile(*map(stored.get, SHAPE_KEYS)),
-        {name for key in SHAPE_KEYS for name in shared.get(key, ())},
+        TypedProfile([*map(parse_shapes, given_shapes)], parse_dims(options.dims)),
+        TypedProfile([stored.get(key, {}) for key in SHAPE_KEYS], stored.get("dims", {})),
+        not shared.keys().isdisjoint(_PROFILE_KEYS),
         {key.replace("-", "_"): stored[key] for key in REQUEST_KEYS if key in stored},
     )
 

@@ -21,5 +21,7 @@ class Context:
     """Likewise for one whose better fix changes the inputs or outputs."""
     requests: Mapping[str, Any] = field(default_factory=dict)
     """The changes that the user asked for, by the names that rules list in `serves`."""
+    guessed_axes: frozenset[str] = frozenset()
+    """Those that `--dims` left out, for which the profile holds the usual sizes."""
     applied: frozenset[str] = frozenset()
     """The ids of the rules whose fixes led to this model."""

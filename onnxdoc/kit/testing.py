@@ -29,7 +29,7 @@ from onnxdoc.target.installed import builder_for
 __all__ = ["Case", "assert_close", "assert_fixed", "cases", "random_feeds", "run"]
 
 _CHECK_OPTIONS = inspect.signature(onnxdoc.check).parameters
-_BUILD_OPTIONS = {"shapes", "min_shapes", "opt_shapes", "max_shapes", "precision"}
+_BUILD_OPTIONS = {"shapes", "min_shapes", "opt_shapes", "max_shapes", "dims", "precision"}
 _BUILDS: dict[tuple[bytes, str], Evidence] = {}
 
 

@@ -1,5 +1,6 @@
 """Checks a model and builds it as it stands."""
 
+from onnxdoc.analysis.inputs import by_phase
 from onnxdoc.builder.command import build_command
 from onnxdoc.builder.flags import flags_for
 from onnxdoc.config.arguments import destination
@@ -23,7 +24,12 @@ def build_model(job: Job, options: BuildOptions) -> BuildResult:
     )
     flags = flags_for(job.original.index, context.target, context.precision)
     command = build_command(
-        model.path, context.target, outcome.profile, flags, options.workspace, engine
+        model.path,
+        context.target,
+        by_phase(job.original.index, outcome.profile),
+        flags,
+        options.workspace,
+        engine,
     )
     return BuildResult(
         **job.report_of("build"),

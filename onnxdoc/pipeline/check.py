@@ -88,8 +88,12 @@ class _Checker:
         if self._index is None or self._index.model.proto.functions:
             self._index = read_index(self.source, target)
         index, settings = self._index, self.settings
-        profile = settings.profile(index, read_samples(self.inputs, index))
+        profile, guessed = settings.profile(index, read_samples(self.inputs, index))
         context = Context(
-            with_registry(target, index), profile, settings.precision, requests=settings.requests
+            with_registry(target, index),
+            profile,
+            settings.precision,
+            requests=settings.requests,
+            guessed_axes=guessed,
         )
         return [each.detached() for each in diagnose(index, settings.selection.rules, context)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from onnxdoc.analysis.inputs import completed_profile
+from onnxdoc.analysis.inputs import by_phase, completed_profile, profile_flags
 from onnxdoc.builder.builder import Builder, BuilderUnavailableError, Built, EngineError
 from onnxdoc.builder.failure import Failure
 from onnxdoc.builder.gpu import has_gpu
@@ -27,7 +27,7 @@ from onnxdoc.reduction.search import Search, named_node
 from onnxdoc.reduction.submodel import Submodel
 from onnxdoc.target.installed import Installed, builder_for
 from onnxdoc.target.target import Target
-from onnxdoc.text import listing
+from onnxdoc.text import listing, shell_command
 from onnxdoc.verification.engine import compare_engine
 from onnxdoc.verification.parity import rebased
 from onnxdoc.verification.reference import Reference
@@ -139,6 +139,8 @@ class EngineJob:
             if self.context.precision != "fp32" and not builder.takes_precision_flags:
                 detail += ", in the types that the graph itself holds"
             detail += extent(stage, stage.profile)
+            if len(by_phase(stage.index, stage.profile)) > 1:
+                detail += ", with profile 0 for prefill and 1 for decoding"
             if built.assumed:
                 detail += f", with the values of {listing(map(repr, built.assumed))} taken to be 1"
             return replace(outcome, build=Rung(Status.PASSED, detail))
@@ -224,15 +226,46 @@ class EngineJob:
         finding = replace(
             outcome.findings[0],
             nodes=tuple(node.label for node in found.nodes),
-            help=" ".join([*[failure.help] * bool(is_known), *_switches(nodes), advice]),
+            help=" ".join(
+                [
+                    *[failure.help] * bool(is_known),
+                    advice,
+                    *_switches(nodes, stage, self.context.profile, self.context.target),
+                ]
+            ),
             values={"operators": [node.op for node in found.nodes], "builds": search.builds},
         )
         return replace(outcome, findings=[finding, *outcome.findings[1:]], suspects=[nodes])
 
 
-def _switches(nodes: Sequence[Node]) -> list[str]:
-    conditions = [node.input() for node in nodes if node.op == "If" and node.input().is_input]
-    return [f"--pin {each.name}=0 or 1 keeps one branch of the If." for each in conditions]
+def _switches(nodes: Sequence[Node], stage: Stage, profile: Profile, target: Target) -> list[str]:
+    """An If on an input, as in a merged decoder, can become two models."""
+    owners = [*nodes, *(graph.owner for node in nodes for graph in node.graph.lineage())]
+    names = [
+        node.input().name for node in owners if node and node.op == "If" and node.input().is_input
+    ]
+    if not names:
+        return []
+    source, flags = (
+        stage.index.model.name,
+        ["--target", target.name, *profile_flags(stage.index, profile)],
+    )
+    commands = [
+        shell_command(
+            [
+                "onnxdoc",
+                "fix",
+                source,
+                "-o",
+                f"{source.removesuffix('.onnx')}.{value}.onnx",
+                "--pin",
+                f"{names[0]}={value}",
+                *flags,
+            ]
+        )
+        for value in (0, 1)
+    ]
+    return [f"Or make an engine of each branch, with --pin {names[0]}: {' && '.join(commands)}"]
 
 
 def engine_rung(

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from onnxdoc.analysis.inputs import by_phase
 from onnxdoc.builder.command import build_command
 from onnxdoc.builder.flags import flags_for
 from onnxdoc.config.options import BuildOptions
@@ -11,6 +12,7 @@ from onnxdoc.diagnosis.diagnose import by_severity, static_rung
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.evidence import Evidence, Status
 from onnxdoc.graph.index import Node
+from onnxdoc.pipeline.costs import with_costs
 from onnxdoc.pipeline.destinations import Destinations, model_loader, write
 from onnxdoc.pipeline.diagrams import pictures
 from onnxdoc.pipeline.engine import EngineJob, Outcome, skipped
@@ -100,16 +102,19 @@ def _result(
     static = static_rung(repair.remaining, target, job.selection.left_out)
     flags = flags_for(stage.index, target, job.context.precision, repair.fp32_layers)
     settings = (flags, building.workspace, files.engine)
-    command = build_command(files.named_in_command(stage), target, outcome.profile, *settings)
+    command = build_command(
+        files.named_in_command(stage), target, by_phase(stage.index, outcome.profile), *settings
+    )
+    applied, costly = with_costs(stage)
     return FixResult(
         **job.report_of("fix"),
-        findings=by_severity(map(_without_promise, repair.remaining + outcome.findings)),
+        findings=by_severity(map(_without_promise, repair.remaining + costly + outcome.findings)),
         evidence=Evidence(static, parity, outcome.build, outcome.engine, outcome.replay),
         engine=outcome.engine_file,
         profile=outcome.profile,
         build_command=None if repair.is_invalid else command,
         output=output,
-        applied=list(stage.applied),
+        applied=applied,
         rolled_back=repair.rolled_back,
         fp32_layers=list(repair.fp32_layers),
         pictures=pictures(stage),

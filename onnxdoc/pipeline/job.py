@@ -65,11 +65,11 @@ def open_job(model: ModelSource, options: Options, requests: Requests | None = N
         asked = {**asked, **requests.by_name(index, settings.precision)}
         selection = selection.serving(asked, settings.precision, target)
     samples = read_samples(options.inputs, index, any_batch="dynamic_batch" in asked)
-    profile = settings.profile(index, samples)
+    profile, guessed = settings.profile(index, samples, "dynamic_batch" in asked)
     reference = Reference(
         index, samples, asked.get("pin", {}), options.progress, settings.tolerance
     )
-    context = Context(target, profile, settings.precision, requests=asked)
+    context = Context(target, profile, settings.precision, requests=asked, guessed_axes=guessed)
     return Job(
         Stage(index, profile), reference, context, selection, settings.gates, options.progress
     )

@@ -66,13 +66,14 @@ class RangeBuild:
     def run(self) -> tuple[Built, Profile]:
         index, given = self.stage.index, self.stage.profile
         settled = {*given_sizes(index, given), *required_sizes(index)}
+        settled.update(each.axis for each in index.relations.sums)
         usual = {
             s: r
             for s, r in given_sizes(index, needed_profile(self.stage)).items()
             if s not in settled
         }
         built, profile = self._attempt(
-            {s: (a, b, max(c, _grown(b))) for s, (a, b, c) in usual.items()}
+            {s: (a, b, c if a < c else _grown(b)) for s, (a, b, c) in usual.items()}
         )
         if not (profile.keys() - given.keys() and built.failure and built.failure.depends_on_sizes):
             return built, profile

@@ -82,7 +82,7 @@ def reduce_model(
     builds_with = replace(nearest_target(installed), libraries=target.libraries)
     here = Path(files[0].name) if files else None
     flags = flags_for(best.index, builds_with, precision)
-    command = build_command(here, builds_with, best.profile, flags, options.workspace)
+    command = build_command(here, builds_with, [best.profile], flags, options.workspace)
     if files:
         write_model(best.index.model, files[0])
         write_atomically(files[1], [_archive(_complete_sample(best))])

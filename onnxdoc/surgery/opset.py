@@ -16,7 +16,7 @@ LOWERING_OPSET = 11
 
 
 def raise_opset(patch: Patch, opset: int = LOWERING_OPSET) -> None:
-    """To 11, or at most to 13."""
+    """To 11 or 13, or from 21 to 23, between which no operator changed its form."""
     if patch.opset < 7 and any(map(_predates_opset_7, patch.graph.index.nodes)):
         raise CannotFixError(f"opset {patch.opset} is too old to convert; export at 11 or later")
     patch.alone(

@@ -118,7 +118,7 @@ class Patch(Builder):
             raise ValueError(f"'{old.name}' belongs to another scope; use patch.inside()")
         tensor = self.tensor(new)
         spoken_for = tensor.name in self._takeovers or tensor.name in self.edits.renames
-        if old.producer is None or tensor.name not in self._results or spoken_for:
+        if old.producer is None or tensor.name not in self.results or spoken_for:
             tensor = self._identity(tensor)
             self.aliases.add(old.name)
         self._takeovers[tensor.name] = old.name

@@ -36,7 +36,8 @@ class Scratch:
         self._graph = gs.Graph(opset=opset)
         self._subgraphs: dict[str, list[onnx.AttributeProto]] = {}
         self._pasted = onnx.GraphProto()
-        self._results: set[str] = set()
+        self.results: set[str] = set()
+        """The names of all new values, those inside new subgraphs included."""
         self._existing: dict[str, Tensor] = {}
         self._templates: dict[str, tuple[onnx.NodeProto, set[str]]] = {}
 
@@ -73,7 +74,7 @@ class Scratch:
 
     def append_graph(self, graph: onnx.GraphProto) -> dict[str, Tensor]:
         self._pasted.MergeFrom(graph)
-        self._results.update(name for node in graph.node for name in node.output)
+        self.results.update(name for node in graph.node for name in node.output)
         return {name: gs.Variable(name) for name in protos.defined_names(graph)}
 
     def variable(self, stem: str) -> Tensor:
@@ -115,8 +116,11 @@ class Scratch:
         }
         graphs = [each for each in attributes.items() if isinstance(each[1], onnx.GraphProto)]
         self._subgraphs[name] = [onnx.helper.make_attribute(*each) for each in graphs]
+        self.results.update(
+            name for _, graph in graphs for node in graph.node for name in node.output
+        )
         tensors = [self.tensor(operand) for operand in operands]
-        self._results.update(result.name for result in outputs)
+        self.results.update(result.name for result in outputs)
         self._graph.nodes.append(gs.Node(op, name, typed, tensors, outputs))
 
     def export(self) -> tuple[onnx.GraphProto, dict[str, str]]:

@@ -36,7 +36,17 @@ def after(stage: Stage, steps: Sequence[Step], names: protos.Names) -> Stage:
         [step.finding for step in steps],
         {**stage.originals, **originals},
         stage.is_lossy or any(fix.kind is FixKind.LOSSY and not fix.redefines for fix in fixes),
+        makers={**stage.makers, **_makers(steps, len(stage.applied))},
     )
+
+
+def _makers(steps: Sequence[Step], first: int) -> dict[str, int]:
+    patches = (
+        (place, each)
+        for place, step in enumerate(steps, first)
+        for each in step.edits.scopes.values()
+    )
+    return {name: place for place, patch in patches for name in patch.results}
 
 
 def _carried_over(profile: Profile, adapters: list[Adapter], old: Index, new: Index) -> Profile:

@@ -22,6 +22,7 @@ from onnxdoc.verification.runtime.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.runtime.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
 from onnxdoc.verification.runtime.wide_floats import SIGNAL_SLOTS, with_transforms_in_float64
 from onnxdoc.verification.stage import Stage
+from onnxdoc.verification.unspecified import without_unspecified
 
 _PROBE_ELEMENTS = 1 << 25
 
@@ -245,6 +246,7 @@ class Comparison:
         return Comparator(original, candidate, variants, self._tolerance, outputs, self._aligned)
 
     def _aligned(self, expected: Tensors, actual: Tensors) -> tuple[Tensors, Tensors]:
+        expected, actual = without_unspecified(self._old.index, expected, actual)
         return aligned(self._heads, self._candidate.adapters, expected, actual, self._tolerance)
 
 

@@ -24,6 +24,8 @@ class Stage:
     is_lossy: bool = False
     is_patched: bool = True
     """It came from patches, so a name that the original has too means the same in both."""
+    makers: Mapping[str, int] = field(default_factory=dict)
+    """For each value that a patch added, the place in `applied` of its finding."""
 
     @property
     def history(self) -> list["Stage"]:

@@ -23,7 +23,7 @@ class MapOutput(Rule):
         yield self.error(
             node,
             "ZipMap makes a list of dictionaries, and TensorRT has only tensors.",
-            "Convert with skl2onnx's option zipmap=False.",
+            "Convert without it: skl2onnx and onnxmltools have the option zipmap=False.",
             fix if outputs_of(node.output) else "its result is used inside the model",
             classes=_labels(node),
         )

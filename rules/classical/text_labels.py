@@ -1,4 +1,5 @@
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class TextLabels(Rule):
 
     id = "text-labels"
     source = "the type mappings of onnx-tensorrt; real TensorRT-RTX builds"
-    ops = ("ai.onnx.ml.LinearClassifier",)
+    ops = tuple(f"ai.onnx.ml.{kind}Classifier" for kind in ("Linear", "SVM", "TreeEnsemble"))
 
     def check(self, node: Node, context: Context) -> Findings:
         if labels := [
@@ -29,7 +30,7 @@ class TextLabels(Rule):
         ]:
             yield self.error(
                 node,
-                "LinearClassifier returns text, and TensorRT has no such type.",
+                f"{node.proto.op_type} returns text, and TensorRT has no such type.",
                 "Train with numbered classes, and look their names up outside the engine.",
                 Fix.interface("return the number of the class", partial(_number, node, labels))
                 if outputs_of(node.output)
@@ -50,9 +51,9 @@ def _number(node: Node, labels: list[str], patch: Patch) -> None:
     def numbered(texts: Array) -> Array:
         return np.array([labels.index(text) for text in texts.flat], np.int64).reshape(texts.shape)
 
-    number, scores = patch.copy(
-        node, classlabels_strings=None, classlabels_ints=list(range(len(labels)))
-    )
+    key = "classlabels_int64s" if "Tree" in node.op else "classlabels_ints"
+    changes: dict[str, Any] = {"classlabels_strings": None, key: list(range(len(labels)))}
+    number, scores = patch.copy(node, **changes)
     for value in filter(None, node.outputs[1:]):
         patch.replace(value, scores)
     for output in outputs_of(node.output):

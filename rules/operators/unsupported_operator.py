@@ -64,7 +64,7 @@ def _explain(node: Node, target: Target) -> tuple[str, str]:
     if operators.is_onnxruntime_own(node.proto):
         return (
             f"{node.op} is onnxruntime's own operator, which {target.title} lacks.",
-            "Start from the model as it was before onnxruntime optimized or quantized it.",
+            "Express it with standard operators, or export the model with another tool.",
         )
     return (
         f"{target.title} lacks the standard operator {node.op}, as does every version up to 11.1.",

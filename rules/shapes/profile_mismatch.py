@@ -12,6 +12,7 @@ from onnxdoc.kit import (
     dims_text,
     fits,
     inputs,
+    shell_command,
 )
 
 from ._batch import free_batch
@@ -21,13 +22,16 @@ class ProfileMismatch(Rule):
     """The profile contradicts the model, or itself.
 
     A profile can only choose sizes for dynamic axes. Asking for another batch size or channel
-    count than the model's either fails the build or, in some tools, has no effect.
+    count than the model's either fails the build or, in some tools, has no effect. An axis
+    that follows from others, as a mask is as long as the past and the new tokens, must do so at
+    each corner.
     """
 
     id = "profile-mismatch"
     source = "github.com/NVIDIA/TensorRT/issues/2043; real builds with TensorRT-RTX 1.7"
 
     def check_model(self, model: Index, context: Context) -> Findings:
+        yield from self._broken_relations(model, context)
         for value in model.inputs:
             given = context.profile.get(value.name)
             if given is None or value.shape is None:
@@ -53,6 +57,28 @@ class ProfileMismatch(Rule):
                     "the profile has to change",
                     **values,
                 )
+
+    def _broken_relations(self, model: Index, context: Context) -> Findings:
+        ranges = inputs.given_sizes(model, context.profile)
+        for relation in model.relations.sums if ranges else ():
+            known = ranges.keys() >= {relation.axis, *relation.terms}
+            for at, corner in ((1, "optimum"), (0, "minimum"), (2, "maximum")) if known else ():
+                sizes = {name: each[at] for name, each in ranges.items()}
+                if sizes[relation.axis] != relation.size(sizes):
+                    values = [
+                        value for value in model.inputs if relation.axis in (value.shape or ())
+                    ]
+                    flags = inputs.profile_flags(model, inputs.consistent(model, context.profile))
+                    yield self.error(
+                        values,
+                        f"An axis of '{values[0].name}' must be {relation.text()}, but at the profile's "
+                        f"{corner} {sizes[relation.axis]} is not {relation.text(sizes)}.",
+                        f"Make it {relation.size(sizes)}, as in {shell_command(flags)}",
+                        "the profile has to change",
+                        axis=relation.axis,
+                        expected=relation.size(sizes),
+                    )
+                    break
 
     flagged = (
         Example(

@@ -1,5 +1,3 @@
-import shlex
-
 from onnxdoc.kit import (
     Context,
     Example,
@@ -10,7 +8,7 @@ from onnxdoc.kit import (
     dims_text,
     inputs,
     listing,
-    shapes_text,
+    shell_command,
 )
 
 
@@ -25,22 +23,27 @@ class ProfileMissing(Rule):
     source = "NVIDIA/TensorRT, samples/common/sampleEngines.cpp"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        missing = [v for v in inputs.dynamic_inputs(model) if v.name not in context.profile]
+        missing = [
+            value
+            for value in inputs.dynamic_inputs(model)
+            if value.name not in context.profile
+            or not context.guessed_axes.isdisjoint(value.shape or ())
+        ]
         if not missing:
             return
         completed = inputs.completed_profile(model, context.profile)
-        suggested = corners({v.name: completed[v.name] for v in inputs.dynamic_inputs(model)})
-        flags = " ".join(
-            f"--{corner}-shapes {shlex.quote(shapes_text(shapes))}"
-            for corner, shapes in suggested.items()
-        )
+        suggested = {v.name: completed[v.name] for v in inputs.dynamic_inputs(model)}
         described = listing(f"'{v.name}' ({dims_text(v.declared_shape)})" for v in missing)
+        flags = shell_command(inputs.profile_flags(model, suggested))
+        axes = listing(map(repr, sorted(map(str, context.guessed_axes))))
         yield self.note(
             missing,
-            f"No profile was given for the dynamic {described}.",
+            f"No sizes were given for {axes}."
+            if axes
+            else f"No profile was given for the dynamic {described}.",
             f"Give the sizes that you will use, for example {flags}",
             "only you know the sizes",
-            suggested=suggested,
+            suggested=corners(suggested),
         )
 
     flagged = (Example("any_size (float[N,3,H,W] x) => (float[N,3,H,W] y) { y = Relu(x) }"),)

@@ -14,6 +14,7 @@ from onnxdoc.protos import Array, Shape
 from onnxdoc.text import dims_text
 from onnxdoc.verification.runtime.adapter import Adapter, Run, Tensors
 from onnxdoc.verification.runtime.runner import EndlessError, RunError
+from onnxdoc.verification.samples.decoding import step_values
 from onnxdoc.verification.samples.sizes import SizePlanner
 from onnxdoc.verification.samples.values import INTEGER_STYLES, draw, use_of
 
@@ -42,7 +43,11 @@ def plan_sizes(
         named = [(axis, dim) for axis, dim in enumerate(shapes[value.name]) if isinstance(dim, str)]
         batch_symbols |= {dim for axis, dim in named if is_batch_axis(value, axis)}
     return SizePlanner(
-        shapes, frozenset(batch_symbols), required_sizes(new), given_sizes(new, profile)
+        shapes,
+        frozenset(batch_symbols),
+        required_sizes(new),
+        given_sizes(new, profile),
+        new.relations,
     )
 
 
@@ -89,6 +94,7 @@ class Sampler:
 
         explore(planner.from_profile(), 2)
         if not (profile_only and planner.ranges):
+            explore(planner.phases(), shapes + _SHAPES_WANTED)
             explore(planner.made_up(), _SHAPES_WANTED)
             explore(planner.last_resorts(), 1)
         if not samples:
@@ -133,8 +139,9 @@ class Sampler:
 
     def _draws(self, plan: dict[str, Sizes], style: str, given: Tensors) -> Iterator[Tensors]:
         length = min((sizes[1] for sizes in plan.values() if len(sizes) > 1), default=1)
-        known = {**given, **self._fixed}
-        for signed in (True, False, False):
+        rows = max((sizes[0] for sizes in plan.values() if sizes), default=1)
+        for turn, signed in enumerate((True, False, False)):
+            known = {**self._step(plan, is_padded=bool(turn)), **given, **self._fixed}
             yield {
                 value.name: known[value.name]
                 if value.name in known
@@ -145,7 +152,19 @@ class Sampler:
                     self._random,
                     style=style,
                     signed=signed,
-                    sequence_length=length,
+                    sequence_length=rows if self._uses[value].offsets else length,
                 )
                 for value in self._inputs
             }
+
+    def _step(self, plan: dict[str, Sizes], is_padded: bool) -> Tensors:
+        relations, shapes = self._planner.relations, self._planner.shapes
+        if not relations.cache:
+            return {}
+        sizes = {
+            dim: size for name in shapes for dim, size in zip(shapes[name], plan[name], strict=True)
+        }
+        past, new = (
+            each if isinstance(each, int) else sizes.get(each, 0) for each in relations.cache
+        )
+        return step_values(self._inputs, relations, plan, past, new, is_padded)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from onnxdoc.analysis.relations import Relations
 from onnxdoc.graph.profile import Sizes
 from onnxdoc.protos import Array, Shape
 
@@ -20,6 +21,7 @@ class SizePlanner:
     batch_symbols: frozenset[str] = frozenset()
     required: Mapping[str, int] = field(default_factory=dict)
     ranges: Mapping[str, tuple[int, int, int]] = field(default_factory=dict)
+    relations: Relations = field(default_factory=Relations)
 
     def agreeing_with(self, arrays: Mapping[str, Array]) -> "SizePlanner":
         """Hold the dimensions that these inputs already settle."""
@@ -31,18 +33,35 @@ class SizePlanner:
         """The optimum, then the minimum."""
         for corner in (1, 0) if self.ranges else ():
             chosen = {symbol: sizes[corner] for symbol, sizes in self.ranges.items()}
-            plan = self._plan(self._distinct(2, 32, tied=False) | chosen)
+            plan = self._plan(self._usual(2), chosen)
             if any(math.prod(sizes) > _LARGE_SAMPLE for sizes in plan.values()):
                 chosen |= {s: self.ranges[s][0] for s in self.batch_symbols & self.ranges.keys()}
-                plan = self._plan(self._distinct(1, 32, tied=False) | chosen)
+                plan = self._plan(self._usual(1), chosen)
             yield plan
 
+    def _usual(self, batch: int) -> dict[str, int]:
+        return self._distinct(batch, None if self.relations.cache else 32, tied=False)
+
+    def phases(self) -> Iterator[dict[str, Sizes]]:
+        """For a decoder: a prompt with an empty past, one step of decoding, and several tokens on a past."""
+        if cache := self.relations.cache:
+            for batch, new, past in ((2, 5, 0), (3, 1, 6), (1, 3, 4)):
+                lengths = {cache.past: past} | (
+                    {cache.new: new} if isinstance(cache.new, str) else {}
+                )
+                yield self._plan(
+                    self._usual(batch) | dict.fromkeys(self.batch_symbols, batch) | lengths
+                )
+
     def made_up(self) -> Iterator[dict[str, Sizes]]:
+        yield from self.phases()
         for tied in (False, True):
             for batch, step in ((2, 32), (3, None), (1, 64), (1, None)):
                 yield self._plan(self._distinct(batch, step, tied))
 
     def last_resorts(self) -> Iterator[dict[str, Sizes]]:
+        if self.relations.cache:  # its memory grows with the square of a length
+            return
         for size in _LAST_RESORTS:
             for batch in (2, 1):
                 yield self._plan(
@@ -91,8 +110,8 @@ class SizePlanner:
             sizes[symbol] = by_key[key]
         return sizes
 
-    def _plan(self, sizes: Mapping[str, int]) -> dict[str, Sizes]:
-        sizes = {**sizes, **self.required}
+    def _plan(self, guessed: Mapping[str, int], given: Mapping[str, int] = {}) -> dict[str, Sizes]:
+        sizes = self.relations.settled({**given, **self.required}, guessed)
         return {
             name: tuple(dim if isinstance(dim, int) else sizes[str(dim)] for dim in shape)
             for name, shape in self.shapes.items()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from onnx import TensorProto
 
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
@@ -24,10 +25,15 @@ from onnxdoc.text import dims_text, first_line, listing, suggestion
 from onnxdoc.verification.runtime.adapter import Tensors
 
 InputsArg: TypeAlias = (
-    str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+    str
+    | os.PathLike[str]
+    | Mapping[str, Any]
+    | Sequence[str | os.PathLike[str] | Mapping[str, Any]]
+    | None
 )
 PinsArg: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
 
+_BFLOAT16 = protos.numpy_type(TensorProto.BFLOAT16)
 _UNREADABLE = (ValueError, OSError, EOFError, KeyError, TypeError, MemoryError, RecursionError)
 
 
@@ -35,10 +41,9 @@ def read_samples(source: InputsArg, index: Index, *, any_batch: bool = False) ->
     """Samples for the model's inputs. An array with one extra leading axis holds several."""
     if source is None:
         return []
-    if isinstance(source, str | os.PathLike):
-        raw = _read_file(Path(source), index)
-    else:
-        raw = [source] if isinstance(source, Mapping) else list(source)
+    raw: list[Any] = []
+    for each in [source] if isinstance(source, str | os.PathLike | Mapping) else source:
+        raw += _read_file(Path(each), index) if isinstance(each, str | os.PathLike) else [each]
     if not raw or not all(isinstance(sample, Mapping) and sample for sample in raw):
         raise InputError("The inputs must hold at least one sample, as arrays by input name.")
     samples = []
@@ -76,9 +81,20 @@ def _named(given: Mapping[str, Any], index: Index) -> list[Value]:
     return [inputs[name] for name in given]
 
 
+def _from_torch(tensor: Any) -> Any:
+    """It may require grad, lie on a GPU, or have a type that NumPy lacks."""
+    plain = tensor.detach().cpu()
+    return plain.float() if plain.is_floating_point() and plain.element_size() < 4 else plain
+
+
 def _typed(contents: Any, value: Value) -> Array:
     try:
-        array = np.asarray(contents)
+        array = np.asarray(_from_torch(contents) if hasattr(contents, "detach") else contents)
+        # NumPy saves a type that it lacks, such as bfloat16, as plain bytes.
+        if array.dtype.kind == "V" and not array.dtype.isbuiltin and not array.dtype.names:
+            own = np.dtype(value.dtype)
+            is_bfloat16 = array.itemsize == 2 and own.isbuiltin == 1
+            array = array.view(np.dtype(_BFLOAT16) if is_bfloat16 else own)
         with np.errstate(all="ignore"):
             typed = array.astype(value.dtype or array.dtype)
     except (ValueError, TypeError, OverflowError) as error:

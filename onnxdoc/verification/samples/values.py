@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 
-from onnxdoc.analysis.inputs import downstream, is_shape_input, keeps_values
+from onnxdoc.analysis.inputs import downstream, is_shape_input, keeps_values, reads_by_step
 from onnxdoc.graph.index import Node, Value
 from onnxdoc.graph.profile import Sizes
 from onnxdoc.protos import Array, is_float
@@ -31,6 +32,8 @@ class Use:
     sets_shape: bool = False
     expected: Array | None = None
     """A constant that a single value is tested against, as a sample rate is."""
+    offsets: bool = False
+    """They say where each bag starts in another input."""
 
 
 def use_of(value: Value) -> Use:
@@ -44,7 +47,14 @@ def use_of(value: Value) -> Use:
         if node.op == "Equal" and value.size == 1 and node.input(1 - slot).size == 1:
             expected = node.input(1 - slot).constant if expected is None else expected
     mask = "mask" in value.name.lower()
-    return Use(min(limits, default=None), positive, mask, length, is_shape_input(value), expected)
+    offsets = (
+        value.rank == 1
+        and not limits
+        and any(starmap(reads_by_step, downstream(value, keeps_values)))
+    )
+    return Use(
+        min(limits, default=None), positive, mask, length, is_shape_input(value), expected, offsets
+    )
 
 
 def _table_size(node: Node) -> int:
@@ -87,6 +97,10 @@ def draw(
         contents = np.full(sizes, style == "ones")
     elif use.expected is not None and style == "varied" and signed:
         contents = use.expected.reshape(sizes)
+    elif use.offsets and style == "varied":
+        contents = np.sort(random.integers(0, sequence_length + 1, sizes)) * (
+            np.arange(sizes[0]) > 0
+        )
     elif use.length and style == "varied":
         contents = np.full(sizes, sequence_length)
     else:

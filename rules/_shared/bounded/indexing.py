@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnxdoc.kit import Expr, Node, ints
+from onnxdoc.kit import Expr, Node
 
 from .rows import Padded, Pointer, Rows, choose
 from .scope import Scope, handles, unsupported
@@ -91,15 +91,16 @@ def _gather_elements(scope: Scope, node: Node) -> Padded:
     return Padded(scope.copy(node, {0: x.data, 1: slots})[0], indices.rows)
 
 
-def _diverted(slots: Expr, indices: Padded, source: Rows) -> Expr:
-    """For a tensor with one more slot in front, to which the spare rows write."""
+def _diverted(slots: Expr, indices: Padded, source: Rows, spares: Expr) -> Expr:
+    """For a tensor with some more slots in front, to the first of which the spare rows write."""
     slots = slots.cast(np.int64)
-    moved = (slots < 0).where(slots + source.slots.squeeze(0), slots) + 1
+    moved = (slots < 0).where(slots + source.slots.squeeze(0), slots) + spares.squeeze(0)
     return Padded(moved, indices.rows).filled(0)
 
 
-def _with_spare(x: Expr, axis: int) -> Expr:
-    return x.gather(ints([0]), axis).concat([x], axis)
+def _with_spares(x: Expr, axis: int, spares: Expr) -> Expr:
+    sizes = [spares if at == axis else size for at, size in enumerate(x.sizes())]
+    return x.like(0).expand(*sizes).concat([x], axis)
 
 
 @handles("ScatterElements")
@@ -116,9 +117,10 @@ def _scatter_elements(scope: Scope, node: Node) -> Padded:
     x = _beside(scope, node, x, indices, axis)
     if covers and _lists_all(indices, source, axis) and node.attr("reduction", "none") == "none":
         return Padded(choose(indices.live(axis), updates.data, x.data), x.rows)
-    slots = _diverted(_slots(scope, indices, source), indices, source)
-    [result] = scope.copy(node, {0: _with_spare(x.data, axis), 1: slots, 2: updates.data})
-    return Padded(result.slice(axis, 1), x.rows)
+    spares = indices.data.size(axis)  # TensorRT takes no more indices than data along any axis
+    slots = _diverted(_slots(scope, indices, source), indices, source, spares)
+    [result] = scope.copy(node, {0: _with_spares(x.data, axis, spares), 1: slots, 2: updates.data})
+    return Padded(result.slice(axis, spares), x.rows)
 
 
 @handles("ScatterND")
@@ -134,6 +136,8 @@ def _scatter_nd(scope: Scope, node: Node) -> Padded:
     if is_plain and _lists_all(columns[0], sources[0], 0):
         return Padded(choose(updates.live(0), updates.data, x.data), x.rows)
     first, *others = (_slots(scope, *each) for each in zip(columns, sources, strict=False))
-    slots = _diverted(first, columns[0], sources[0]).stack(others, leading)
-    [result] = scope.copy(node, {0: _with_spare(x.data, 0), 1: slots, 2: updates.data})
+    slots = _diverted(first, columns[0], sources[0], scope.size(1)).stack(others, leading)
+    [result] = scope.copy(
+        node, {0: _with_spares(x.data, 0, scope.size(1)), 1: slots, 2: updates.data}
+    )
     return Padded(result.slice(0, 1), x.rows)

@@ -5,7 +5,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from onnxdoc.kit import Fact, Graph, Index, Node, ShapeConflictError, Value, inputs, symbols
+from onnxdoc.kit import (
+    SLICE_END,
+    Fact,
+    Graph,
+    Index,
+    Node,
+    ShapeConflictError,
+    Value,
+    inputs,
+    symbols,
+)
 
 Size = symbols.Size
 _COUNT = object()  # the origin of every count of rows
@@ -24,11 +34,32 @@ class Limits:
     def step(self, node: Node) -> None:
         with suppress(ShapeConflictError):  # another rule's finding
             self.known.step(node)
+        for value in (each for each in node.results if self.known[each].shape is None):
+            # Where inference has lost the rank, the file's record is tried, as the fix is verified.
+            if (recorded := value.declared_shape) is not None:
+                sizes = tuple(self.known.symbols.of((value, axis)) for axis in range(len(recorded)))
+                dtype = self.known[value].dtype
+                self.known.facts[value] = Fact(
+                    value.declared_dtype if dtype is None else dtype, sizes
+                )
         fact = self.known[node.output] if node.results else Fact()
+        if node.op == "Slice" and fact.shape:
+            self._limit_windows(node, fact.shape)
         is_number = fact.sizes in ((), (1,)) and fact.dtype is not None and fact.dtype.kind == "i"
         if is_number and fact.constant is None and (size := self._bounded(node)) is not None:
             contents = np.full(fact.sizes or (), size, object)
             self.known.facts[node.output] = Fact.of(contents, fact.dtype)
+
+    def _limit_windows(self, node: Node, shape: tuple[Size, ...]) -> None:
+        """As for `x[:1]`, of an axis that might be empty."""
+        starts, ends = node.param("starts", 1) or [], node.param("ends", 2) or []
+        axes = node.param("axes", 3, range(len(starts))) or ()
+        for axis, start, end in zip(axes, starts, ends, strict=False):
+            if (
+                0 <= start <= end < SLICE_END
+                and shape[axis] != (self.known[node.input()].shape or shape)[axis]
+            ):
+                self.limit(shape[axis], end - start)
 
     def _bounded(self, node: Node) -> Size | None:
         """A number that propagation has no bound for, as a symbol that has one."""
@@ -75,7 +106,7 @@ class Limits:
         return size
 
     def limit(self, size: Size, most: int | None) -> None:
-        if most is not None:
+        if most is not None and not isinstance(size, int):
             self._limits[size] = most
 
     def smallest(self, sizes: list[Size]) -> Size:

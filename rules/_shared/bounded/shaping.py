@@ -57,7 +57,7 @@ def _expand(scope: Scope, node: Node) -> Padded:
         at = axis - len(shape) + len(dims)
         if own == 1 or not (axis in x.rows or at in wanted):
             continue
-        if at >= 0 and sizes[at] not in (1, own):
+        if at >= 0 and sizes[at] != own and (at in wanted or scope.limits.most(sizes[at]) != 1):
             raise unsupported(node)
         rows[axis + rank - len(shape)] = x.rows[axis]
         if at >= 0:

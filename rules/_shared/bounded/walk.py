@@ -44,8 +44,11 @@ class Walk:
         if not computed or limits.follows_rows(computed):
             return bool(computed)
         # A size that is computed from a tensor's contents can stay, where the target allows it.
-        is_refused = node.op == "TopK" or self._scope.patch.target in Versions(before="8.5")
-        return is_refused and node.op in HANDLERS
+        patch = self._scope.patch
+        is_refused = (
+            node.op == "TopK" or patch.graph.owner or patch.target in Versions(before="8.5")
+        )
+        return bool(is_refused) and node.op in HANDLERS
 
     def _rewritten(self, node: Node) -> list[Padded]:
         scope = self._scope

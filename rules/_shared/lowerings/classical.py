@@ -2,22 +2,16 @@
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Fact, Node, Operands, Patch, infers, ints, lowers
+from onnxdoc.kit import Expr, Fact, Node, Operands, Patch, infers, lowers
 
 from .elementwise import in_float32
-
-# SOFTMAX_ZERO leaves out the scores that onnxruntime takes for zero.
-_NEGLIGIBLE = 1e-7
-
-
-def _floats(node: Node, name: str, default: float) -> np.typing.NDArray[np.float32]:
-    return np.array(node.attr(name) or [default], np.float32)
+from .scores import floats, labels_of, transformed
 
 
 @lowers("ai.onnx.ml.Scaler")
 def scaler(node: Node, patch: Patch) -> Expr:
     x = in_float32(patch.expr(node.input()))
-    return ((x - _floats(node, "offset", 0)) * _floats(node, "scale", 1)).cast(np.float32)
+    return ((x - floats(node, "offset", 0)) * floats(node, "scale", 1)).cast(np.float32)
 
 
 @lowers("ai.onnx.ml.Normalizer")
@@ -50,42 +44,32 @@ def feature_extractor(node: Node, patch: Patch) -> Expr:
 
 
 def _scores(node: Node, patch: Patch, count: int) -> Expr:
-    if node.attr("post_transform") == "PROBIT":
-        raise CannotFixError("no operator gives the inverse error function that PROBIT needs")
-    weights = _floats(node, "coefficients", 0).reshape(count, -1)
+    weights = floats(node, "coefficients", 0).reshape(count, -1)
     x = patch.expr(node.input()).cast(np.float32)
     rows = x.reshape(-1, weights.shape[1]) if x.shape is None or x.rank != 2 else x
-    return rows @ weights.T + _floats(node, "intercepts", 0)
-
-
-def _transformed(scores: Expr, node: Node) -> Expr:
-    transform = node.attr("post_transform", "NONE")
-    if transform == "SOFTMAX_ZERO":
-        powers = (scores - scores.reduce("Max", [1], keep=True)).op("Exp")
-        powers = (abs(scores) > _NEGLIGIBLE).where(powers, 0)
-        return powers / powers.reduce("Sum", [1], keep=True)
-    if transform == "SOFTMAX":
-        return scores.op("Softmax", axis=1)
-    return scores.op("Sigmoid") if transform == "LOGISTIC" else scores
+    return rows @ weights.T + floats(node, "intercepts", 0)
 
 
 @lowers("ai.onnx.ml.LinearRegressor")
 def linear_regressor(node: Node, patch: Patch) -> Expr:
     targets = node.attr("targets", 1)
     scores = _scores(node, patch, targets)
-    return _transformed(scores, node) if targets > 1 else scores  # as onnxruntime does
+    return (
+        transformed(scores, node.attr("post_transform", "NONE")) if targets > 1 else scores
+    )  # as onnxruntime does
 
 
 @lowers("ai.onnx.ml.LinearClassifier")
 def linear_classifier(node: Node, patch: Patch) -> list[Expr]:
-    if node.attr("classlabels_strings"):
-        raise CannotFixError("its labels are text; see the rule text-labels")
-    labels = ints(node.attr("classlabels_ints"))
+    labels = labels_of(node)
     count = len(node.attr("intercepts") or labels)
     scores = _scores(node, patch, count)
     if count > 1:
         best = scores.op("ArgMax", axis=1, keepdims=0)
-        return [patch.expr(labels).gather(best), _transformed(scores, node)]
+        return [
+            patch.expr(labels).gather(best),
+            transformed(scores, node.attr("post_transform", "NONE")),
+        ]
     # One score decides between two classes, and onnxruntime then applies no transform but LOGISTIC.
     best = (scores > 0).cast(np.int64).reshape(-1)
     if len(labels) != 2:

@@ -1,30 +1,42 @@
-"""Scatters, by comparing every position with every index."""
+"""Scatters: small ones by comparing every position with every index, and others by sorting."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from onnxdoc.kit import CannotFixError, Expr, Node, Patch, is_float, lowers
+from onnxdoc.kit import CannotFixError, Expr, Node, Patch, Value, is_float, lowers
 
 from ..operands import operands
+from ..segments import MERGES, grouped, neutral, reduced_windows
 from .indexing import flat_index, from_start, have_same_size, last_size, positions_along
 from .padding import pad_axis
 
 _Scatter = Callable[[Node, Patch, Expr, Expr, Expr], Expr]
 _MAX_COMPARISONS = 1 << 28
-_COST = "work and memory grow with the number of positions times the number of indices"
+_FEW_COMPARISONS = 1 << 20
 _KINDS = {"add": "Sum", "mul": "Prod", "max": "Max", "min": "Min"}
-_MERGES = {"add": Expr.__add__, "mul": Expr.__mul__, "max": Expr.at_least, "min": Expr.at_most}
 
 
-def _identity(reduction: str, x: Expr, patch: Patch) -> float:
-    if reduction not in ("max", "min"):
-        return int(reduction == "mul")
-    if is_float(x.dtype):
-        return np.inf if reduction == "min" else -np.inf
-    narrowed = x.dtype == np.int64 and not patch.target.has_int64
-    limits = np.iinfo(np.int32 if narrowed else x.dtype)
-    return int(limits.max if reduction == "min" else limits.min)
+def _cost(node: Node) -> str:
+    if node.attr("reduction", "none") == "none":
+        return "work and memory grow with the number of positions times the number of indices"
+    return (
+        "unless it is small, it sorts its indices in a Loop, and its memory is that of the updates"
+    )
+
+
+def _should_sort(reduction: str, patch: Patch, *factors: Expr) -> bool:
+    """The factors give the size of the dense form."""
+    total = factors[0].product(factors).constant
+    can_sort = reduction != "none" and "ScatterElements" in patch.target.operators
+    return can_sort and (total is None or total.item() > _FEW_COMPARISONS)
+
+
+def _by_sorting(table: Expr, targets: Expr, updates: Expr, reduction: str, patch: Patch) -> Expr:
+    """Row `targets[n]` of the table takes in row n of the updates."""
+    order, starts, lengths = grouped(targets.cast(np.int64), table.size(0), patch)
+    kind = _KINDS[reduction]
+    return MERGES[kind](table, reduced_windows(updates.gather(order), starts, lengths, kind, patch))
 
 
 def _require_affordable(*factors: Expr) -> None:
@@ -50,18 +62,21 @@ def _in_a_type_that_reduces(scatter: _Scatter) -> Callable[[Node, Patch], Expr]:
     return lower
 
 
-@lowers("ScatterND", cost=f"{_COST}; with 'add', one infinite update spoils its whole column")
+@lowers("ScatterND", cost=_cost)
 @_in_a_type_that_reduces
 def scatter_nd(node: Node, patch: Patch, data: Expr, indices: Expr, updates: Expr) -> Expr:
     reduction, sizes, depth = node.attr("reduction", "none"), data.sizes(), last_size(indices)
     count = data.product(indices.sizes()[:-1])
     rows, width = data.product(sizes[:depth]), data.product(sizes[depth:])
     by_matmul = reduction == "add" and is_float(data.dtype)
-    _require_affordable(rows, count, *([] if by_matmul or reduction == "none" else [width]))
+    factors = [rows, count, *([] if by_matmul or reduction == "none" else [width])]
     listed = indices.reshape(count, depth)
     targets = [from_start(listed.gather(axis, 1), sizes[axis]) for axis in range(depth)]
     targets_flat = flat_index(targets, sizes[:depth])
     updates, table = updates.reshape(count, width), data.reshape(rows, width)
+    if _should_sort(reduction, patch, *factors):
+        return _by_sorting(table, targets_flat, updates, reduction, patch).reshape(*sizes)
+    _require_affordable(*factors)
     if by_matmul or reduction == "none":
         hit = rows.range().unsqueeze(1).equals(targets_flat)
         if by_matmul:
@@ -70,16 +85,20 @@ def scatter_nd(node: Node, patch: Patch, data: Expr, indices: Expr, updates: Exp
         written = updates.gather(writer.at_least(0).squeeze(1))
         return (writer < 0).where(table, written).reshape(*sizes)
     hit = rows.range().unsqueeze(1, 2).equals(targets_flat.unsqueeze(1))
-    folded = hit.where(updates, _identity(reduction, data, patch)).reduce(_KINDS[reduction], [1])
-    return _MERGES[reduction](table, folded).reshape(*sizes)
+    folded = hit.where(updates, neutral(_KINDS[reduction], data, patch)).reduce(
+        _KINDS[reduction], [1]
+    )
+    return MERGES[_KINDS[reduction]](table, folded).reshape(*sizes)
 
 
-@lowers("Scatter ScatterElements", cost=_COST)
+@lowers("Scatter ScatterElements", cost=_cost)
 @_in_a_type_that_reduces
 def scatter_elements(node: Node, patch: Patch, data: Expr, indices: Expr, updates: Expr) -> Expr:
     reduction, rank = node.attr("reduction", "none"), data.rank
     axis = node.attr("axis", 0) % rank
     count = indices.size(axis)
+    if _should_sort(reduction, patch, *data.sizes(), count):
+        return _elements_by_sorting(node, patch, data, indices, updates)
     _require_affordable(*data.sizes(), count)
     targets = from_start(indices, data.size(axis))
     # On the other axes the indices may cover only the start of the data.
@@ -91,9 +110,35 @@ def scatter_elements(node: Node, patch: Patch, data: Expr, indices: Expr, update
             updates = pad_axis(updates, other, size, gap, fill=0)
     hit = positions_along(data, axis, rank + 1).equals(targets.unsqueeze(axis))
     if reduction != "none":
-        spread = hit.where(updates.unsqueeze(axis), _identity(reduction, data, patch))
-        return _MERGES[reduction](data, spread.reduce(_KINDS[reduction], [axis + 1]))
+        spread = hit.where(updates.unsqueeze(axis), neutral(_KINDS[reduction], data, patch))
+        return MERGES[_KINDS[reduction]](data, spread.reduce(_KINDS[reduction], [axis + 1]))
     writers = count.range().along(axis + 1, rank + 1)
     writer = _last_writer(hit, writers, axis + 1)
     written = writers.equals(writer).where(updates.unsqueeze(axis), 0).reduce("Sum", [axis + 1])
     return (writer.squeeze(axis + 1) < 0).where(data, written)
+
+
+def _elements_by_sorting(
+    node: Node, patch: Patch, data: Expr, indices: Expr, updates: Expr
+) -> Expr:
+    reduction, rank = node.attr("reduction"), data.rank
+    axis = node.attr("axis", 0) % rank
+    targets, others = from_start(indices, data.size(axis)), [at for at in range(rank) if at != axis]
+    is_whole = all(have_same_size(data, indices, at) for at in others)
+    if is_whole and _is_alike_across(
+        node.input(1), others
+    ):  # whole rows move, as in a graph network
+        line = targets.slice(others, [0] * len(others), [1] * len(others)) if others else targets
+        table, rows = data.swap_axes(0, axis), updates.swap_axes(0, axis)
+        return _by_sorting(table, line.reshape(-1), rows, reduction, patch).swap_axes(0, axis)
+    places = [targets if at == axis else positions_along(indices, at, rank) for at in range(rank)]
+    flat = flat_index([each.cast(np.int64) for each in places], data.sizes()).reshape(-1)
+    return _by_sorting(data.reshape(-1), flat, updates.reshape(-1), reduction, patch).reshape(
+        *data.sizes()
+    )
+
+
+def _is_alike_across(indices: Value, axes: list[int]) -> bool:
+    node, rank = indices.producer, indices.rank or 0
+    shape = (node.input() if node and node.op in ("Expand", "Tile") else indices).shape
+    return shape is not None and all(((1,) * rank + shape)[at - rank] == 1 for at in axes)

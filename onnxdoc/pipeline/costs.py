@@ -1,0 +1,72 @@
+"""What each rewrite costs at the profile's maximum: the largest tensor that it computes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from onnxdoc import protos
+from onnxdoc.analysis.inputs import completed_profile
+from onnxdoc.diagnosis.finding import Finding, Severity
+from onnxdoc.graph.index import Value
+from onnxdoc.graph.profile import corners
+from onnxdoc.text import dims_text
+from onnxdoc.verification.stage import Stage
+
+COSTLY_REWRITE = "costly-rewrite"
+_WORTH_SAYING, _LARGE = 1 << 20, 1 << 28
+# A rewrite is not to blame for a size that the model's own tensors come near.
+_GROWTH = 4
+
+
+def _bytes(value: Value, sizes: Mapping[str, Sequence[int]]) -> tuple[int, protos.Shape | None]:
+    shape = value.shape_at(sizes) if sizes else value.shape
+    known = protos.static(shape)
+    return (
+        0 if known is None or value.dtype is None else math.prod(known) * value.dtype.itemsize
+    ), shape
+
+
+def with_costs(stage: Stage) -> tuple[list[Finding], list[Finding]]:
+    """The applied findings with their costs, and a warning for each that is large."""
+    index, applied = stage.index, list(stage.applied)
+    if not stage.makers:
+        return applied, []
+    sizes = corners(completed_profile(index, stage.profile))["max"]
+    where = f" at the {'profile' if stage.profile else 'suggested profile'}'s maximum" * bool(sizes)
+    largest: dict[int, tuple[int, protos.Shape | None, Value]] = {}
+    own = 0
+    for value in (v for node in index.nodes for v in (*node.inputs, *node.outputs) if v):
+        size, shape = _bytes(value, sizes)
+        maker = stage.makers.get(value.name)
+        if maker is None:
+            own = max(own, size)
+        elif not value.is_literal and size > largest.get(maker, (0,))[0]:
+            largest[maker] = size, shape, value
+    warnings = []
+    for maker, (size, shape, value) in largest.items():
+        finding, words = applied[maker], f"{size / 2**20:,.0f} MiB{where}"
+        assert finding.fix
+        cost = "; ".join(
+            filter(
+                None,
+                [finding.fix.cost, f"its largest tensor takes {words}" * (size >= _WORTH_SAYING)],
+            )
+        )
+        values = {**finding.values, "largest_tensor_bytes": size}
+        applied[maker] = replace(
+            finding, fix=replace(finding.fix, cost=cost or None), values=values
+        )
+        if size >= max(_LARGE, _GROWTH * own):
+            warning = Finding(
+                COSTLY_REWRITE,
+                Severity.WARNING,
+                f"The fix of {finding.rule} computes a tensor of {dims_text(shape)}, which takes {words}.",
+                "Unless the builder fuses it away, the engine needs that memory. Lower the maximum.",
+                file=finding.file,
+                nodes=finding.nodes,
+                tensors=(value.name,),
+                values={"bytes": size},
+                no_fix="no cheaper form is known",
+            )
+            warnings.append(warning)
+    return applied, warnings
