@@ -27,6 +27,7 @@ class Example:
     """Keyword arguments of `onnxdoc.fix`."""
     misread: bool = False
     """TensorRT builds it and silently computes something else."""
+    infer_types: bool = True
 
     @property
     def source(self) -> str:
@@ -49,6 +50,8 @@ class Example:
                 )
                 graph.initializer.append(tensor)
         protos.keep_items(graph.value_info, lambda value: value.name in defined)
+        if not self.infer_types:
+            return model
         if not all(value.HasField("type") for value in graph.output):
             protos.replace_items(
                 graph.output, onnx.shape_inference.infer_shapes(model).graph.output

@@ -35,11 +35,14 @@ class ProfileMissing(Rule):
         suggested = {v.name: completed[v.name] for v in inputs.dynamic_inputs(model)}
         described = listing(f"'{v.name}' ({dims_text(v.declared_shape)})" for v in missing)
         flags = shell_command(inputs.profile_flags(model, suggested))
-        axes = listing(map(repr, sorted(map(str, context.guessed_axes))))
+        given = inputs.given_sizes(model, context.profile).keys() - context.guessed_axes
+        free = {str(dim) for v in missing for dim in v.shape or () if isinstance(dim, str)}
+        free -= given | {each.axis for each in model.relations.sums}
+        axes = listing(map(repr, sorted(free)))
         yield self.note(
             missing,
             f"No sizes were given for {axes}."
-            if axes
+            if context.guessed_axes and axes
             else f"No profile was given for the dynamic {described}.",
             f"Give the sizes that you will use, for example {flags}",
             "only you know the sizes",

@@ -95,9 +95,16 @@ def test_dims_name_a_batch_that_is_yet_to_be_freed():
 
 @pytest.mark.parametrize(
     ("dims", "complaint"),
-    [("batch=2", "batch_size"), ("batch_size=3:2:4", "MIN <="), ("batch_size=1:4", "not a size"), ("4", "not a size"),
-     ("batch_size=1,batch_size=2", "twice"), ("batch_size=-1", "not a size"), ({"batch_size": 1.5}, "not a size")],
-)  # fmt: skip
+    [
+        ("batch=2", "batch_size"),
+        ("batch_size=3:2:4", "MIN <="),
+        ("batch_size=1:4", "not a size"),
+        ("4", "not a size"),
+        ("batch_size=1,batch_size=2", "twice"),
+        ("batch_size=-1", "not a size"),
+        ({"batch_size": 1.5}, "not a size"),
+    ],
+)
 def test_wrong_dims_are_refused(dims, complaint):
     with pytest.raises(onnxdoc.InputError, match=complaint):
         onnxdoc.check(DECODER, dims=dims)
@@ -178,7 +185,8 @@ def test_the_routing_of_experts_builds_for_a_range():
 @needs_rtx
 def test_a_merged_decoder_gets_two_commands_that_work(cli, tmp_path):
     path = shutil.copy(FOLDER / "merged_decoder.onnx", tmp_path)
-    dims = "batch_size=1:2:2,decoder_sequence_length=1,encoder_sequence_length=7,past_decoder_sequence_length=1:9:17"
+    dims = "batch_size=1:2:2,decoder_sequence_length=1,encoder_sequence_length=7,"
+    dims += "past_decoder_sequence_length=1:9:17"
     [error] = fix(path, dims=dims, build=True).errors
     commands = error.help.partition("--pin use_cache_branch: ")[2].split(" && ")
     assert [cli(*shlex.split(each)[1:], "--require", "build")[0] for each in commands] == [0, 0]

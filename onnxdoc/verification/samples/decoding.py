@@ -31,9 +31,15 @@ def step_values(
             values[value.name] = np.broadcast_to(past + np.arange(sizes[-1]), sizes)
         elif is_mask(value) and len(sizes) == 2 and (value.shape or ())[-1] in totals:
             mask = values[value.name] = np.ones(sizes, np.int64)
-            if is_padded and sizes[1] > 2 and past != 1:
+            if is_padded and sizes[1] > 2 and past != 1 and not _has_window_under(value, sizes[1]):
                 mask[-1:, -1] = 0
         elif value.size == 1 and any(user.op == "If" for user in value.consumers):
             values[value.name] = np.full(sizes, past > 0)
     types = {value.name: value.dtype for value in inputs}
     return {name: array.astype(types[name]) for name, array in values.items()}
+
+
+def _has_window_under(mask: Value, length: int) -> bool:
+    """onnxruntime's kernels disagree on where the window of a padded position lies."""
+    nodes = mask.graph.index.nodes_of("com.microsoft.GroupQueryAttention")
+    return any(0 < node.attr("local_window_size", -1) < length for node in nodes)

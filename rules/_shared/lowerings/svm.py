@@ -66,8 +66,10 @@ def classifier(node: Node, patch: Patch) -> list[Expr]:
         scores = transformed(_probabilities(node, margins, classes, patch), transform)
     elif classes > 2:
         scores = transformed(margins, transform)
-    elif transform == "NONE":
-        scores = (-margins).concat([margins], 1)
+    elif transform in ("NONE", "LOGISTIC"):
+        scores = transformed((-margins).concat([margins], 1), transform)
+    elif transform == "PROBIT":
+        raise CannotFixError("onnxruntime writes only one of its two probits")
     else:
         scores = (1 - margins).concat([margins], 1)
     return [patch.expr(labels).gather(best), scores]

@@ -184,9 +184,10 @@ def _two_classes(
             return [chosen, (-first).concat([first], 1).op("Sigmoid")]
         both = (1 - first if is_share else -first).concat([first], 1)
         return [chosen, transformed(both, transform) if transform == "PROBIT" else both]
-    if len(base) == 2:
-        second = second + base[1]
-    is_second = second > 0.5 * (is_share and len(voted) == 1)
+    if len(base) == 2 and 1 in voted:
+        second = scores.slice(1, 0, 1) + base[1]
+        first = -second if 0 in voted else second * 0.0
+    is_second = (first if voted == {0} else second) > 0.5 * (is_share and len(voted) == 1)
     number = is_second.cast(np.int64).reshape(-1)
     return [
         labels.gather(number) if len(voted) == 1 else number,

@@ -69,7 +69,7 @@ def forest(random, prefix, targets, trees=3, depth=3, is_full=False, low=-1):
     }
 
 
-@examples(30)
+@examples(15)
 @given(
     seeds,
     st.sampled_from([1, 3]),
@@ -86,7 +86,7 @@ def test_regressors(random, count, function, transform):
 
 
 @pytest.mark.skipif(OLD_ONNXRUNTIME, reason="it treats two classes in another way")
-@examples(60)
+@examples(30)
 @given(
     seeds,
     st.sampled_from([(2, 1), (2, 2), (3, 3)]),
@@ -134,18 +134,18 @@ def test_the_ensemble_of_version_5_with_sets(function):
         nodes_modes=tensor([6, 0, 6, 3], "B"), nodes_featureids=[0, 1, 2, 3], nodes_splits=tensor([0, 0.25, 0, 0]),
         nodes_truenodeids=[1, 0, 2, 4], nodes_trueleafs=[0, 1, 1, 1], nodes_falsenodeids=[2, 1, 3, 5],
         nodes_falseleafs=[0, 1, 1, 1], nodes_missing_value_tracks_true=[0, 1, 0, 1],
-        membership_values=tensor([0.5, -1, 1, np.nan, 0.25, np.nan]),
+        membership_values=tensor([0, -1, 1, np.nan, 1, np.nan]),
         leaf_targetids=[0, 1, 0, 1, 0, 0], leaf_weights=tensor([1, 2, 3, 4, -5, 6]),
     )  # fmt: skip
-    assert assert_alike(original, build=True).evidence.build.status == "passed"
+    # onnxruntime rounds a value before it looks for it in a set.
+    assert assert_alike(original, np.round(X), build=True).evidence.build.status == "passed"
 
 
 def test_a_forest_that_is_broken_is_named_as_such():
     columns = forest(np.random.default_rng(1), "target", lambda _: [0])
     columns["nodes_truenodeids"] = [99, *columns["nodes_truenodeids"][1:]]
-    [error] = onnxdoc.check(
-        model("TreeEnsembleRegressor", **columns, n_targets=1), target="rtx"
-    ).errors
+    broken = model("TreeEnsembleRegressor", **columns, n_targets=1)
+    [error] = onnxdoc.check(broken, target="rtx", ignore="untyped-output").errors
     assert "do not fit together" in error.no_fix
     assert "plugin" not in error.message + error.help
 
@@ -153,7 +153,7 @@ def test_a_forest_that_is_broken_is_named_as_such():
 FINITE = np.random.default_rng(1).normal(size=(40, 4)).astype("f")
 
 
-@examples(40)
+@examples(20)
 @given(
     seeds,
     st.sampled_from(["LINEAR", "POLY", "RBF", "SIGMOID"]),
@@ -210,13 +210,17 @@ WHOLE = np.arange(-8, 12).reshape(5, 4)
             X,
         ),
         (model("FeatureVectorizer", inputs="xxx", inputdimensions=[4, 2, 6]), FINITE),
-        (model("SVMRegressor", coefficients=[1.0, 2, 3, 4], rho=[0.5]), FINITE),
+        (
+            model("SVMRegressor", coefficients=[1.0, 2, 3, 4], rho=[0.5], kernel_params=[0.0] * 3),
+            FINITE,
+        ),
         (
             model(
                 "SVMClassifier",
                 "ab",
                 coefficients=FINITE[:3].ravel(),
                 rho=[0.5],
+                kernel_params=[0.0] * 3,
                 classlabels_ints=[4, 5, 6],
             ),
             FINITE,

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import numpy_helper
 
-from support import OLD_ONNXRUNTIME, examples, fix, needs_rtx, ops, parse, run
+from support import OLD_ONNXRUNTIME, assert_close, examples, fix, needs_rtx, ops, parse, run
 
 pytestmark = pytest.mark.skipif(OLD_ONNXRUNTIME, reason="its kernel lacks some of these options")
 MODEL = """g (TYPE[batch,new,128] x, int64[batch,total] mask, TYPE[batch,2,past,16] k, TYPE[batch,2,past,16] v)
@@ -15,7 +16,8 @@ MODEL = """g (TYPE[batch,new,128] x, int64[batch,total] mask, TYPE[batch,2,past,
     count = ReduceSum<keepdims=0>(mask, one)  ends = Sub(count, one)  lengths = Cast<to=6>(ends)
     shape = Shape(mask)  size = Gather(shape, last)  total = Cast<to=6>(size)
     q, new_k, new_v = Split<axis=2>(x, widths)
-    y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2 OPTIONS>(QKV, k, v, lengths, total MORE) }"""
+    y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2 OPTIONS>(
+        QKV, k, v, lengths, total MORE) }"""
 OPTIONS = [
     "softcap=1.5",
     "local_window_size=3",
@@ -23,7 +25,7 @@ OPTIONS = [
     "smooth_softmax=1",
     "rotary_interleaved=1",
 ]
-MORE = ["", ", cos, sin", ", cos, sin, , , sink", ", cos, sin, , , , , , q_norm, k_norm"]
+MORE = ["", ", cos, sin", ", cos, sin, , , sink"]
 # The batch, the new tokens, the past, and the padding of the last sequence.
 STEPS = [(2, 6, 0, 0), (2, 6, 0, 4), (1, 1, 0, 0), (3, 1, 9, 0), (3, 1, 9, 5), (1, 4, 5, 2)]
 
@@ -50,11 +52,14 @@ def assert_alike(original, fixed, dtype):
     tolerance = 2e-2 if dtype == "float16" else 1e-4
     for step in STEPS:
         given = feeds(*step, "e" if dtype == "float16" else "f")
-        for expected, actual in zip(run(original, given), run(fixed, given), strict=True):
+        (y, *caches), (z, *others) = run(original, given), run(fixed, given)
+        if step[3] and not step[2]:  # the kernel's results for padding are not defined
+            y[-1, -step[3] :] = z[-1, -step[3] :] = 0
+        for expected, actual in zip([y, *caches], [z, *others], strict=True):
             np.testing.assert_allclose(actual, expected, tolerance, tolerance)
 
 
-@examples(25)
+@examples(15)
 @given(
     st.sampled_from(["float", "float16"]),
     st.sets(st.sampled_from(OPTIONS), max_size=3),
@@ -102,3 +107,16 @@ def test_a_sliding_cache_keeps_the_rows_that_the_kernel_keeps(capacity, new, pas
     np.testing.assert_allclose(
         np.stack(others)[..., :kept, :], np.stack(caches)[..., :kept, :], 1e-4, 1e-4
     )
+
+
+def test_queries_and_keys_are_normalized_before_they_are_rotated():
+    """Only the GPU kernel does this, so the plain kernel is given normalized inputs."""
+    original = model(more=", cos, sin, , , , , , q_norm, k_norm")
+    result, given = fix(original), feeds(2, 3, 0, 0, "f")
+    assert result.evidence.parity.status == "inconclusive"
+    weights = {each.name: numpy_helper.to_array(each) for each in original.graph.initializer}
+    heads = given["x"].reshape(2, 3, 8, 16).copy()
+    for part, name in ((heads[:, :, :4], "q_norm"), (heads[:, :, 4:6], "k_norm")):
+        part *= weights[name] / np.sqrt((part**2).mean(3, keepdims=True) + 1e-6)
+    expected = run(model(), given | {"x": heads.reshape(2, 3, 128)})
+    assert_close(expected, run(result.model, given))

@@ -11,7 +11,8 @@ from support import FIXTURES, examples, fix, needs_rtx, parse, rule_ids, run
 
 FOLDER = FIXTURES / "language"
 SCATTERS = [
-    "wide = Unsqueeze(at, one) shape = Shape(rows) each = Expand(wide, shape) y = ScatterElements<%s>(x, each, rows)",
+    "wide = Unsqueeze(at, one) shape = Shape(rows) each = Expand(wide, shape) "
+    "y = ScatterElements<%s>(x, each, rows)",
     "wide = Unsqueeze(at, one) back = Sub(zero, wide) each = Concat<axis=1>(wide, back, wide) "
     "y = ScatterElements<%s>(x, each, rows)",
     "wide = Unsqueeze(at, one) y = ScatterND<%s>(x, wide, rows)",
@@ -46,7 +47,8 @@ def test_a_graph_network_scales_to_its_largest_graph():
     result = fix(FOLDER / "gat.onnx", dims="nodes=1:50:19717,edges=1:200:88648", build=True)
     assert result.evidence.build.status == "passed"
     assert not result.findings
-    assert max(each.values["largest_tensor_bytes"] for each in result.applied) < 2 * 88648 * 64 * 4
+    largest = max(each.values["largest_tensor_bytes"] for each in result.applied)
+    assert largest <= 88648 * 64 * 8  # an INT64 for each channel of each edge
 
 
 def test_a_rewrite_that_does_not_scale_says_what_it_takes():
