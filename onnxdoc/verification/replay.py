@@ -1,13 +1,14 @@
 """The replay rung: do the layers that TensorRT's parser made compute what the model does?"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from onnx import ValueInfoProto, helper
 
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
@@ -85,17 +86,16 @@ class Replay:
         stage, most = Stage(index, profile), None if is_light else 1
         try:
             runner, samples = self.reference.prepare(part, outputs, stage, True, most)
-            if (
-                is_light
-                and _elements(_watched(part, samples[0], math.inf), samples[0]) <= _SMALL_ELEMENTS
-            ):
-                return self._rung(
-                    self._by_node(part, samples, list(probes(index.inputs, samples[0]))), part
-                )
+            sizes = cache(partial(_watched, part, samples[0]))
+            if is_light and sum(sizes().values()) <= _SMALL_ELEMENTS:
+                extra = list(probes(index.inputs, samples[0]))
+                return self._rung(self._by_node(part, list(sizes()), samples, extra), part)
             expected = runner(samples[0])
             del runner
             if not self._outputs_match(samples[0], expected):
-                self._by_node(part, samples[:1])
+                self._by_node(
+                    part, _within(sizes(), part.results(), _WATCHED_ELEMENTS), samples[:1]
+                )
         except RunError as error:
             return Rung(Status.INCONCLUSIVE, f"the model does not run in onnxruntime ({error})")
         except ReplayError as error:
@@ -130,10 +130,13 @@ class Replay:
             self._errors[name] = max(self._errors.get(name, 0), gap if math.isfinite(gap) else 0)
 
     def _by_node(
-        self, part: Runnable, samples: list[Tensors], extra: Sequence[Tensors] = ()
+        self,
+        part: Runnable,
+        watched: list[Value],
+        samples: list[Tensors],
+        extra: Sequence[Tensors] = (),
     ) -> int:
         """An extra sample can show a misread, but leaves nothing undecided."""
-        watched = _watched(part, samples[0], _WATCHED_ELEMENTS)
         names = [value.name for value in watched]
         runner = Runner(part.model(names), part.index.model.weights, lenient=True)
         runs = [Request(sample, runner(sample), names) for sample in samples]
@@ -217,31 +220,39 @@ def weight_bytes(index: Index) -> int:
     return sum((value.size or 0) * np.dtype(value.dtype).itemsize for value in stored)
 
 
-def _elements(values: Sequence[Value], sample: Tensors) -> int:
-    shapes = {name: array.shape for name, array in sample.items()}
-    return sum(
-        math.prod(protos.static(v.shape) or Index.of(v).propagated(shapes).shape(v) or ())
-        for v in values
-    )
-
-
-def _watched(part: Runnable, sample: Tensors, limit: float) -> list[Value]:
-    """The values that can be told by name and that onnxruntime can return, as many as fit."""
+def _watched(part: Runnable, sample: Tensors) -> dict[Value, int]:
+    """The values that can be told by name and that onnxruntime can return, with their elements."""
     index, results = part.index, set(part.results())
     taken = index.repeated_names | {
         n for f in index.model.proto.functions for x in f.node for n in x.output
     }
-    watched = []
+    facts, shapes = index.propagated({name: x.shape for name, x in sample.items()}), {}
     for value in (value for node in index.graph.nodes for value in node.results):
         is_plain = (
             value.dtype is not None and value.dtype.kind in "biuf" and value.dtype.isbuiltin == 1
         )
         is_named = value.name not in taken and not value.is_literal and value not in part.blocked
-        if value in results or (
-            is_plain and is_named and (limit := limit - _elements([value], sample)) >= 0
-        ):
-            watched.append(value)
-    return watched
+        if value in results or (is_plain and is_named):
+            known = protos.static(value.shape)
+            shapes[value] = facts.shape(value) if known is None else known
+    unknown = [value.name for value, shape in shapes.items() if shape is None]
+    measured = _measured(part, sample, unknown) if unknown else {}
+    return {v: measured[v.name] if s is None else math.prod(s) for v, s in shapes.items()}
+
+
+def _measured(part: Runnable, sample: Tensors, names: Sequence[str]) -> dict[str, int]:
+    """Sizes that depend on data, from a run that keeps none of the values."""
+    model, sizes = part.model(names), {name: f"{name}/onnxdoc_size" for name in names}
+    model.graph.node.extend(helper.make_node("Size", [name], [sizes[name]]) for name in names)
+    protos.replace_items(model.graph.output, [ValueInfoProto(name=each) for each in sizes.values()])
+    results = Runner(model, part.index.model.weights, lenient=True)(sample)
+    return {name: int(results[size]) for name, size in sizes.items()}
+
+
+def _within(sizes: Mapping[Value, int], results: Collection[Value], limit: int) -> list[Value]:
+    """The results, and the smallest of the other values, in the order of the graph."""
+    kept = {v for v in sorted(sizes, key=sizes.__getitem__) if (limit := limit - sizes[v]) >= 0}
+    return [value for value in sizes if value in kept or value in results]
 
 
 def _squeezes_by_chance(node: Node, expected: Array, actual: Array | None) -> bool:

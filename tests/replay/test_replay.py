@@ -5,7 +5,10 @@ import onnx
 import pytest
 
 import onnxdoc
+from onnxdoc.pipeline.reading import read_index
+from onnxdoc.target.catalog import TARGETS
 from onnxdoc.verification import replay
+from onnxdoc.verification.runtime.extraction import Runnable
 from support import FIXTURES, assert_same_results, needs_rtx, parse, rule_ids
 
 pytestmark = needs_rtx
@@ -97,3 +100,21 @@ def test_a_large_model_is_judged_at_its_outputs_and_then_traced(monkeypatch):
     monkeypatch.setattr(replay, "_SMALL_BYTES", -1)
     assert build(parse(TRILU.replace("Trilu", "Abs"))).evidence.replay.detail.startswith("1 sample")
     assert build(parse(TRILU)).errors[0].nodes == ("cut",)
+
+
+def test_values_whose_size_depends_on_data_count_towards_the_limit():
+    model = parse("""g (float[4] x) => (y) <float zero = {0}, float one = {1}> {
+        n = ReduceSum<keepdims=0>(x)  long = Range(zero, n, one)  bent = Sin(long)  y = ReduceMax(bent) }""")
+    part = Runnable(read_index(model, TARGETS["rtx"]))
+    sizes = replay._watched(part, {"x": np.full(4, 250, "f")})
+    assert {value.name: size for value, size in sizes.items()} == {
+        "n": 1,
+        "long": 1000,
+        "bent": 1000,
+        "y": 1,
+    }
+    assert [value.name for value in replay._within(sizes, part.results(), 1500)] == [
+        "n",
+        "long",
+        "y",
+    ]

@@ -42,7 +42,7 @@ def _unpacked(packed: Array, bits: int) -> Array:
 
 @lowers(
     in_onnxruntime("MatMulNBits"),
-    cost="symmetric 4-bit weights stay INT4 from opset 21 and TensorRT 10; others become floats",
+    cost="the weights become floats, unless they are symmetric INT4 with positive scales (opset 21, TensorRT 10)",
 )
 def matmul_n_bits(node: Node, patch: Patch) -> Expr:
     x, bits, block = patch.expr(node.input()), node.attr("bits", 4), node.attr("block_size")

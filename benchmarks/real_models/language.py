@@ -1,0 +1,122 @@
+"""Fixes decoders, bags and tabular models, and holds each result to the original at new sizes.
+
+    python -m benchmarks.real_models.language FOLDER [PATTERN]
+
+TORCH_PYTHON may name an interpreter that has the exporters.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from benchmarks.conformance.cases import Array
+from benchmarks.real_models.command import fixed
+from benchmarks.real_models.run import outputs
+from benchmarks.real_models.sources import UnavailableError, exported
+
+_STEPS = "batch_size=1:1:4,sequence_length=1:8:32,past_sequence_length=0:16:64"
+_TABULAR = (
+    "forest boosting isolation svc svr onehot lightgbm lightgbm-regressor xgboost xgboost-large"
+)
+MODELS = {
+    **{f"optimum-{name}": _STEPS for name in ("llama", "gpt2", "qwen3_moe", "smollm2")},
+    **{
+        f"genai-{name}": _STEPS
+        for name in ("llama-fp32", "mistral-fp16", "qwen2-int4", "smollm2-fp16")
+    },
+    "genai-gemma2-fp32": "batch_size=1:1:4,sequence_length=1:8:32",
+    **{
+        f"bags-{exporter}-{mode}": "n=1:32:512,batch=1:8:64"
+        for exporter in ("legacy", "dynamo")
+        for mode in ("sum", "mean", "max", "weighted")
+    },
+    **{f"tabular-{name}": "" for name in _TABULAR.split()},
+}
+TARGETS = ("rtx", "trt-11", "jetpack-6")
+
+
+def _step(name: str, path: Path, batch: int, new: int, past: int) -> dict[str, Array]:
+    random = np.random.default_rng(past)
+    sizes = {
+        "batch_size": batch,
+        "past_sequence_length": past,
+        "past_sliding_length": 32,
+        "kv_cache_dim": 64 if "smollm2" in name else 16,
+    }
+    feeds: dict[str, Array] = {
+        "input_ids": random.integers(0, 96, (batch, new)),
+        "attention_mask": np.ones((batch, past + new), np.int64),
+        "position_ids": np.tile(np.arange(past, past + new), (batch, 1)),
+    }
+    for value in onnx.load(path, load_external_data=False).graph.input:
+        if value.name not in feeds:
+            kind = value.type.tensor_type
+            shape = [dim.dim_value or sizes[dim.dim_param] for dim in kind.shape.dim]
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
+            feeds[value.name] = random.normal(size=shape).astype(dtype)
+    return feeds
+
+
+def samples(name: str, path: Path) -> Iterator[dict[str, Array]]:
+    random = np.random.default_rng(2026)
+    if name.startswith("tabular"):
+        x = random.normal(size=(777, 6)).astype(np.float32)
+        if "lightgbm" in name or "xgboost" in name:
+            x[random.random(x.shape) < 0.1] = np.nan
+        yield {"X": random.integers(0, 3, x.shape).astype(np.float32) if "onehot" in name else x}
+    elif name.startswith("bags"):
+        yield {"indices": random.integers(0, 96, 41), "offsets": np.array([0, 0, 7, 7, 7, 30, 40])}
+    else:
+        yield from (_step(name, path, *sizes) for sizes in ((3, 13, 0), (2, 1, 21)))
+
+
+def largest_gap(expected: list[Array], actual: list[Array], name: str) -> float:
+    """As a share of each output's largest value. Of a sliding cache, some rows are never written."""
+    pairs = list(zip(expected, actual, strict=True))[: 1 if "gemma2" in name else None]
+    return max(
+        float(np.abs(old.astype(float) - new).max() / max(np.abs(old).max(), 1e-6))
+        if old.shape == new.shape
+        else np.inf
+        for old, new in pairs
+    )
+
+
+def measured(name: str, path: Path, output: Path) -> Iterator[tuple[str, bool]]:
+    given = list(samples(name, path))
+    expected = [outputs(path, feeds) for feeds in given]
+    flags = ["--allow-interface-change", *(["--dims", MODELS[name]] if MODELS[name] else [])]
+    for target in TARGETS:
+        more = ["--target", target, *["--no-build"] * (target != "rtx")]
+        rungs, is_ok, cost = fixed(path, output, [*flags, *more])
+        gap = max(
+            largest_gap(old, outputs(output, feeds), name)
+            for old, feeds in zip(expected, given, strict=True)
+        )
+        is_ok &= target != "rtx" or rungs["build"]["status"] == "passed"
+        verdict = "FAILS" if not is_ok else "builds" if target == "rtx" else "clean"
+        yield f"{verdict}, {gap:.1g}; {cost}", is_ok and gap < (1e-2 if "fp16" in name else 1e-4)
+
+
+def main(folder: Path, pattern: str = "") -> int:
+    folder.mkdir(exist_ok=True)
+    failures = 0
+    for name in (each for each in MODELS if re.search(pattern, each)):
+        try:
+            path = exported("torch", name, folder.resolve(), script="language")
+        except UnavailableError as error:
+            print(f"| `{name}` | not run: {error} |")
+            continue
+        cells = list(measured(name, path, folder / "fixed.onnx"))
+        failures += not all(is_right for _, is_right in cells)
+        print(f"| `{name}` | {' | '.join(text for text, _ in cells)} |", flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    sys.exit(main(Path(sys.argv[1]), *sys.argv[2:]))
