@@ -76,18 +76,29 @@ def samples(name: str, path: Path) -> Iterator[dict[str, Array]]:
 
 def largest_gap(expected: list[Array], actual: list[Array], name: str) -> float:
     """As a share of each output's largest value. Of a sliding cache, some rows are never written."""
-    pairs = list(zip(expected, actual, strict=True))[: 1 if "gemma2" in name else None]
-    return max(
-        float(np.abs(old.astype(float) - new).max() / max(np.abs(old).max(), 1e-6))
-        if old.shape == new.shape
-        else np.inf
-        for old, new in pairs
-    )
+    gaps = []
+    for old, new in list(zip(expected, actual, strict=True))[: 1 if "gemma2" in name else None]:
+        if old.shape != new.shape:
+            return np.inf
+        differs, largest = old != new, np.abs(old[np.isfinite(old)]).max()
+        gaps.append(np.abs(old[differs].astype(float) - new[differs]).max(initial=0) / largest)
+    return float(np.max(gaps))
+
+
+def _in_floats(path: Path, copy: Path) -> Path:
+    """`accuracy_level` lets onnxruntime round the activations of MatMulNBits to 8 bits."""
+    model = onnx.load(path)
+    for each in (each for node in model.graph.node for each in node.attribute):
+        if each.name == "accuracy_level":
+            each.i = 1
+    onnx.save(model, copy)
+    return copy
 
 
 def measured(name: str, path: Path, output: Path) -> Iterator[tuple[str, bool]]:
     given = list(samples(name, path))
-    expected = [outputs(path, feeds) for feeds in given]
+    original = _in_floats(path, output) if "int4" in name else path
+    expected = [outputs(original, feeds) for feeds in given]
     flags = ["--allow-interface-change", *(["--dims", MODELS[name]] if MODELS[name] else [])]
     for target in TARGETS:
         more = ["--target", target, *["--no-build"] * (target != "rtx")]

@@ -83,7 +83,7 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     if op == "ZipMap" or op in lowered_operators():
         return Reading(
             f"{op} is an operator of onnxruntime or of classical ML, which TensorRT lacks.",
-            f"{_FIX} Or start from the model as it was before it was optimized.",
+            _FIX,
             id="unsupported-operator",
             rules=("unsupported-operator", "map-output"),
         )

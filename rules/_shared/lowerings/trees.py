@@ -20,6 +20,7 @@ from ._forest import LEAF, MEMBER, Forest, numbers, read_forest
 from .scores import as_rows, labels_of, transformed
 
 _UNROLLED_DEPTH = 16
+_ROUNDING = 1e-6
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 # For each mode: whether the test passes when the feature is below, equal to and above the threshold.
@@ -164,10 +165,11 @@ def classifier(node: Node, patch: Patch) -> list[Expr]:
     scores = scores + base if len(base) else scores
     # A class that no leaf voted for cannot win, even against negative scores.
     rivals = scores if len(base) else votes.are_cast().where(scores, -np.inf)
-    return [
-        patch.expr(labels).gather(rivals.op("ArgMax", axis=1, keepdims=0)),
-        transformed(scores, transform),
-    ]
+    # Forests often tie. The first class then wins, in whatever order the votes were added.
+    top = rivals.reduce("Max", [1], keep=True)
+    ranks = (rivals < top - abs(top) * _ROUNDING).where(0, scores.like(-np.arange(-len(labels), 0)))
+    best = ranks.op("ArgMax", axis=1, keepdims=0)
+    return [patch.expr(labels).gather(best), transformed(scores, transform)]
 
 
 def _two_classes(

@@ -230,3 +230,26 @@ WHOLE = np.arange(-8, 12).reshape(5, 4)
 )
 def test_the_other_operators_build(original, x):
     assert assert_alike(original, x, build=True).evidence.build.status == "passed"
+
+
+def test_the_first_class_wins_a_tie():
+    columns = forest(np.random.default_rng(2), "class", lambda _: [0], trees=20)
+    count = len(columns["class_ids"])
+    columns |= {"class_ids": np.arange(count) * 7 // 2 % 3, "class_weights": [0.05] * count}
+    original = model("TreeEnsembleClassifier", "ab", **columns, classlabels_int64s=[7, 2, 5])
+    scores = np.sort(run(original, {"x": X})[1])
+    assert (scores[:, 1] == scores[:, 2]).any()
+    assert_alike(original)
+
+
+def test_either_class_of_a_tie_passes_and_no_other():
+    def voting(weight):
+        columns = forest(np.random.default_rng(2), "class", lambda _: [0], trees=2)
+        columns["class_weights"] = [weight] * len(columns["class_ids"])
+        return model("TreeEnsembleClassifier", "ab", **columns, classlabels_int64s=[7, 2])
+
+    def status(*weights):
+        return onnxdoc.verify(*map(voting, weights), inputs={"x": X}).evidence.parity.status
+
+    assert status(0.25, 0.2500001) == "passed"
+    assert status(0.24999, 0.25001) == "failed"
