@@ -10,6 +10,7 @@ from onnxdoc.kit import (
     Node,
     Patch,
     Rule,
+    Severity,
     Value,
     Versions,
     inputs,
@@ -58,7 +59,9 @@ class UnboundedRange(Rule):
         sizes = model.propagated()[cast.input()].elements
         is_size = cast.input().producer in inputs.independent_of_data(model)
         if is_size and any(isinstance(each, Value) for each in symbols.origins(sizes or ())):
-            yield self.warning(
+            has_range = any(each.min != each.max for each in context.profile.values())
+            yield self.finding(
+                Severity.ERROR if has_range else Severity.WARNING,
                 node,
                 f"{context.target.title} builds this Range of floats for one input size only.",
                 "Count in integers, and cast the result.",
