@@ -4,7 +4,9 @@ from ._risk import HELP, OPTIONS, is_square, reach, runs_in_half
 
 _SUMS = frozenset({"ReduceMean", "ReduceSum", "GlobalAveragePool"})
 # Between the sum of squares and the division, the values are still squares or their root.
-_ON_THE_WAY = operators.names("Add Sub Max Clip Relu Sqrt Reciprocal Pow Cast") | operators.MOVEMENT
+_ON_THE_WAY = (
+    operators.names("Add Sub Max Min Clip Relu Sqrt Reciprocal Pow Cast") | operators.MOVEMENT
+)
 
 
 class Fp16Norm(Rule):

@@ -47,7 +47,7 @@ class Int8Conversion(Rule):
 
     id = "int8-conversion"
     source = _SOURCE
-    serves = ("calibration_cache",)
+    serves = ("calibration_cache", "int8")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         target, scales = context.target, context.requests.get("calibration_cache")
@@ -85,7 +85,11 @@ class Int8Conversion(Rule):
 
     def unmet(self, model: Index, context: Context) -> str | None:
         scales = context.requests.get("calibration_cache")
-        if not scales or model.nodes_of("QuantizeLinear") or is_foreign_cache(model, scales):
+        if model.nodes_of("QuantizeLinear", "DequantizeLinear"):
+            return None
+        if not scales:
+            return "INT8 needs scales; give them with --calibration-cache"
+        if is_foreign_cache(model, scales):
             return None
         if context.target in Versions(before="8.0"):
             return "Q/DQ nodes need TensorRT 8.0; give the cache to trtexec with --calib"

@@ -190,3 +190,12 @@ def test_a_merged_decoder_gets_two_commands_that_work(cli, tmp_path):
     [error] = fix(path, dims=dims, build=True).errors
     commands = error.help.partition("--pin use_cache_branch: ")[2].split(" && ")
     assert [cli(*shlex.split(each)[1:], "--require", "build")[0] for each in commands] == [0, 0]
+
+
+def test_fp16_holds_at_positions_that_no_sample_reached():
+    original = onnx.load(DECODER)
+    early = step(original, 1, 1, 6)
+    half = fix(original, precision="fp16", inputs=early).model
+    for position in (3001, 70001):
+        late = early | {"position_ids": np.array([[position]])}
+        assert onnxdoc.verify(original, half, inputs=late).evidence.parity.status == "passed"

@@ -355,3 +355,11 @@ def test_a_graph_whose_weighted_layers_all_stay_in_fp32_counts_as_converted():
         }""")
     )
     assert not result.remaining
+
+
+def test_a_norm_that_clamps_its_variance_is_found():
+    model = parse("""g (float[2,16] x) => (y) <float low = {1e-5}, float high = {1e6}> {
+        square = Mul(x, x)  mean = ReduceMean<axes=[1]>(square)  under = Min(mean, high)
+        over = Max(under, low)  root = Sqrt(over)  y = Div(x, root) }""")
+    findings = onnxdoc.check(model, target="rtx", precision="fp16").findings
+    assert "fp16-norm" in [each.rule for each in findings]

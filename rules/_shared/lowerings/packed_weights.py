@@ -42,7 +42,7 @@ def _unpacked(packed: Array, bits: int) -> Array:
 
 @lowers(
     in_onnxruntime("MatMulNBits"),
-    cost="the weights become floats, unless they are symmetric INT4 with positive scales (opset 21, TensorRT 10)",
+    cost="symmetric 4-bit weights stay INT4 from opset 21 and TensorRT 10; others become floats",
 )
 def matmul_n_bits(node: Node, patch: Patch) -> Expr:
     x, bits, block = patch.expr(node.input()), node.attr("bits", 4), node.attr("block_size")
@@ -66,22 +66,31 @@ def matmul_n_bits(node: Node, patch: Patch) -> Expr:
     takes_block = target.is_rtx or block in _CLASSIC_BLOCKS
     is_regular = groups is None and depth % block == 0 and depth > block and width % 2 == 0
     stays_int4 = bits == 4 and has_int4 and takes_block and is_regular and (zeros == 8).all()
-    if stays_int4 and (moved := _with_positive_scales(levels.astype(np.int8) - 8, scales)):
-        stored = patch.expr(moved[0].T.astype(numpy_type(TensorProto.INT4)))
-        weights = stored.op("DequantizeLinear", moved[1].T, dtype=x.dtype, axis=0, block_size=block)
-    else:
-        owner = np.arange(depth) // block if groups is None else groups[:depth]
-        real = (levels.astype(np.float32) - zeros[:, owner]) * scales[:, owner].astype(np.float32)
-        weights = x.like(real.T)
-    return x @ weights + or_zero(node, patch, 5)
+    if stays_int4 and (x.shape is not None or (scales >= 0).all()):
+        return _by_int4(x, levels.astype(np.int8) - 8, scales, patch) + or_zero(node, patch, 5)
+    owner = np.arange(depth) // block if groups is None else groups[:depth]
+    real = (levels.astype(np.float32) - zeros[:, owner]) * scales[:, owner].astype(np.float32)
+    return x @ x.like(real.T) + or_zero(node, patch, 5)
 
 
-def _with_positive_scales(levels: Array, scales: Array) -> tuple[Array, Array] | None:
-    """TensorRT takes no other scale. A level of -8 has no opposite, so it cannot change sign."""
-    signs = np.repeat(np.sign(scales).astype(np.int8), levels.shape[1] // scales.shape[1], 1)
-    if (flipped := levels * signs).max() > 7:
-        return None
-    return flipped, np.where(scales == 0, 1, abs(scales)).astype(scales.dtype)
+def _by_int4(x: Expr, levels: Array, scales: Array, patch: Patch) -> Expr:
+    """TensorRT takes only positive scales, and a level of -8 has no opposite.
+
+    For a negative scale, q * s is (-q - 1) * |s| + |s|. The last term is the same throughout a
+    block, so it takes only the sum of that block's inputs.
+    """
+    blocks, block = scales.shape[1], levels.shape[1] // scales.shape[1]
+    signs = np.repeat(np.sign(scales).astype(np.int8), block, 1)
+    is_shifted = (levels * signs).max() > 7
+    stored = np.where(signs < 0, -levels - is_shifted, levels * signs)
+    sizes = np.where(scales == 0, 1, abs(scales)).astype(scales.dtype)
+    weights = patch.expr(stored.T.astype(numpy_type(TensorProto.INT4))).op(
+        "DequantizeLinear", sizes.T, dtype=x.dtype, axis=0, block_size=block
+    )
+    if not is_shifted:
+        return x @ weights
+    sums = x.reshape(*[0] * (x.rank - 1), blocks, block).reduce("Sum", [x.rank])
+    return x @ weights + sums @ x.like(np.maximum(-scales, 0).T)
 
 
 @lowers(in_onnxruntime("GatherBlockQuantized"), cost="the table becomes floats")

@@ -235,3 +235,9 @@ def test_padding_is_exact_or_not_done(steps):
     assert result.applied or set(steps) & set(NOTICE)
     assert ops(result.model) == ops(original)
     assert_same_results(original, result.model)
+
+
+def test_int8_with_no_scales_is_an_error_of_fix():
+    model = parse("g (float[1,32,8,8] x) => (y) <float[32,32,1,1] w> { y = Conv(x, w) }")
+    [error] = onnxdoc.fix(model, target="rtx", precision="int8", build=False).errors
+    assert "needs scales" in error.no_fix
