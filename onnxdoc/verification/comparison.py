@@ -94,6 +94,10 @@ class Comparison:
         shapes = len({tuple(array.shape for array in each.values()) for each in samples})
         detail = count(ran, "given sample" if self._reference.samples else "sample")
         detail += f" of {count(shapes, 'shape')} in {runner.name}"
+        if any(
+            n.attr("accuracy_level") for n in self._old.index.nodes_of("com.microsoft.MatMulNBits")
+        ):
+            detail += ", with the original's accuracy_level ignored"
         if comparator.candidate.name == REFERENCE != runner.name:
             detail += f" against {REFERENCE}"
         detail += f", largest difference {max(errors.values(), default=0):.2g}"

@@ -17,7 +17,7 @@ from onnxdoc.analysis.postprocessing import postprocessing, read_by
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.graph.index import Node, Value
 from onnxdoc.graph.operators import MOVEMENT, is_foreign
-from onnxdoc.graph.profile import Profile
+from onnxdoc.graph.profile import Profile, Range, corners
 from onnxdoc.text import count, listing
 from onnxdoc.verification.difference import is_informative
 from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
@@ -31,6 +31,7 @@ from onnxdoc.verification.stage import Stage
 
 # A near tie tips these either way in any FP16, and what follows then differs in every digit.
 _CHOOSERS = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "QuantizeLinear", "TopK"})
+_AFFORDABLE_ELEMENTS = 1 << 29
 
 
 def rounded_names(index: Index) -> set[str]:
@@ -75,6 +76,13 @@ class Fp16Comparator:
         if not results:
             raise RunError("nothing can be computed without its plugins")
         self.samples = reference.prepare(self.part, results, Stage(index, profile))[1]
+        largest = {name: sizes.max for name, sizes in profile.items() if sizes.max != sizes.opt}
+        if largest and self._is_made_up:
+            self.samples += _at_maximum(reference, self.part, profile)
+        self._lacks_maximum = bool(largest) and not any(
+            all(name in each and each[name].shape == sizes for name, sizes in largest.items())
+            for each in self.samples
+        )
         after = [node for node in postprocessing(index) if node.output not in self.part.blocked]
         self.postprocessing = after if all(_is_in(other, node) for node in after) else []
         """It is compared at its inputs, and by the detections that it ends in."""
@@ -171,9 +179,24 @@ class Fp16Comparator:
         detail += f"; with its own choices, {tally}" * bool(tally.images)
         if self.part.plugins:
             detail += "; compared up to the inputs of the plugins"
+        if self._lacks_maximum:
+            detail += "; not at the profile's maximum, where the error may be larger"
         if self._is_made_up:
             detail += "; made-up samples prove less than real ones (--inputs), which may overflow"
         return Rung(Status.PASSED, detail, drift.absolute)
+
+
+def _at_maximum(reference: Reference, part: Runnable, profile: Profile) -> list[Tensors]:
+    """Coordinates and long sums lose the most there. The search runs it often, so it must be cheap."""
+    index, sizes = reference.index, corners(profile)["max"]
+    shapes = (protos.static(v.shape_at(sizes)) for node in index.graph.nodes for v in node.results)
+    if sum(math.prod(shape or ()) for shape in shapes) > _AFFORDABLE_ELEMENTS:
+        return []
+    stage = Stage(index, {name: Range(each, each, each) for name, each in sizes.items()})
+    try:
+        return reference.prepare(part, [v.name for v in part.results()], stage, True, 1)[1]
+    except RunError:
+        return []
 
 
 def _feeds(index: Index, sample: Tensors) -> Tensors:

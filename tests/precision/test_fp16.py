@@ -363,3 +363,16 @@ def test_a_norm_that_clamps_its_variance_is_found():
         over = Max(under, low)  root = Sqrt(over)  y = Div(x, root) }""")
     findings = onnxdoc.check(model, target="rtx", precision="fp16").findings
     assert "fp16-norm" in [each.rule for each in findings]
+
+
+def test_fp16_is_judged_at_the_profiles_maximum_or_says_that_it_was_not():
+    model = parse("""g (float[N] x) => (y) <float big = {3}> {
+        size = Abs(x)  scaled = Mul(size, big)  square = Mul(scaled, x)
+        wide = Abs(square)  y = ReduceSum(wide) }""")
+    options = {"target": "rtx", "precision": "fp16", "build": False, "dims": "N=2:4:100000"}
+    result = onnxdoc.fix(model, **options)
+    assert "maximum" not in result.evidence.parity.detail
+    large = {"x": np.random.default_rng(0).normal(size=100000).astype("f")}
+    assert onnxdoc.verify(model, result.model, inputs=large).evidence.parity.status == "passed"
+    small = onnxdoc.fix(model, **options, inputs={"x": large["x"][:4]})
+    assert "not at the profile's maximum" in small.evidence.parity.detail

@@ -14,7 +14,8 @@ def test_weights_stay_int4_whatever_the_sign_of_their_scales(lowest_scale):
     random = np.random.default_rng(0)
     original = parse(
         """g (float[N,3,96] x) => (float[N,3,8] y) {
-            y = com.microsoft.MatMulNBits<K=96, N=8, bits=4, block_size=32>(x, levels, scales) }""",
+            y = com.microsoft.MatMulNBits<K=96, N=8, bits=4, block_size=32, accuracy_level=1>(
+                x, levels, scales) }""",
         21,
     )
     scales = random.uniform(lowest_scale, 0.1, 24).astype("f") * (np.arange(24) > 0)
@@ -22,6 +23,7 @@ def test_weights_stay_int4_whatever_the_sign_of_their_scales(lowest_scale):
     original.graph.initializer.extend(numpy_helper.from_array(x, n) for n, x in weights.items())
     result = fix(original, build=True)
     assert result.evidence.build.status == "passed"
+    assert "accuracy_level ignored" in result.evidence.parity.detail
     large = [each for each in result.model.graph.initializer if np.prod(each.dims) > 24]
     assert [each.data_type for each in large] == [TensorProto.INT4]
     feeds = {"x": random.normal(size=(5, 3, 96)).astype("f")}
