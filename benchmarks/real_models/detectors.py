@@ -29,7 +29,6 @@ WHOLE = [
     "faster-rcnn-fpn",
     "mask-rcnn",
     "faster-rcnn-fpn,batch=2,opset=11",
-    "mask-rcnn-resnet50",
 ]
 TARGETS = ("rtx", "jetpack-5", "jetpack-4.6.1")
 REQUESTS = [

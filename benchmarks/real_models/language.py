@@ -7,6 +7,7 @@ TORCH_PYTHON may name an interpreter that has the exporters.
 
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from benchmarks.conformance.cases import Array
 from benchmarks.real_models.command import fixed
 from benchmarks.real_models.run import outputs
 from benchmarks.real_models.sources import UnavailableError, exported
+from onnxdoc.verification.runtime.quantized import drop_shortcuts
+from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_fp16_widened
 
 _STEPS = "batch_size=1:1:4,sequence_length=1:8:32,past_sequence_length=0:16:64"
 _TABULAR = (
@@ -85,31 +88,27 @@ def largest_gap(expected: list[Array], actual: list[Array], name: str) -> float:
     return float(np.max(gaps))
 
 
-def _in_floats(path: Path, copy: Path) -> Path:
-    """`accuracy_level` lets onnxruntime round the activations of MatMulNBits to 8 bits."""
-    model = onnx.load(path)
-    for each in (each for node in model.graph.node for each in node.attribute):
-        if each.name == "accuracy_level":
-            each.i = 1
-    onnx.save(model, copy)
-    return copy
+def _results(path: Path, given: list[dict[str, Array]]) -> list[list[Array]]:
+    """In float32, since FP16 and MatMulNBits' `accuracy_level` would hide a fault in their rounding."""
+    model = with_fp16_widened(onnx.load(path))
+    drop_shortcuts(model)
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, copy := Path(folder) / "wide.onnx")
+        return [outputs(copy, widened_feeds(feeds)) for feeds in given]
 
 
 def measured(name: str, path: Path, output: Path) -> Iterator[tuple[str, bool]]:
     given = list(samples(name, path))
-    original = _in_floats(path, output) if "int4" in name else path
-    expected = [outputs(original, feeds) for feeds in given]
+    expected = _results(path, given)
     flags = ["--allow-interface-change", *(["--dims", MODELS[name]] if MODELS[name] else [])]
     for target in TARGETS:
         more = ["--target", target, *["--no-build"] * (target != "rtx")]
         rungs, is_ok, cost = fixed(path, output, [*flags, *more])
-        gap = max(
-            largest_gap(old, outputs(output, feeds), name)
-            for old, feeds in zip(expected, given, strict=True)
-        )
+        pairs = zip(expected, _results(output, given), strict=True)
+        gap = max(largest_gap(old, new, name) for old, new in pairs)
         is_ok &= target != "rtx" or rungs["build"]["status"] == "passed"
         verdict = "FAILS" if not is_ok else "builds" if target == "rtx" else "clean"
-        yield f"{verdict}, {gap:.1g}; {cost}", is_ok and gap < (1e-2 if "fp16" in name else 1e-4)
+        yield f"{verdict}, {gap:.1g}; {cost}", is_ok and gap < 1e-4
 
 
 def main(folder: Path, pattern: str = "") -> int:
