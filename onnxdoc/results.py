@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.errors import BlockedError, InputError
 from onnxdoc.evidence import Evidence, Status
+from onnxdoc.text import count
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from onnxdoc.diagnosis.log import Facts
     from onnxdoc.graph.profile import Profile
     from onnxdoc.target.target import Target
+    from onnxdoc.verification.tasks import Agreement
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,41 @@ class TargetVerdict:
     warnings: int
     rules: list[str]
     """Those that found the errors."""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """What INT8 from data did, and what it costs on the samples kept out of the calibration."""
+
+    method: str
+    samples: int
+    held_out: int
+    noun: str
+    """'sample', 'image' or 'batch'."""
+    preparation: str
+    int8_layers: int
+    float_layers: Mapping[str, str]
+    """Each with its reason."""
+    errors: Mapping[str, float]
+    """The relative L2 error of each output, or of what an NMS, a TopK or an ArgMax chooses from."""
+    largest_differences: Mapping[str, float]
+    agreements: Sequence[Agreement]
+    drift_by_layer: Mapping[str, float]
+    """The relative error of what each layer reads, in the graph's order."""
+
+    @property
+    def worst_error(self) -> float:
+        return max(self.errors.values(), default=0)
+
+    def counted(self, number: int) -> str:
+        return count(number, self.noun, "batches" if self.noun == "batch" else None)
+
+    def __str__(self) -> str:
+        layers = (
+            f"{self.int8_layers} of {count(self.int8_layers + len(self.float_layers), 'layer')}"
+        )
+        text = f"{layers} in INT8, calibrated by {self.method} on {self.counted(self.samples)}"
+        return "; ".join(filter(None, [text, self.preparation]))
 
 
 class Box(NamedTuple):
@@ -150,7 +187,14 @@ class FixResult(BuildResult):
     rolled_back: list[Finding]
     """Findings whose fix failed verification; `no_fix` says how."""
     fp32_layers: list[str] = field(default_factory=list)
-    """After a conversion to FP16: TensorRT's names for the layers that stay in FP32."""
+    """After a conversion to FP16 or BF16: TensorRT's names for the layers that stay in FP32."""
+    calibration: Accuracy | None = None
+    cache: Path | None = None
+    """The calibration cache, if one was asked for and written."""
+    weight_bytes: tuple[int, int] = (0, 0)
+    """Before and after."""
+    packed_weights: tuple[int, int] = (0, 0)
+    """The layers whose weights have under 8 bits, before and after."""
     pictures: Sequence[Picture] = field(default=(), repr=False)
     is_invalid: bool = False
     """The graph is invalid and no rule repairs it, so there is no fixed model."""

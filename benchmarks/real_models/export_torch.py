@@ -9,6 +9,7 @@ import transformers
 IMAGE, TOKENS = torch.randn(1, 3, 224, 224), torch.randint(1000, (1, 16))
 MODELS = {
     "resnet-50": ("microsoft/resnet-50", IMAGE),
+    "resnet-50-classifier": ("microsoft/resnet-50", IMAGE),
     "dinov2": ("facebook/dinov2-small", IMAGE),
     "detr": ("facebook/detr-resnet-50", IMAGE),
     "whisper-encoder": ("openai/whisper-tiny", torch.randn(1, 80, 3000)),
@@ -32,6 +33,8 @@ def export(name: str, path: str) -> None:
     if name == "detr":  # its published weights need timm, so these are random
         backbone = transformers.ResNetConfig(out_features=["stage4"])
         model = transformers.DetrModel(transformers.DetrConfig(backbone_config=backbone))
+    elif name.endswith("classifier"):
+        model = transformers.AutoModelForImageClassification.from_pretrained(repository)
     else:
         model = transformers.AutoModel.from_pretrained(repository)
     model.config.use_cache = False

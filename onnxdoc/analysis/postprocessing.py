@@ -21,6 +21,7 @@ def read_by(node: Node) -> list[Value]:
 
 
 def _is_learned(node: Node, fixed: Collection[Node]) -> bool:
+    """A layer with weights. `fixed` are the nodes that do not depend on data."""
     weights = node.optional_input(1) if node.op in WEIGHTED else None
     return weights is not None and (weights.is_literal or weights.producer in fixed)
 

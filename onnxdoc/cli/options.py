@@ -80,7 +80,9 @@ tolerance = option(
     PRECISION, "--tolerance X", "The relative error to accept in a comparison.", type=float
 )
 calibration_cache = option(
-    PRECISION, "--calibration-cache FILE", "TensorRT's INT8 scales, for --precision int8."
+    PRECISION,
+    "--calibration-cache FILE",
+    "INT8 scales, from TensorRT or onnxruntime, for --precision int8.",
 )
 
 model = _group(
@@ -101,7 +103,7 @@ model = _group(
         PRECISION,
         "--precision",
         "The precision that the engine is meant for.",
-        type=click.Choice(["fp32", "fp16", "int8"]),
+        type=click.Choice(["fp32", "fp16", "bf16", "int8"]),
     ),
 )
 diagnosis = _group(
@@ -128,6 +130,26 @@ reporting = _group(
     option(CONFIG, "--no-config", "Read no settings from a file."),
 )
 changes = _group(
+    option(PRECISION, "--calibrate NPZ|FOLDER", "Measure INT8 scales on these arrays or images."),
+    option(
+        PRECISION,
+        "--calibration-method",
+        "How a tensor's INT8 range is chosen (default mse).",
+        type=click.Choice(["mse", "max", "percentile", "entropy"]),
+    ),
+    option(
+        PRECISION,
+        "--max-drift X",
+        "Leave layers in float until the relative error is under X.",
+        type=float,
+    ),
+    option(PRECISION, "--write-cache FILE", "Also write TensorRT's calibration cache."),
+    option(
+        PRECISION,
+        "--keep-fp32 PATTERN",
+        "Leave these nodes in FP32, by name or operator.",
+        **_REPEATED,
+    ),
     option(PRECISION, "--fp16-io", "With --precision fp16, make the inputs and outputs FP16 too."),
     option(PRECISION, "--align-channels", "Pad inner channels for Tensor Cores."),
     option(CHANGES, "--allow-lossy", "Let fixes move the results measurably."),

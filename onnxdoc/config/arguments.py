@@ -16,7 +16,7 @@ PathArg: TypeAlias = str | os.PathLike[str]
 CacheArg: TypeAlias = PathArg | Mapping[str, float] | None
 RungsArg: TypeAlias = str | Iterable[str] | None
 
-PRECISIONS = ("fp32", "fp16", "int8")
+PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 
 _T = TypeVar("_T")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from onnxdoc.config.arguments import PRECISIONS, PathArg, make_gates, one_of, positive
+from onnxdoc.config.calibration import METHODS
 from onnxdoc.config.images import numbers, resolution
 from onnxdoc.config.profiles import parse_dims
 from onnxdoc.diagnosis.discovery import select_rules
@@ -70,6 +71,11 @@ REQUEST_KEYS: dict[str, Callable[[Any], Any]] = {
     "mean": partial(numbers, "it"),
     "std": partial(numbers, "it"),
     "bgr": _flag,
+    "calibrate": _text,
+    "calibration-method": lambda value: one_of("it", value, METHODS),
+    "max-drift": lambda value: positive("it", value),
+    "write-cache": _text,
+    "keep-fp32": _texts,
 }
 _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
     "target": _checked(_text, resolve_target),
@@ -190,4 +196,11 @@ def _settings(
             settings[key] = readers[key](value)
         except InputError as error:
             raise InputError(f"{path}: '{written}' is wrong: {error}") from error
+        if key in ("calibrate", "write-cache"):
+            settings[key] = path.parent / settings[key]
+        # The file may have come with a download, so it must not aim a write at any other file.
+        if key == "write-cache" and not settings[key].resolve().is_relative_to(
+            path.parent.resolve()
+        ):
+            raise InputError(f"{path}: '{written}' must lie below the folder of this file.")
     return settings

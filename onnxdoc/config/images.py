@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from onnxdoc.errors import InputError
+from onnxdoc.protos import Array
+from onnxdoc.text import count
 
 NumbersArg: TypeAlias = str | float | Sequence[float] | None
 ResolutionArg: TypeAlias = str | int | Sequence[int] | None
@@ -24,6 +28,21 @@ class Preprocessing:
     @property
     def normalizes(self) -> bool:
         return any(self.mean) or any(each != 1 for each in self.std)
+
+    def prepared(self, frame: Array) -> Array:
+        """Of a frame with its channels last."""
+        for flag, given in (("--mean", self.mean), ("--std", self.std)):
+            if len(given) not in (1, frame.shape[-1]):
+                channels = count(frame.shape[-1], "channel")
+                raise InputError(f"{flag} has {len(given)} values, and the image input {channels}.")
+        pixels = (
+            frame[..., [2, 1, 0, 3][: frame.shape[-1]]]
+            if self.bgr and frame.shape[-1] > 2
+            else frame
+        )
+        return np.asarray(
+            (pixels - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+        )
 
     def __str__(self) -> str:
         mean, std = (",".join(f"{each:g}" for each in part) for part in (self.mean, self.std))

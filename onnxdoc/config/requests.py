@@ -1,12 +1,15 @@
 """The changes to a model that a user can ask for. Rules declare which of them they serve."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from onnxdoc.analysis.index import Index
 from onnxdoc.analysis.inputs import independent_of_data
-from onnxdoc.config.arguments import one_of, positive
+from onnxdoc.config.arguments import PRECISIONS, PathArg, one_of, positive
+from onnxdoc.config.calibration import METHODS, CalibrationRequest, folder_of
 from onnxdoc.config.images import (
     NumbersArg,
     Preprocessing,
@@ -16,11 +19,15 @@ from onnxdoc.config.images import (
 )
 from onnxdoc.config.options import Group, NamesArg
 from onnxdoc.errors import InputError
+from onnxdoc.files.reader import open_file
+from onnxdoc.graph.index import matching_nodes
 from onnxdoc.graph.operators import DATA_DEPENDENT, SHAPE_SLOTS
 from onnxdoc.text import suggestion
-from onnxdoc.verification.samples.user_inputs import PinsArg, read_pins
+from onnxdoc.verification.samples.user_inputs import InputsArg, PinsArg, read_pins
 
 RequestsArg: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
+# These only say how another request is met.
+_SETTINGS = ("mean", "std", "bgr", "calibration_method", "max_drift", "write_cache")
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,11 @@ class Requests(Group):
     mean: NumbersArg = None
     std: NumbersArg = None
     bgr: bool = False
+    calibrate: InputsArg = None
+    calibration_method: str | None = None
+    max_drift: float | None = None
+    write_cache: PathArg | None = None
+    keep_fp32: NamesArg = None
     fp16_io: bool = False
     align_channels: bool = False
     request: RequestsArg = None
@@ -79,28 +91,51 @@ class Requests(Group):
     def __post_init__(self) -> None:
         one_of("input_layout", self.input_layout, [None, "nchw"])
         one_of("output_layout", self.output_layout, [None, "nchw"])
+        one_of("calibration_method", self.calibration_method, [None, *METHODS])
+        positive("max_drift", self.max_drift)
         one_of("input_channels", self.input_channels, [None, 1])
         if self.dynamic_batch and self.static_shapes:
             raise InputError("--dynamic-batch and --static-shapes contradict each other.")
 
-    def completed_by(self, stored: Mapping[str, Any]) -> "Requests":
+    def completed_by(self, stored: Mapping[str, Any], precision: str) -> "Requests":
         """With what the config file asks for, where the caller did not say."""
         unsaid = {
             name for name in stored if getattr(self, name) is None or getattr(self, name) is False
         }
-        # The file may describe the pixels without asking for anything.
-        if not (self.bake_preprocessing or stored.get("bake_preprocessing")):
+        # The file may describe the data and the pixels without asking for anything.
+        if precision != "int8":
+            unsaid -= {"calibrate", "write_cache", *["keep_fp32"] * (precision == "fp32")}
+        merged = replace(self, **{name: stored[name] for name in unsaid})
+        if merged.calibrate is None:
+            unsaid -= {"calibration_method", "max_drift"}
+        if not (merged.bake_preprocessing or folder_of(merged.calibrate)):
             unsaid -= {"mean", "std", "bgr"}
         return replace(self, **{name: stored[name] for name in unsaid})
 
-    def _preprocessing(self) -> Preprocessing | None:
-        if not self.bake_preprocessing:
-            if self.mean is not None or self.std is not None or self.bgr:
-                raise InputError("--mean, --std and --bgr need --bake-preprocessing.")
-            return None
-        if self.input_layout:
+    def _preprocessing(self) -> Preprocessing:
+        is_given = self.mean is not None or self.std is not None or self.bgr
+        if is_given and not (self.bake_preprocessing or folder_of(self.calibrate)):
+            raise InputError(
+                "--mean, --std and --bgr need --bake-preprocessing, or --calibrate with a folder of images."
+            )
+        if self.bake_preprocessing and self.input_layout:
             raise InputError("--bake-preprocessing and --input-layout contradict each other.")
         return preprocessing(self.mean, self.std, self.bgr)
+
+    def _calibration(self, precision: str) -> CalibrationRequest | None:
+        if self.calibrate is None:
+            for name in ("calibration_method", "max_drift"):
+                if getattr(self, name):
+                    raise InputError(f"--{name.replace('_', '-')} needs --calibrate.")
+            return None
+        if precision != "int8":
+            raise InputError("--calibrate needs --precision int8.")
+        if isinstance(self.calibrate, str | os.PathLike) and not folder_of(self.calibrate):
+            open_file(Path(self.calibrate))
+        method, pixels = self.calibration_method or METHODS[0], self._preprocessing()
+        return CalibrationRequest(
+            self.calibrate, method, self.max_drift, pixels, bool(self.write_cache)
+        )
 
     def by_name(self, index: Index, precision: str) -> dict[str, Any]:
         """As rules see them in `Context.requests`."""
@@ -110,15 +145,18 @@ class Requests(Group):
             raise InputError(
                 "--max-detections needs --attach-nms, or a model in which a size depends on data."
             )
+        pixels = self._preprocessing()
         flagged = vars(self) | {"pin": read_pins(self.pin, index), "request": None}
         flagged |= {"max_detections": None} if self.attach_nms else {}
-        flagged |= dict.fromkeys(("mean", "std", "bgr")) | {
-            "bake_preprocessing": self._preprocessing(),
+        flagged |= dict.fromkeys(_SETTINGS) | {
+            "bake_preprocessing": pixels if self.bake_preprocessing else None,
+            "calibrate": self._calibration(precision),
+            "keep_fp32": _node_patterns(self.keep_fp32, index, precision),
             "outputs": _tensor_names(self.outputs, index),
             "resolution": resolution(self.resolution),
         }
         others = _parsed(self.request)
-        for name in sorted(others.keys() & {*flagged, "calibration_cache", "fp16", "int8"}):
+        for name in sorted(others.keys() & {*flagged, "calibration_cache", *PRECISIONS}):
             raise InputError(f"The request '{name}' is built in, and has a flag of its own.")
         return {name: value for name, value in flagged.items() if value} | others
 
@@ -151,6 +189,23 @@ def _tensor_names(given: NamesArg, index: Index) -> list[str]:
     if not names:
         raise InputError("--outputs needs the name of a tensor.")
     return names
+
+
+def _node_patterns(given: NamesArg, index: Index, precision: str) -> list[str]:
+    entries = [given] if isinstance(given, str) else list(given or ())
+    if entries and precision == "fp32":
+        raise InputError("--keep-fp32 needs --precision fp16, bf16 or int8.")
+    if not all(isinstance(entry, str) for entry in entries):
+        raise InputError("--keep-fp32 takes patterns for the names of nodes.")
+    # A name may itself hold a comma.
+    groups = ([e] if matching_nodes(index, e) else map(str.strip, e.split(",")) for e in entries)
+    patterns = [pattern for group in groups for pattern in group if pattern]
+    for pattern in (each for each in patterns if not matching_nodes(index, each)):
+        hint = suggestion(pattern, (node.label for node in index.nodes))
+        raise InputError(f"--keep-fp32 '{pattern}' matches no node{hint}.")
+    # A fix names the nodes that it makes after the one that they replace.
+    named = matching_nodes(index, *patterns) if patterns else []
+    return patterns + list(dict.fromkeys(f"{node.proto.name or node.op}/" for node in named))
 
 
 def _may_select_rows(index: Index) -> bool:

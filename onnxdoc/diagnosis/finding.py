@@ -39,15 +39,16 @@ class Fix:
     """It gives a broken node, or the model, its meaning. It goes first, and later fixes are held to it."""
 
     precision: str | None = None
-    """In place of a rewrite: the precision that the conversion to FP16 is to give the subjects."""
+    """In place of a rewrite: the precision that the conversion is to give the subjects."""
 
     def redefining(self) -> Fix:
         return replace(self, redefines=True)
 
     @staticmethod
     def in_precision(precision: str, description: str) -> Fix:
-        """'fp32' keeps the finding's nodes out of the conversion, and 'fp16' asks for it."""
-        return Fix(FixKind.LOSSY, description, flag="--precision fp16", precision=precision)
+        """'fp32' keeps the finding's nodes out of a conversion; 'fp16', 'bf16' or 'int8' asks for one."""
+        flag = f"--precision {'fp16' if precision == 'fp32' else precision}"
+        return Fix(FixKind.LOSSY, description, flag=flag, precision=precision)
 
     @staticmethod
     def exact(description: str, rewrite: Rewrite, *, cost: str | None = None) -> Fix:

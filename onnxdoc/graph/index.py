@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import fnmatch
 import math
+import re
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
@@ -298,3 +301,18 @@ class GraphIndex(ABC):
     @abstractmethod
     def folded(self, wanted: Value) -> Array | None:
         """The contents, if they are constant and small."""
+
+
+def matching_nodes(index: GraphIndex, *patterns: str) -> list[Node]:
+    """By name, operator or the name of a result. A pattern that ends in '/' is the start of names."""
+    starts = {each for each in patterns if each.endswith("/")}
+    forms = (f"{re.escape(each)}\\Z|{fnmatch.translate(each)}" for each in {*patterns} - starts)
+    matches = re.compile("|".join(forms) or "(?!)").match
+
+    def is_named(node: Node) -> bool:
+        folders = accumulate(f"{part}/" for part in node.label.split("/")[:-1])
+        return not starts.isdisjoint(folders) or any(
+            map(matches, (node.label, node.op, *node.proto.output))
+        )
+
+    return [node for node in index.nodes if node.op != "Constant" and is_named(node)]

@@ -1,7 +1,7 @@
 """Everything that a rule imports. See docs/kit.md."""
 
 from onnxdoc import protos
-from onnxdoc.analysis import folding, fp16, inputs, shape_functions, symbols
+from onnxdoc.analysis import counting, folding, fp16, inputs, int8, shape_functions, symbols
 from onnxdoc.analysis.dynamic import Answer, Dynamic, is_dynamic
 from onnxdoc.analysis.evaluation import constant_sources, evaluate
 from onnxdoc.analysis.facts import Fact, ShapeConflictError
@@ -21,10 +21,11 @@ from onnxdoc.diagnosis.signature import Reading, Role, Signature
 from onnxdoc.errors import CannotFixError
 from onnxdoc.files.functions import Expander
 from onnxdoc.graph import operators
-from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.graph.index import Graph, Node, Value, matching_nodes
 from onnxdoc.graph.profile import Range, corners, shapes_text
 from onnxdoc.kit.aliases import Tensor, halves, signatures
 from onnxdoc.kit.table import Misread, Restriction, updating
+from onnxdoc.precision.qdq import quantize
 from onnxdoc.protos import Array, Dim, DType, Shape, fits, is_float, numpy_type, static
 from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.lowering import (
@@ -52,18 +53,100 @@ from onnxdoc.verification.runtime.adapter import Adapter, Count, Run, Tensors
 from onnxdoc.verification.runtime.emulation import Detections, emulates
 
 __all__ = [
-    "LOWERING_OPSET", "SLICE_END", "Adapter", "Answer", "Array", "CannotFixError", "Context",
-    "Count", "DType", "Detections", "Dim", "Dynamic", "Example", "Expander", "Expr", "Fact", "Finding",
-    "Findings", "Fix", "FixKind", "Graph", "Index", "Log", "Misread", "NmsRequest", "Node",
-    "Operand", "Operands", "Patch", "Plugin", "PluginKey", "Preprocessing", "Propagation",
-    "Range", "Reading",
-    "Restriction", "Role", "Rule", "Run", "Severity", "Shape", "ShapeConflictError", "Sighting",
-    "Signature", "Target", "Tensor", "Tensors", "Value", "Versions", "constant_sources",
-    "corners", "count", "defer", "dims_text", "emulates", "evaluate", "first_conflict",
-    "first_versions", "fits", "folding", "fp16", "function_body_fix",
-    "halves", "infers", "inputs", "ints",
-    "is_dynamic", "is_float", "is_placeholder", "listing", "lower", "lowered_operators",
-    "lowering_fix", "lowers", "never_stops", "numpy_type", "operators", "parse_version",
-    "postprocessing", "protos", "raise_opset", "rehearsed", "rewriting", "shape_functions", "shapes_text",
-    "shell_command", "signatures", "static", "stock_plugins", "suggestion", "symbols", "updating",
+    "LOWERING_OPSET",
+    "SLICE_END",
+    "Adapter",
+    "Answer",
+    "Array",
+    "CannotFixError",
+    "Context",
+    "Count",
+    "DType",
+    "Detections",
+    "Dim",
+    "Dynamic",
+    "Example",
+    "Expander",
+    "Expr",
+    "Fact",
+    "Finding",
+    "Findings",
+    "Fix",
+    "FixKind",
+    "Graph",
+    "Index",
+    "Log",
+    "Misread",
+    "NmsRequest",
+    "Node",
+    "Operand",
+    "Operands",
+    "Patch",
+    "Plugin",
+    "PluginKey",
+    "Preprocessing",
+    "Propagation",
+    "Range",
+    "Reading",
+    "Restriction",
+    "Role",
+    "Rule",
+    "Run",
+    "Severity",
+    "Shape",
+    "ShapeConflictError",
+    "Sighting",
+    "Signature",
+    "Target",
+    "Tensor",
+    "Tensors",
+    "Value",
+    "Versions",
+    "constant_sources",
+    "corners",
+    "count",
+    "counting",
+    "defer",
+    "dims_text",
+    "emulates",
+    "evaluate",
+    "first_conflict",
+    "first_versions",
+    "fits",
+    "folding",
+    "fp16",
+    "function_body_fix",
+    "halves",
+    "infers",
+    "inputs",
+    "int8",
+    "ints",
+    "is_dynamic",
+    "is_float",
+    "is_placeholder",
+    "listing",
+    "lower",
+    "lowered_operators",
+    "lowering_fix",
+    "lowers",
+    "matching_nodes",
+    "never_stops",
+    "numpy_type",
+    "operators",
+    "parse_version",
+    "postprocessing",
+    "protos",
+    "quantize",
+    "raise_opset",
+    "rehearsed",
+    "rewriting",
+    "shape_functions",
+    "shapes_text",
+    "shell_command",
+    "signatures",
+    "static",
+    "stock_plugins",
+    "suggestion",
+    "symbols",
+    "updating",
 ]  # fmt: skip

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from onnxdoc import protos
+from onnxdoc.analysis.index import Index
 from onnxdoc.analysis.inputs import completed_profile
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.graph.index import Value
+from onnxdoc.graph.operators import is_onnxruntime_own
 from onnxdoc.graph.profile import corners
 from onnxdoc.text import dims_text
 from onnxdoc.verification.stage import Stage
@@ -16,6 +18,7 @@ COSTLY_REWRITE = "costly-rewrite"
 _WORTH_SAYING, _LARGE = 1 << 20, 1 << 28
 # A rewrite is not to blame for a size that the model's own tensors come near.
 _GROWTH = 4
+_PACKED = ("int4", "uint4", "float4_e2m1fn")
 
 
 def _bytes(value: Value, sizes: Mapping[str, Sequence[int]]) -> tuple[int, protos.Shape | None]:
@@ -70,3 +73,25 @@ def with_costs(stage: Stage) -> tuple[list[Finding], list[Finding]]:
             )
             warnings.append(warning)
     return applied, warnings
+
+
+def weight_bytes(index: Index) -> int:
+    """Of all constants, with types of four bits packed."""
+    literals = (
+        (v.size or 0, v.dtype) for v in index.values() if v.is_literal and v.dtype is not None
+    )
+    return sum(-(-size // 2) if t.name in _PACKED else size * t.itemsize for size, t in literals)
+
+
+def packed_weights(index: Index) -> int:
+    """Held in a type of four bits, or in bytes that an operator's `bits` says how to read."""
+    readers = (
+        node
+        for node in index.nodes
+        if is_onnxruntime_own(node.proto) or node.op == "DequantizeLinear"
+    )
+    return sum(
+        node.attr("bits", 8) < 8 or protos.type_name(node.input().dtype) in _PACKED
+        for node in readers
+        if node.optional_input(0)
+    )

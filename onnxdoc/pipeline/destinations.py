@@ -11,6 +11,7 @@ from onnxdoc.config.arguments import CacheArg, PathArg, destination
 from onnxdoc.config.options import BuildOptions, OutputOptions
 from onnxdoc.errors import InputError
 from onnxdoc.files.atomic import same_file
+from onnxdoc.files.calibration import is_cache
 from onnxdoc.files.model import Model
 from onnxdoc.files.reader import read_model
 from onnxdoc.files.writer import write_model
@@ -28,6 +29,7 @@ class Destinations:
     model: Path | None
     engine: Path | None
     options: OutputOptions
+    cache: Path | None = None
 
     @staticmethod
     def plan(
@@ -35,11 +37,18 @@ class Destinations:
     ) -> "Destinations":
         source = job.original.index.model
         cache_file = Path(cache) if isinstance(cache, str | PathLike) else None
-        model = destination(_output_path(source, options.output, options.in_place), [cache_file])
-        engine = destination(building.engine, [model, cache_file, *source.weights.paths])
+        data = getattr(job.context.requests.get("calibrate"), "source", None)
+        read = [cache_file, Path(data) if isinstance(data, str | PathLike) else None]
+        model = destination(_output_path(source, options.output, options.in_place), read)
+        engine = destination(building.engine, [model, *read, *source.weights.paths])
         if engine:
             require_builder(job.context.target)
-        return Destinations(model, engine, options)
+        written = destination(job.cache_to_write, [model, engine, *read, *source.weights.paths])
+        if written and written.is_file() and not is_cache(written):
+            raise InputError(
+                f"{written} exists and is no calibration cache, so it is not overwritten."
+            )
+        return Destinations(model, engine, options, written)
 
     def named_in_command(self, stage: Stage) -> Path | None:
         """The file that holds the fixed model, or that a run with an output would write."""

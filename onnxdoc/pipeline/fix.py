@@ -1,6 +1,7 @@
 """The whole of `fix`: repair, convert, verify, write and build."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +12,15 @@ from onnxdoc.config.options import BuildOptions
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.evidence import Evidence, Status
+from onnxdoc.files.calibration import write_cache
 from onnxdoc.graph.index import Node
-from onnxdoc.pipeline.costs import with_costs
+from onnxdoc.pipeline.costs import packed_weights, weight_bytes, with_costs
 from onnxdoc.pipeline.destinations import Destinations, model_loader, write
 from onnxdoc.pipeline.diagrams import pictures
 from onnxdoc.pipeline.engine import EngineJob, Outcome, skipped
 from onnxdoc.pipeline.fix_loop import FixLoop, Repair
 from onnxdoc.pipeline.fp16 import converted_to_fp16
+from onnxdoc.pipeline.int8 import calibrated
 from onnxdoc.pipeline.job import Job
 from onnxdoc.pipeline.policy import Policy
 from onnxdoc.pipeline.trial import State, Trial
@@ -36,7 +39,7 @@ def fix_model(job: Job, policy: Policy, building: BuildOptions, files: Destinati
     )
     job = replace(job, context=context)
     policy = replace(policy, named_rules=job.selection.named)
-    repair = converted_to_fp16(job, FixLoop(job, policy).run())
+    repair = calibrated(job, policy, converted_to_fp16(job, FixLoop(job, policy).run()))
     repair = replace(repair, remaining=repair.remaining + job.unmet_requests(repair.stage))
     output = None if files.options.dry_run or repair.is_invalid else files.model
     # In place, the original is needed until the engine has been compared with it.
@@ -48,7 +51,13 @@ def fix_model(job: Job, policy: Policy, building: BuildOptions, files: Destinati
     result = _result(job, state.repair, state.outcome, building, files, output)
     if not early or state.repair.stage is not repair.stage:
         write(state.repair.stage.index.model, output, job.progress)
+    if result.cache:
+        write_cache(result.cache, _scales(job, repair), job.context.target.version)
     return result
+
+
+def _scales(job: Job, repair: Repair) -> Mapping[str, float]:
+    return repair.scales or job.context.requests.get("calibration_cache") or {}
 
 
 def _built(
@@ -117,6 +126,10 @@ def _result(
         applied=applied,
         rolled_back=repair.rolled_back,
         fp32_layers=list(repair.fp32_layers),
+        calibration=repair.accuracy,
+        cache=files.cache if _scales(job, repair) and not files.options.dry_run else None,
+        weight_bytes=(weight_bytes(job.original.index), weight_bytes(stage.index)),
+        packed_weights=(packed_weights(job.original.index), packed_weights(stage.index)),
         pictures=pictures(stage),
         is_invalid=repair.is_invalid,
         load_model=model_loader(stage.index.model, output),

@@ -13,6 +13,7 @@ from onnxdoc.evidence import Rung, Status, not_run
 from onnxdoc.graph.index import Node
 from onnxdoc.pipeline.job import Job
 from onnxdoc.pipeline.policy import Policy
+from onnxdoc.results import Accuracy
 from onnxdoc.surgery.patch import Patch
 from onnxdoc.surgery.step import Step, after
 from onnxdoc.text import count, first_line
@@ -36,6 +37,9 @@ class Repair:
     """After a conversion to FP16: the layers that stay in FP32."""
     refused: Mapping[Hashable, str] = field(default_factory=dict)
     """The fixes that a later loop need not try again."""
+    accuracy: Accuracy | None = None
+    scales: Mapping[str, float] = field(default_factory=dict)
+    """After a calibration: what a cache is to hold."""
 
     @property
     def is_invalid(self) -> bool:
@@ -250,3 +254,17 @@ def joined(earlier: Rung, later: Rung) -> Rung:
         earlier.detail if is_repeat else f"{earlier.detail}; then {later.detail}",
         later.errors,
     )
+
+
+def continued(base: Stage, later: Stage) -> Stage:
+    """The later stage, whose history began at the base's model."""
+    stage = base
+    for each in later.history[1:]:
+        stage = replace(
+            each,
+            adapters=(*base.adapters, *each.adapters),
+            applied=(*base.applied, *each.applied),
+            previous=stage,
+            is_lossy=base.is_lossy,
+        )
+    return stage

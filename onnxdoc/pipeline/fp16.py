@@ -1,7 +1,8 @@
-"""The step of `fix --precision fp16` that follows the repairs."""
+"""The step of `fix --precision fp16` or `bf16` that follows the repairs."""
 
 from dataclasses import replace
 
+from onnxdoc.analysis import fp16
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import by_severity
 from onnxdoc.diagnosis.finding import Finding, Severity
@@ -13,15 +14,15 @@ from onnxdoc.verification.parity import rebased
 
 
 def converted_to_fp16(job: Job, repair: Repair) -> Repair:
-    stage = repair.stage
-    if job.context.precision != "fp16" or not any(map(_is_request, repair.remaining)):
+    stage, precision = repair.stage, job.context.precision
+    if precision not in fp16.TYPES or not any(map(_is_request, repair.remaining)):
         return repair
     try:
         if repair.is_invalid:
             raise CannotFixError("the graph is invalid")
         reference = rebased(job.reference, stage)
         converted = Conversion(
-            stage, reference, job.diagnose, "fp16_io" in job.context.requests
+            stage, reference, job.diagnose, "fp16_io" in job.context.requests, precision
         ).run()
     except CannotFixError as error:
         remaining = [_unmet(each, str(error), job.context) for each in repair.remaining]
@@ -33,7 +34,7 @@ def converted_to_fp16(job: Job, repair: Repair) -> Repair:
         if _is_request(each)
         else settled.get((each.rule, each.nodes, each.tensors), each.detached())
         for each in converted.findings
-        if not (each.fix and each.fix.precision == "fp16")  # however much had to stay in FP32
+        if not (each.fix and each.fix.precision == precision)  # however much had to stay in FP32
     ]
     parity = joined(repair.parity, converted.parity)
     return Repair(

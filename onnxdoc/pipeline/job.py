@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from onnxdoc.config.arguments import PathArg
+from onnxdoc.config.calibration import require_scales
 from onnxdoc.config.options import Options
 from onnxdoc.config.requests import Requests
 from onnxdoc.config.settings import settings_for
@@ -27,6 +29,7 @@ class Job:
     selection: Selection
     gates: Gates
     progress: Progress
+    cache_to_write: PathArg | None = None
 
     def report_of(self, command: str, *other_files: str) -> dict[str, Any]:
         """The fields that every report has."""
@@ -36,7 +39,8 @@ class Job:
     def unmet_requests(self, stage: Stage) -> list[Finding]:
         asked, model = {*self.context.requests, self.context.precision}, stage.index
         serving = [rule for rule in self.selection.rules if asked.intersection(rule.serves)]
-        reasons = {rule: why for rule in serving if (why := rule.unmet(model, self.context))}
+        context = replace(self.context, applied=frozenset(each.rule for each in stage.applied))
+        reasons = {rule: why for rule in serving if (why := rule.unmet(model, context))}
         message, advice = "A change that was asked for was not made.", "Leave the option out."
         errors = (rule.error((), message, advice, why) for rule, why in reasons.items())
         return [replace(each, file=model.model.name) for each in errors]
@@ -61,8 +65,9 @@ def open_job(model: ModelSource, options: Options, requests: Requests | None = N
     index, target = open_model(model, with_libraries(settings.target))
     selection, asked = settings.selection, settings.requests
     if requests:
-        requests = requests.completed_by(settings.stored_requests)
+        requests = requests.completed_by(settings.stored_requests, settings.precision)
         asked = {**asked, **requests.by_name(index, settings.precision)}
+        require_scales(asked, requests.write_cache, target)
         selection = selection.serving(asked, settings.precision, target)
     samples = read_samples(options.inputs, index, any_batch="dynamic_batch" in asked)
     profile, guessed = settings.profile(index, samples, "dynamic_batch" in asked)
@@ -71,5 +76,11 @@ def open_job(model: ModelSource, options: Options, requests: Requests | None = N
     )
     context = Context(target, profile, settings.precision, requests=asked, guessed_axes=guessed)
     return Job(
-        Stage(index, profile), reference, context, selection, settings.gates, options.progress
+        Stage(index, profile),
+        reference,
+        context,
+        selection,
+        settings.gates,
+        options.progress,
+        requests.write_cache if requests else None,
     )

@@ -13,7 +13,7 @@ from onnxdoc.diagnosis.rewrite import Offer
 from onnxdoc.evidence import Status
 from onnxdoc.graph.index import Node
 from onnxdoc.pipeline.engine import LOCATING_BUDGET, EngineJob, Outcome
-from onnxdoc.pipeline.fix_loop import FixLoop, Repair, joined
+from onnxdoc.pipeline.fix_loop import FixLoop, Repair, continued, joined
 from onnxdoc.pipeline.job import Job
 from onnxdoc.pipeline.policy import Policy
 from onnxdoc.text import count
@@ -167,7 +167,7 @@ class Trial:
             return None
         repair = replace(
             old,
-            stage=_continued(old.stage, new.stage),
+            stage=continued(old.stage, new.stage),
             remaining=_left(old, new, self._serving),
             parity=joined(old.parity, new.parity),
         )
@@ -186,20 +186,6 @@ def _left(old: Repair, new: Repair, serving: set[str]) -> list[Finding]:
     settled = serving | {each.rule for each in new.remaining if each.fix and each.fix.precision}
     fresh = [each for each in new.remaining if each.rule not in settled]
     return by_severity([*fresh, *(each for each in old.remaining if each.rule in settled)])
-
-
-def _continued(base: Stage, later: Stage) -> Stage:
-    """The later stage, whose history began at the base's model."""
-    stage = base
-    for each in later.history[1:]:
-        stage = replace(
-            each,
-            adapters=(*base.adapters, *each.adapters),
-            applied=(*base.applied, *each.applied),
-            previous=stage,
-            is_lossy=base.is_lossy,
-        )
-    return stage
 
 
 def _ladder(outcome: Outcome) -> int:

@@ -19,9 +19,12 @@ _BRIDGE_NODES = 4
 class Assigner:
     """`narrows` is false for a model that is in FP16 already, in which nodes are only widened."""
 
-    def __init__(self, index: Index, narrows: bool) -> None:
+    def __init__(self, index: Index, narrows: bool, narrow: DType = HALF) -> None:
+        self._narrow = narrow
         movable = [
-            n for n in index.nodes if fp16.has_both_forms(n) and (narrows or fp16.is_half(n))
+            n
+            for n in index.nodes
+            if fp16.has_both_forms(n, narrow) and (narrows or fp16.is_half(n))
         ]
         fixed = independent_of_data(index)
         weighty = _reading_weights(node for node in index.nodes if node in fixed)
@@ -33,21 +36,21 @@ class Assigner:
         """The nodes that compute in FP16 unless they are kept."""
 
     def types(self, kept: Collection[Node]) -> dict[Node, DType]:
-        types = {node: SINGLE if node in kept else HALF for node in self.candidates}
+        types = {node: SINGLE if node in kept else self._narrow for node in self.candidates}
         for node in reversed(self._followers):
             results = list(fp16.result_variables(node))
             wanted = (self._wants_half(use, types) for value in results for use in value.uses)
             is_half = node not in kept and all(wanted) and not any(v.is_output for v in results)
             if is_half or node in kept:
-                types[node] = HALF if is_half else SINGLE
+                types[node] = self._narrow if is_half else SINGLE
         return types
 
-    @staticmethod
-    def _wants_half(use: tuple[Node, int], types: Mapping[Node, DType]) -> bool:
+    def _wants_half(self, use: tuple[Node, int], types: Mapping[Node, DType]) -> bool:
         node, slot = use
         if node.op in ("Shape", "Size"):
             return True
-        return node.op != "Cast" and types.get(node) is HALF and slot in fp16.float_slots(node)
+        is_narrow = node.op != "Cast" and types.get(node) is self._narrow
+        return is_narrow and slot in fp16.float_slots(node, self._narrow)
 
     def bridges(self, kept: Collection[Node]) -> list[Node]:
         """The few cheap nodes that have nothing but FP32 around them."""

@@ -1,4 +1,4 @@
-"""The conversion to FP16, from the findings that ask for it to a verified model."""
+"""The conversion to FP16 or BF16, from the findings that ask for it to a verified model."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -46,13 +46,19 @@ class Conversion:
         reference: Reference,
         diagnose: Callable[[Stage], list[Finding]],
         fp16_io: bool,
+        precision: str = "fp16",
     ) -> None:
+        self._precision, self._name, self._narrow = (
+            precision,
+            precision.upper(),
+            fp16.TYPES[precision],
+        )
         self._stage, self._diagnose, self._fp16_io = stage, diagnose, fp16_io
         self._findings = findings = diagnose(stage)
         self._reference, self._progress = reference, reference.progress
         self._requests = [each for each in findings if each.fix and each.fix.precision]
-        self._whole = next((each for each in self._requests if _asks_for(each, "fp16")), None)
-        self._assigner = Assigner(stage.index, narrows=self._whole is not None)
+        self._whole = next((each for each in self._requests if _asks_for(each, precision)), None)
+        self._assigner = Assigner(stage.index, self._whole is not None, self._narrow)
         self._retyper = Retyper(stage.index)
         self._candidates = set(self._assigner.candidates)
         self._named = {
@@ -62,15 +68,16 @@ class Conversion:
         self._boundary: list[Value] = []
 
     def run(self) -> Converted:
-        """Raises CannotFixError if no verified FP16 model can be made."""
+        """Raises CannotFixError if no verified model can be made."""
         self._progress("Measuring the ranges of the tensors")
         try:
-            comparator = Fp16Comparator(self._reference, self._stage.profile)
+            comparator = Fp16Comparator(self._reference, self._stage.profile, self._precision)
             self._keep(self._within(comparator.postprocessing), _CHOOSES)
-            # Exporters shift the boxes by their class, far beyond what FP16 can resolve.
+            # Exporters shift the boxes by their class, far beyond what 16 bits can resolve.
             boxes = [node.input() for node in self._stage.index.nodes_of("NonMaxSuppression")]
             self._keep(self._within(decoding(self._stage.index, boxes)), _CHOOSES)
-            self._keep_out_of_range(ranges.measure(comparator.part, comparator.samples))
+            if self._narrow == fp16.HALF:  # BF16 has the range of FP32
+                self._keep_out_of_range(ranges.measure(comparator.part, comparator.samples))
         except RunError as error:
             raise CannotFixError(
                 f"the model does not run, so it cannot be measured ({error})"
@@ -80,11 +87,11 @@ class Conversion:
             "it follows a plugin that cannot be run here",
         )
         self._keep(self._assigner.bridges(self._kept), _FEWER_CASTS)
-        self._progress("Comparing the models in true FP16")
+        self._progress(f"Comparing the models in true {self._name}")
         try:
             index, findings, parity = self._settled(comparator)
         except RunError as error:
-            raise CannotFixError(f"the FP16 model does not run ({error})") from error
+            raise CannotFixError(f"the {self._name} model does not run ({error})") from error
         if parity.status is Status.FAILED:
             raise CannotFixError(parity.detail)
         if (complaint := checker_complaint(index.model)) and not checker_complaint(
@@ -104,7 +111,7 @@ class Conversion:
         if comparator.has_nms and not tally.nearly_agrees:
             read = (value for node in comparator.postprocessing for value in read_by(node))
             decoders = self._within(decoding(self._stage.index, read))
-            self._keep(decoders, f"with its boxes and scores decoded in FP16, {tally}")
+            self._keep(decoders, f"with its boxes and scores decoded in {self._name}, {tally}")
             index, findings = self._accepted_by_target()
             drift, tally = comparator.drift(index), comparator.detections(index)
         return index, findings, comparator.rung(drift, tally)
@@ -158,11 +165,11 @@ class Conversion:
             for each in errors:
                 if each.rule in grown:
                     nodes = [node for label in each.nodes for node in by_label.get(label, ())]
-                    self._keep(nodes, f"FP16 would bring the error {each.rule}")
+                    self._keep(nodes, f"{self._name} would bring the error {each.rule}")
             if not grown:
                 return index, findings
             if len(self._kept) == before:
-                raise CannotFixError(f"FP16 would bring the error {next(iter(grown))}")
+                raise CannotFixError(f"{self._name} would bring the error {next(iter(grown))}")
 
     def _search(self, comparator: Fp16Comparator, symptom: str) -> None:
         kept, trials = self._kept, 0
@@ -178,10 +185,12 @@ class Conversion:
             )
 
         if not passes(set(suspects)):
-            raise CannotFixError(f"in true FP16, {symptom}, whichever nodes are kept in FP32")
+            raise CannotFixError(
+                f"in true {self._name}, {symptom}, whichever nodes are kept in FP32"
+            )
         found, is_complete = culprits(suspects, passes)
         cut_short = "" if is_complete else " (the search was cut short, so some may not need it)"
-        self._keep(found, f"in FP16 the error exceeds the tolerance{cut_short}")
+        self._keep(found, f"in {self._name} the error exceeds the tolerance{cut_short}")
         if (bridges := self._assigner.bridges(self._kept)) and passes(found.union(bridges)):
             self._keep(bridges, _FEWER_CASTS)
 
@@ -195,12 +204,12 @@ class Conversion:
         template = self._whole or applied[0]
         applied += self._measured_regions(template)
         if self._whole:
-            done = f"convert {count(len(self._candidates) - len(nodes), 'node')} to FP16"
+            done = f"convert {count(len(self._candidates) - len(nodes), 'node')} to {self._name}"
             done += (
                 f", and {count(len(self._boundary), 'input or output', 'inputs and outputs')}"
                 * bool(self._boundary)
             )
-            applied.insert(0, replace(template, fix=Fix.in_precision("fp16", done)))
+            applied.insert(0, replace(template, fix=Fix.in_precision(self._precision, done)))
         stage = replace(
             self._stage,
             index=index,

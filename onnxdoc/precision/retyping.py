@@ -61,7 +61,10 @@ class _Edit:
         index = retyper.index
         self._fresh = protos.Names(index.graph.proto).fresh
         self._stores_freely = index.model.proto.ir_version >= 4
-        self._slots = {node: fp16.float_slots(node) for node in types}
+        self._slots = {
+            node: fp16.float_slots(node, dtype if dtype == fp16.BFLOAT else HALF)
+            for node, dtype in types.items()
+        }
         # For each value: its name in each type that is needed, starting with the one it is made in.
         self._forms = {v: self._forms_of(v) for v in index.values() if fp16.is_retypable(v)}
 

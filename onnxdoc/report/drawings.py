@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 from statistics import fmean
 from xml.etree.ElementTree import Element
@@ -124,3 +124,54 @@ def error_plot(errors: Mapping[str, float], title: str) -> Element:
 
     view = f"0 0 790 {bottom + 24}"
     return tag("svg", ticks(), dots(), viewBox=view, width=790, role="img", aria_label=title)
+
+
+def drift_plot(
+    layers: Mapping[str, float], outputs: Mapping[str, float], in_float: Collection[str], title: str
+) -> Element:
+    """A bar for each layer in the graph's order, then for each output. The steepest rises are named."""
+    bars = [(name, error, "float" * (name in in_float)) for name, error in layers.items()]
+    bars += [(name, error, "result") for name, error in outputs.items()]
+    top = 1.15 * max((error for _, error, _ in bars if math.isfinite(error)), default=0) or 1
+    left, right, bottom = 56.0, 780.0, 220.0
+    step = (right - left) / max(len(bars), 8)
+    rises = {at: bars[at][1] - (bars[at - 1][1] if at else 0) for at in range(len(layers))}
+    named = sorted(rises, key=rises.__getitem__)[-1:] + [len(layers)] * bool(outputs)
+
+    def level(error: float) -> float:
+        return bottom - (bottom - 8) * min(error / top, 1)
+
+    def marks() -> Iterator[Element]:
+        for error in (top * quarter / 4 for quarter in range(5)):
+            yield tag("line", x1=left, x2=right, y1=level(error), y2=level(error), class_="grid")
+            yield tag("text", f"{error:.2g}", x=left - 8, y=level(error) + 4, class_="output")
+        for at, (name, error, kind) in enumerate(bars):
+            x, y = left + at * step, level(error)
+            hint = tag("title", f"{name}: {error:.2g}{', left in float' * (kind == 'float')}")
+            yield tag(
+                "rect", hint, x=x, y=y, width=0.8 * step, height=bottom - y, class_=f"bar {kind}"
+            )
+        for row, at in enumerate(named, 1):
+            x, words = (
+                left + (at + 0.4) * step,
+                "steepest rise, before" if at in rises else "output",
+            )
+            yield tag("line", x1=x, x2=x, y1=bottom, y2=bottom + 16 * row, class_="stem")
+            is_right = x > (left + right) / 2
+            label = f"{words} {shortened(bars[at][0], 40)}"
+            yield tag(
+                "text",
+                label,
+                x=x + (-4 if is_right else 4),
+                y=bottom + 16 * row + 2,
+                class_="output" if is_right else "figure",
+            )
+
+    return tag(
+        "svg",
+        marks(),
+        viewBox=f"0 0 790 {bottom + 44:.0f}",
+        width=790,
+        role="img",
+        aria_label=title,
+    )

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, tostring
 from onnxdoc import __version__
 from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.report import text_targets
-from onnxdoc.report.drawings import error_plot, graph_drawing
+from onnxdoc.report.drawings import drift_plot, error_plot, graph_drawing
 from onnxdoc.report.markup import Child, tag
 from onnxdoc.report.text_explanation import log_facts
 from onnxdoc.report.text_findings import (
@@ -18,6 +18,7 @@ from onnxdoc.report.text_findings import (
     grouped_fixes,
     places,
 )
+from onnxdoc.report.text_precision import sizes_and_scales
 from onnxdoc.report.verdict import next_step, verdict
 from onnxdoc.results import ExplainResult, FixResult, Picture, Report
 from onnxdoc.text import listing
@@ -72,6 +73,8 @@ def _sections(report: Report) -> Iterator[Child]:
     if isinstance(report, ExplainResult):
         yield _details(list(log_facts(report)))
     yield from _evidence(report)
+    if isinstance(report, FixResult):
+        yield from _precision(report)
     for file, own in text_targets.by_model(report.verdicts).items():
         rows = (
             tag("tr", (tag("td", cell) for cell in row)) for row in text_targets.table_rows(own)
@@ -105,6 +108,15 @@ def _evidence(report: Report) -> Iterator[Child]:
         if rung.errors:
             title = f"Largest absolute difference of each output ({name})"
             yield tag("h3", title), tag("div", error_plot(rung.errors, title), class_="scroll")
+
+
+def _precision(result: FixResult) -> Iterator[Child]:
+    if sentences := list(sizes_and_scales(result)):
+        yield tag("h2", "Precision"), (tag("p", each) for each in sentences)
+    if accuracy := result.calibration:
+        title = "Drift by layer: the relative error of what each layer reads, and of the outputs"
+        plot = drift_plot(accuracy.drift_by_layer, accuracy.errors, accuracy.float_layers, title)
+        yield tag("h3", title), tag("div", plot, class_="scroll")
 
 
 def _details(entries: Sequence[tuple[str, str | None]]) -> Element:

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxdoc import __version__
 from onnxdoc.diagnosis.finding import Finding
-from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
+from onnxdoc.results import Accuracy, BuildResult, ExplainResult, FixResult, ReduceResult, Report
 from onnxdoc.target.target import Target
 
 SCHEMA_VERSION = 1
@@ -34,6 +34,9 @@ def report_json(report: Report) -> str:
     if isinstance(report, FixResult):
         body["applied"] = [_finding(finding) for finding in report.applied]
         body["fp32_layers"] = report.fp32_layers
+        body["calibration"] = report.calibration and _calibration(report.calibration)
+        body["cache"], body["weight_bytes"] = report.cache, report.weight_bytes
+        body["packed_weights"] = report.packed_weights
         body["rolled_back"] = [_finding(finding) for finding in report.rolled_back]
         body["output"] = report.output and str(report.output)
     if isinstance(report, ExplainResult):
@@ -50,6 +53,10 @@ def report_json(report: Report) -> str:
         body["profile"] = {name: sizes._asdict() for name, sizes in report.profile.items()}
         body["build_command"] = report.build_command
     return _document(report.command, body)
+
+
+def _calibration(accuracy: Accuracy) -> dict[str, Any]:
+    return asdict(accuracy) | {"agreements": [each._asdict() for each in accuracy.agreements]}
 
 
 def _target(target: Target) -> dict[str, str]:

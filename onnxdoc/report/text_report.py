@@ -14,6 +14,7 @@ from onnxdoc.report.text_findings import (
     grouped_fixes,
     places,
 )
+from onnxdoc.report.text_precision import sizes_and_scales
 from onnxdoc.report.text_targets import table_lines
 from onnxdoc.report.verdict import next_step, verdict
 from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
@@ -94,8 +95,10 @@ def _products(result: BuildResult) -> Iterator[str]:
         yield from (f"Wrote {path}" for path in (result.output, *result.companions) if path)
         return
     if isinstance(result, FixResult):
+        yield from sizes_and_scales(result)
         reason = "the graph is invalid" if result.is_invalid else "dry run"
         yield f"Wrote {result.output}" if result.output else f"No model was written: {reason}."
+        yield from [f"Wrote {result.cache}"] * bool(result.cache)
     if result.engine:
         yield f"Wrote {result.engine}"
     elif result.evidence.build.status is Status.PASSED:

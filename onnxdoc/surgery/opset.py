@@ -2,21 +2,28 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
 from onnxdoc.diagnosis.finding import Fix
 from onnxdoc.errors import CannotFixError
 from onnxdoc.graph.index import Node
+from onnxdoc.graph.operators import REDUCTIONS
 from onnxdoc.surgery.patch import Patch
 from onnxdoc.surgery.scratch import ints
 
 # Every target reads this opset, and it has Range, Round and negative axes.
 LOWERING_OPSET = 11
+_MIDDLE_OPSET = 13
 
 
 def raise_opset(patch: Patch, opset: int = LOWERING_OPSET) -> None:
-    """To 11 or 13, or from 21 to 23, between which no operator changed its form."""
+    """To 11, or to any opset from 13 to 23."""
+    if opset > max(patch.target.max_opset, _MIDDLE_OPSET):
+        raise CannotFixError(f"it needs opset {opset}, which {patch.target.title} does not read")
+    # Each node is changed at most once in a round.
+    opset = min(opset, _MIDDLE_OPSET) if patch.opset < _MIDDLE_OPSET else opset
     if patch.opset < 7 and any(map(_predates_opset_7, patch.graph.index.nodes)):
         raise CannotFixError(f"opset {patch.opset} is too old to convert; export at 11 or later")
     patch.alone(
@@ -39,6 +46,8 @@ def _convert(opset: int, root: Patch) -> None:
             upgrade(node, root.inside(node.graph))
         elif opset == 13 and node.op in _UPGRADES_TO_13:
             _UPGRADES_TO_13[node.op](node, root.inside(node.graph))
+        elif node.op in _LATER_UPGRADES and model.opset < _LATER_UPGRADES[node.op][0] <= opset:
+            _LATER_UPGRADES[node.op][1](node, root.inside(node.graph))
 
 
 def _slice(node: Node, patch: Patch) -> None:
@@ -118,7 +127,31 @@ def _resize_modes(node: Node, patch: Patch) -> None:
         _refuse(node, patch)
 
 
-def _refuse(node: Node, patch: Patch) -> None:
+def _even_split(node: Node, patch: Patch) -> None:
+    if not node.optional_input(1):
+        patch.update(node, num_outputs=len(node.outputs))
+
+
+def _grid_modes(node: Node, patch: Patch) -> None:
+    if (mode := node.attr("mode", "")).startswith("bi"):
+        patch.update(node, mode=mode.removeprefix("bi"))
+
+
+def _dft(node: Node, patch: Patch) -> None:
+    patch.update(node, {2: np.array(node.attr("axis", 1), np.int64)}, axis=None)
+
+
+def _group_norm(node: Node, patch: Patch) -> None:
+    """Its scale and bias were by group, and are now by channel."""
+    channels = (node.input().shape or (None, None))[1]
+    scale, bias = (node.input(slot).constant for slot in (1, 2))
+    if not isinstance(channels, int) or scale is None or bias is None:
+        _refuse(node, patch)
+    repeats = channels // scale.size
+    patch.update(node, {1: np.repeat(scale, repeats), 2: np.repeat(bias, repeats)})
+
+
+def _refuse(node: Node, patch: Patch) -> NoReturn:
     raise CannotFixError(f"'{node.label}' has no equivalent in opset {patch.opset}")
 
 
@@ -143,4 +176,15 @@ _UPGRADES_TO_13: dict[str, Callable[[Node, Patch], None]] = {
     ),
     "Resize": _resize_modes,
     "Split": partial(_list_as_input, "split"),
+}
+_LATER_UPGRADES: dict[str, tuple[int, Callable[[Node, Patch], None]]] = {
+    **dict.fromkeys(REDUCTIONS - {"ReduceSum"}, (18, partial(_list_as_input, "axes"))),
+    "DFT": (20, _dft),
+    "GridSample": (20, _grid_modes),
+    "GroupNormalization": (21, _group_norm),
+    "RoiAlign": (
+        16,
+        lambda node, patch: patch.update(node, coordinate_transformation_mode="output_half_pixel"),
+    ),
+    "Split": (18, _even_split),
 }

@@ -50,6 +50,7 @@ class Edits:
     metadata: dict[str, str] = field(default_factory=dict)
     opset: int | None = None
     postponed: Fix | None = None
+    cost: str | None = None
     is_rehearsal: bool = False
 
     @property
@@ -106,6 +107,10 @@ class Patch(Builder):
     def alone(self, fix: Fix) -> None:
         """Apply this fix instead, in a round of its own, once no other fix is waiting."""
         self.edits.postponed = fix
+
+    def set_cost(self, cost: str) -> None:
+        """Say what the fix costs, where only the rewrite finds that out."""
+        self.edits.cost = cost
 
     def set_opset(self, opset: int) -> None:
         """Only for a fix that runs `alone`, and that converts every node."""

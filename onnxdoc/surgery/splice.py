@@ -33,6 +33,8 @@ def splice(index: Index, fixes: Sequence[Edits], names: protos.Names) -> Model:
         for entry in proto.opset_import:
             if entry.domain in protos.DEFAULT_DOMAINS:
                 entry.domain, entry.version = "", opset
+        if opset > 18 and proto.ir_version > 3:  # later opsets bring types of later versions
+            proto.ir_version = max(proto.ir_version, 9 if opset < 21 else 10)
     notes = {key: text for edits in fixes for key, text in edits.metadata.items()}
     for note in proto.metadata_props:
         note.value = notes.pop(note.key, note.value)

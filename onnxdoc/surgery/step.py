@@ -1,7 +1,7 @@
 """Applies one round of fixes to a stage."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
@@ -20,6 +20,12 @@ class Step:
     finding: Finding
     edits: Edits
 
+    @property
+    def applied(self) -> Finding:
+        finding = self.finding.detached()
+        fix = finding.fix and replace(finding.fix, cost=self.edits.cost or finding.fix.cost)
+        return replace(finding, fix=fix)
+
 
 def after(stage: Stage, steps: Sequence[Step], names: protos.Names) -> Stage:
     index = Index(splice(stage.index, [step.edits for step in steps], names))
@@ -31,7 +37,7 @@ def after(stage: Stage, steps: Sequence[Step], names: protos.Names) -> Stage:
         index,
         _carried_over(stage.profile, adapters, stage.index, index),
         (*stage.adapters, *adapters),
-        (*stage.applied, *(step.finding.detached() for step in steps)),
+        (*stage.applied, *(step.applied for step in steps)),
         stage,
         [step.finding for step in steps],
         {**stage.originals, **originals},

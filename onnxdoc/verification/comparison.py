@@ -22,7 +22,7 @@ from onnxdoc.verification.runtime.quantized import rounds, with_rounding_moved
 from onnxdoc.verification.runtime.runner import ONNXRUNTIME, REFERENCE, RunError, Runner
 from onnxdoc.verification.runtime.wide_floats import SIGNAL_SLOTS, with_transforms_in_float64
 from onnxdoc.verification.stage import Stage
-from onnxdoc.verification.unspecified import without_unspecified
+from onnxdoc.verification.unspecified import left_open, without_unspecified
 
 _PROBE_ELEMENTS = 1 << 25
 
@@ -94,10 +94,8 @@ class Comparison:
         shapes = len({tuple(array.shape for array in each.values()) for each in samples})
         detail = count(ran, "given sample" if self._reference.samples else "sample")
         detail += f" of {count(shapes, 'shape')} in {runner.name}"
-        if any(
-            n.attr("accuracy_level") for n in self._old.index.nodes_of("com.microsoft.MatMulNBits")
-        ):
-            detail += ", with the original's accuracy_level ignored"
+        if runner.changes:
+            detail += f", the original with {listing(runner.changes)}"
         if comparator.candidate.name == REFERENCE != runner.name:
             detail += f" against {REFERENCE}"
         detail += f", largest difference {max(errors.values(), default=0):.2g}"
@@ -165,6 +163,7 @@ class Comparison:
         emulated = (n for each in self._candidate.history for n in Runnable(each.index).emulated)
         if names := _operators([*self._old.emulated, *emulated]):
             yield f"; {names} ran as a NumPy reference that follows NVIDIA's source, not as the plugin itself"
+        yield from (f"; {each} were not compared" for each in left_open(self._old.index))
         if not self._outputs_move(records) and self._seams:
             yield "; the outputs barely depend on the inputs, so the rewritten parts were compared"
 

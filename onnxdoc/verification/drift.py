@@ -8,13 +8,18 @@ import math
 from dataclasses import dataclass, field
 
 from onnxdoc.protos import Array
-from onnxdoc.verification.difference import difference, ordinary, similarity
+from onnxdoc.verification.difference import BFLOAT16_TOLERANCE, difference, ordinary, similarity
 
 # A cosine similarity of 0.9998.
 DRIFT_TOLERANCE = 2e-2
 # One row, such as the scores beside a detector's boxes, may be this many times worse.
 _ROW_ALLOWANCE = 10
 _MAX_ROWS, _MIN_ROW_ELEMENTS = 512, 64
+
+
+def drift_tolerance(precision: str) -> float:
+    """BF16 has three bits fewer than FP16."""
+    return BFLOAT16_TOLERANCE if precision == "bf16" else DRIFT_TOLERANCE
 
 
 @dataclass

@@ -1,11 +1,11 @@
-"""Compares an FP16 model with its original in true half arithmetic.
+"""Compares an FP16 or BF16 model with its original in true 16-bit arithmetic.
 
 onnxruntime on a CPU computes most FP16 operators in FP32 and drops the casts between them, which
 hides overflow. Here the graph runs in FP32, and each result is rounded to FP16 and back.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
@@ -20,7 +20,7 @@ from onnxdoc.graph.operators import MOVEMENT, is_foreign
 from onnxdoc.graph.profile import Profile, Range, corners
 from onnxdoc.text import count, listing
 from onnxdoc.verification.difference import is_informative
-from onnxdoc.verification.drift import DRIFT_TOLERANCE, Drift
+from onnxdoc.verification.drift import Drift, drift_tolerance
 from onnxdoc.verification.matching import Tally, selects_boxes
 from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
@@ -34,13 +34,14 @@ _CHOOSERS = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "QuantizeLinear"
 _AFFORDABLE_ELEMENTS = 1 << 29
 
 
-def rounded_names(index: Index) -> set[str]:
-    """The results that are computed in FP16."""
+def rounded_names(index: Index) -> dict[str, int]:
+    """The results that are computed in FP16 or BF16, with their types."""
     computing = (n for n in index.nodes if n.op not in MOVEMENT and n.op != "Constant")
-    return {value.name for node in computing for value in node.results if value.dtype == fp16.HALF}
+    results = (value for node in computing for value in node.results if value.dtype is not None)
+    return {v.name: protos.onnx_type(v.dtype) for v in results if v.dtype in fp16.TYPES.values()}  # type: ignore[arg-type]
 
 
-def with_true_rounding(model: ModelProto, rounded: Collection[str]) -> ModelProto:
+def with_true_rounding(model: ModelProto, rounded: Mapping[str, int]) -> ModelProto:
     wide = with_fp16_widened(model)
     fresh = protos.Names(wide.graph).fresh
 
@@ -50,7 +51,7 @@ def with_true_rounding(model: ModelProto, rounded: Collection[str]) -> ModelProt
             if name in rounded:
                 node.output[slot], half, fenced = fresh(name), fresh(name), fresh(name)
                 nodes += [
-                    helper.make_node("Cast", [node.output[slot]], [half], to=TensorProto.FLOAT16),
+                    helper.make_node("Cast", [node.output[slot]], [half], to=rounded[name]),
                     # Without a node in between, onnxruntime may cancel the two casts.
                     helper.make_node("Identity", [half], [fenced]),
                     helper.make_node("Cast", [fenced], [name], to=TensorProto.FLOAT),
@@ -68,10 +69,13 @@ class Fp16Comparator:
     Raises RunError if the original does not run. `other` is a variant that came from elsewhere.
     """
 
-    def __init__(self, reference: Reference, profile: Profile, other: Index | None = None) -> None:
+    def __init__(
+        self, reference: Reference, profile: Profile, precision: str, other: Index | None = None
+    ) -> None:
+        self._name = precision.upper()
         index = reference.index
         self.part, self._is_made_up = Runnable(index), not reference.samples
-        self.tolerance = reference.tolerance or DRIFT_TOLERANCE
+        self.tolerance = reference.tolerance or drift_tolerance(precision)
         results = [value.name for value in self.part.results()]
         if not results:
             raise RunError("nothing can be computed without its plugins")
@@ -135,7 +139,7 @@ class Fp16Comparator:
                 if stop_early and drift.error > self.tolerance:
                     break
         except RunError as error:
-            return Drift(math.inf, 0, f"the FP16 model does not run ({error})")
+            return Drift(math.inf, 0, f"the {self._name} model does not run ({error})")
         return drift
 
     def detections(self, index: Index) -> Tally:
@@ -162,14 +166,14 @@ class Fp16Comparator:
 
     def rung(self, drift: Drift, tally: Tally) -> Rung:
         if drift.error > self.tolerance:
-            return Rung(Status.FAILED, f"in true FP16, {drift.description}", drift.absolute)
+            return Rung(Status.FAILED, f"in true {self._name}, {drift.description}", drift.absolute)
         if self.has_nms and not tally.nearly_agrees:
-            return Rung(Status.FAILED, f"in true FP16, {tally}", drift.absolute)
+            return Rung(Status.FAILED, f"in true {self._name}, {tally}", drift.absolute)
         if not any(is_informative(a) for each in self._expected for a in each.values()):
             doubt = "the outputs are all zero or NaN on these samples; try real ones (--inputs)"
             return Rung(Status.INCONCLUSIVE, doubt, drift.absolute)
         samples = count(len(self.samples), "made-up sample" if self._is_made_up else "given sample")
-        detail = f"{samples} in true FP16, {drift} (tolerance {self.tolerance:g})"
+        detail = f"{samples} in true {self._name}, {drift} (tolerance {self.tolerance:g})"
         if self._choosers or self.postprocessing:
             ops = listing(dict.fromkeys(node.proto.op_type for node in self._choosers)) or "the NMS"
             detail += f"; compared before {ops} and, with the original's choices, after it"

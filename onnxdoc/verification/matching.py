@@ -94,7 +94,7 @@ def _holds_boxes(array: Array) -> bool:
     return bool(((scores >= 0) & (scores <= 1)).all() and (labels == labels.round()).all())
 
 
-def _overlaps(box: Array, others: Array) -> Array:
+def overlaps(box: Array, others: Array) -> Array:
     """With a little added to each side, so that a box with no area matches itself."""
     table = np.concatenate([box[None], others])
     slack = 1e-3 * np.nan_to_num(abs(box)).max() + 1e-9
@@ -112,7 +112,7 @@ def _pairs(wanted: _Image, got: _Image) -> dict[int, int]:
     candidates = []
     for row in np.flatnonzero(wanted.scores > 0).tolist():
         alike = np.flatnonzero((got.scores > 0) & (got.labels == wanted.labels[row]))
-        overlap = _overlaps(wanted.boxes[row], got.boxes[alike])
+        overlap = overlaps(wanted.boxes[row], got.boxes[alike])
         gaps = 1 - overlap + abs(got.scores[alike] - wanted.scores[row])
         near = overlap >= _LEAST_OVERLAP
         candidates += [

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
+from onnxdoc.analysis import fp16
 from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.finding import FixKind
 from onnxdoc.evidence import Rung, Status
@@ -50,7 +51,8 @@ def _compare_in_true_fp16(reference: Reference, candidate: Stage) -> Rung:
     if fault := interface_mismatch(reference.index, candidate.index, any_float=True):
         return Rung(Status.FAILED, fault)
     try:
-        comparator = Fp16Comparator(reference, candidate.profile, candidate.index)
+        precision = "bf16" if fp16.is_converted(candidate.index, "bf16") else "fp16"
+        comparator = Fp16Comparator(reference, candidate.profile, precision, candidate.index)
     except RunError as error:
         return Rung(Status.INCONCLUSIVE, f"the original does not run ({error})")
     try:
@@ -58,7 +60,7 @@ def _compare_in_true_fp16(reference: Reference, candidate: Stage) -> Rung:
             comparator.drift(candidate.index), comparator.detections(candidate.index)
         )
     except RunError as error:
-        return Rung(Status.FAILED, f"the FP16 model does not run ({error})")
+        return Rung(Status.FAILED, f"the {precision.upper()} model does not run ({error})")
 
 
 def spans(reference: Reference, candidate: Stage) -> list[tuple[Reference, Stage]]:

@@ -11,6 +11,14 @@ from onnxdoc.verification.runtime.adapter import Tensors
 _ROUNDING = 1e-5
 
 
+def left_open(index: Index) -> list[str]:
+    """What `without_unspecified` passes over in this model."""
+    attention = index.nodes_of("com.microsoft.GroupQueryAttention")
+    is_sliding = any(node.attr("sliding_window_cache") for node in attention)
+    has_votes = bool(index.nodes_of("ai.onnx.ml.TreeEnsembleClassifier"))
+    return ["the unused rows of a sliding cache"] * is_sliding + ["labels that tie"] * has_votes
+
+
 def without_unspecified(
     index: Index, expected: Tensors, actual: Tensors
 ) -> tuple[Tensors, Tensors]:

@@ -19,6 +19,7 @@ from onnxdoc.kit import (
     protos,
 )
 
+from .._shared.bfloat16 import widening
 from .._shared.narrow_integers import (
     Region,
     cast_first,
@@ -47,7 +48,7 @@ class UnsupportedType(Rule):
     """A tensor has a type that the target lacks, such as a string or a 16-bit or wide unsigned integer.
 
     What is computed in UINT32 or UINT64 can be computed in INT64. An input or output can become
-    INT32 or INT64, as an interface fix. Constants that are unused, or
+    INT32 or INT64, as an interface fix. BF16 becomes FP32 in the same way. Constants that are unused, or
     only cast, are fixed exactly: the parser refuses even an initializer that nothing reads.
     """
 
@@ -91,6 +92,8 @@ class UnsupportedType(Rule):
                 "Handle text outside the engine." if name == "object" else advice,
                 Fix.exact(action, partial(_remove, values))
                 if all(map(_is_removable, values))
+                else widening(model)
+                if name == "bfloat16"
                 else f"no type that the target has can stand in for {shown} exactly",
                 type=shown.lower(),
             )
@@ -116,6 +119,12 @@ class UnsupportedType(Rule):
                 factor = Cast<to=1>(k)
                 y = Mul(x, factor)
             }"""),
+        Example(
+            "brain (bfloat16[2,4] x) => (y) <bfloat16[4,1] w = {16256,16384,49024,16128}> "
+            "{ y = MatMul(x, w) }",
+            "trt-8.6",
+            options={"allow_interface_change": True},
+        ),
     )
     near_misses = (Example("double (double[2] x) => (y) { y = Relu(x) }"),)
 

@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from onnxdoc.kit import Array, Expr, Index, Node, Operand, Patch, Value, operators
-
-from ._placement import LAYERS
+from onnxdoc.kit import Array, Expr, Index, Node, Operand, Patch, Value, int8, operators
 
 # Finite wherever their input is.
 _CHANNELWISE = operators.names("""
@@ -34,7 +32,7 @@ class Run:
 def weight_axes(node: Node) -> tuple[int, int] | None:
     """The axes of a dense layer's literal weights that count its inputs and its outputs."""
     parameters = [_literal(value) for value in node.inputs[1:] if value]
-    if node.op not in LAYERS or not parameters or not all(parameters):
+    if node.op not in int8.LAYERS or not parameters or not all(parameters):
         return None
     if node.attr("group", 1) != 1 or node.attr("transA"):
         return None
@@ -62,7 +60,7 @@ def _channel_axis(layer: Node) -> int:
 
 def paddable_runs(model: Index, multiple: int) -> Iterator[Run]:
     seen: set[Value] = set()
-    for layer in model.nodes_of(*LAYERS):
+    for layer in model.nodes_of(*int8.LAYERS):
         if (axes := weight_axes(layer)) and layer.output not in seen:
             size = _size(layer.input(1), axes[1])
             if size and size % multiple:

@@ -6,12 +6,12 @@ from onnxdoc.kit import (
     Index,
     Rule,
     Severity,
+    Versions,
     fp16,
-    operators,
-    postprocessing,
 )
 
-from ._risk import OPTIONS
+from .._shared.bfloat16 import widening
+from ._risk import OPTIONS, is_convertible
 
 
 class Fp16Conversion(Rule):
@@ -29,12 +29,12 @@ class Fp16Conversion(Rule):
     def check_model(self, model: Index, context: Context) -> Findings:
         if context.precision != "fp16" or fp16.is_half_model(model):
             return
-        stays = set(postprocessing(model))
-        free = (
-            n for n in model.nodes if stays.isdisjoint([n, *(g.owner for g in n.graph.lineage())])
-        )
-        computing = (node for node in free if node.op not in operators.MOVEMENT | {"Cast"})
-        if any(map(fp16.has_both_forms, computing)):
+        if fp16.is_converted(model, "bf16"):
+            if context.target in Versions("9.0"):  # before, the type is an error of its own
+                message, advice = "The graph is in BF16.", "Convert it by way of FP32."
+                yield self.warning((), message, advice, widening(model))
+            return
+        if is_convertible(model):
             target = context.target
             yield self.finding(
                 Severity.WARNING if target.strongly_typed else Severity.NOTE,
@@ -47,6 +47,8 @@ class Fp16Conversion(Rule):
             )
 
     def unmet(self, model: Index, context: Context) -> str | None:
+        if context.precision == "fp16" and fp16.is_converted(model, "bf16"):
+            return "the graph is still in BF16; its inputs and outputs change with --allow-interface-change"
         types = {value.dtype for value in (*model.inputs, *model.outputs)}
         if "fp16_io" in context.requests and fp16.SINGLE in types and fp16.HALF not in types:
             return "the inputs and outputs become FP16 only with a conversion of the graph"

@@ -2,7 +2,6 @@ from onnxdoc.kit import (
     Context,
     Example,
     Findings,
-    Fix,
     Index,
     Node,
     Rule,
@@ -12,7 +11,7 @@ from onnxdoc.kit import (
     operators,
 )
 
-from ._risk import HELP, OPTIONS, runs_in_half
+from ._risk import HELP, OPTIONS, kept, loses_digits
 
 # What makes an angle of a position and a frequency, or a frequency of its base.
 _ARITHMETIC = operators.MOVEMENT | operators.names(
@@ -39,23 +38,23 @@ class Fp16Position(Rule):
 
     id = "fp16-position"
     source = "the FP16 format; decoders compared at late positions"
-    serves = ("fp16",)
+    serves = ("fp16", "bf16")
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        is_half = runs_in_half(model, context)
-        kept: dict[Node | None, None] = {}
+        is_half = loses_digits(model, context)
+        found: dict[Node | None, None] = {}
         for wave in model.nodes_of("Sin", "Cos"):
             values = list(inputs.upstream(wave.input(), _computes_angle))
             if any(map(_is_position, values)):
                 makers = (v.producer for v in values if v.producer and v.producer.op in _STEPS)
-                kept |= dict.fromkeys([*makers, wave])
-        nodes = sorted((n for n in kept if n and is_half(n)), key=lambda node: node.position)
+                found |= dict.fromkeys([*makers, wave])
+        nodes = sorted((n for n in found if n and is_half(n)), key=lambda node: node.position)
         if any(node.op not in operators.MOVEMENT | {"Cast"} for node in nodes):
             yield self.warning(
                 nodes,
-                "Angles are computed from positions, which FP16 rounds more the later they are.",
+                "Angles are computed from positions, which 16 bits round more the later they are.",
                 HELP,
-                Fix.in_precision("fp32", "keep the positions and their angles in FP32"),
+                kept("keep the positions and their angles in FP32", context),
             )
 
     flagged = (Example(_ROTARY, options=OPTIONS),)

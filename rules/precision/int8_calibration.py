@@ -12,15 +12,15 @@ from onnxdoc.kit import (
     Rule,
     Severity,
     Value,
-    Versions,
     count,
     inputs,
+    int8,
     is_float,
     listing,
+    quantize,
 )
 
-from ._placement import LAYERS, has_strange_names, is_foreign_cache, sites
-from ._qdq import quantize
+from .keep_fp32 import kept_by_request
 
 _SOURCE = "trtexec's sampleEngines.cpp; NVIDIA's guide to explicit quantization"
 _CNN = """
@@ -40,35 +40,40 @@ _CACHE = {
 class Int8Conversion(Rule):
     """INT8 is asked for, and the graph has no Q/DQ nodes.
 
-    TensorRT 11 and TensorRT-RTX have neither `--int8` nor calibrators. With `--calibration-cache`,
-    `fix` writes the cache's scales into the graph as symmetric Q/DQ nodes, with a scale for each
-    output channel of the weights, so a calibrated model moves on without its data.
+    TensorRT 11 and TensorRT-RTX have neither `--int8` nor calibrators. `fix` measures the scales
+    on the data of `--calibrate`, or takes those of `--calibration-cache`, and writes them into the
+    graph as symmetric Q/DQ nodes, with a scale for each output channel of the weights.
     """
 
     id = "int8-conversion"
     source = _SOURCE
-    serves = ("calibration_cache", "int8")
+    serves = ("calibration_cache", "calibrate", "int8")
 
     def check_model(self, model: Index, context: Context) -> Findings:
         target, scales = context.target, context.requests.get("calibration_cache")
         if context.precision != "int8" or model.nodes_of("QuantizeLinear", "DequantizeLinear"):
             return
+        if "calibrate" in context.requests:
+            fix = Fix.in_precision("int8", "quantize with scales that are measured on the data")
+            yield self.note((), "INT8 has no scales yet.", "Measure them on typical inputs.", fix)
+            return
         if scales is None:
-            if any(sites(model)):
+            if any(int8.sites(model)):
                 yield self.finding(
                     Severity.WARNING if target.strongly_typed else Severity.NOTE,
                     (),
                     "The graph has no Q/DQ nodes, so INT8 has no scales.",
-                    "Give TensorRT's cache with --calibration-cache, or quantize the model.",
+                    "Give 'onnxdoc fix' typical inputs with --calibrate, or a --calibration-cache.",
                     "scales come from data",
                 )
             return
-        chosen = [site for site in sites(model) if not site.lacking(scales)]
-        layers = sum(site.node.op in LAYERS for site in chosen)
+        kept = kept_by_request(model, context)
+        usable = [s for s in int8.sites(model) if not s.lacking(scales) and s.node not in kept]
+        layers = {site.node for site in usable if site.is_layer}
         if layers and not is_foreign_cache(model, scales):
             fix = Fix.lossy(
-                f"quantize {count(layers, 'layer')} with the scales of the cache",
-                partial(quantize, chosen, scales),
+                f"quantize {count(len(layers), 'layer')} with the scales of the cache",
+                partial(quantize, int8.in_use(usable, layers), scales),
                 flag="--precision int8 --calibration-cache",
                 requested=True,
             )
@@ -79,20 +84,26 @@ class Int8Conversion(Rule):
                 if target.strongly_typed
                 else "The INT8 scales are in a cache, which TensorRT 11 cannot read.",
                 "Write the scales into the graph as Q/DQ nodes.",
-                fix if target in Versions("8.0") else "Q/DQ nodes need TensorRT 8.0; use --calib",
-                layers=layers,
+                "this build takes the cache itself, with --calib"
+                if int8.needs_cache(context.target, context.requests)
+                else fix,
+                layers=len(layers),
             )
 
     def unmet(self, model: Index, context: Context) -> str | None:
         scales = context.requests.get("calibration_cache")
-        if model.nodes_of("QuantizeLinear", "DequantizeLinear"):
+        is_quantized = bool(model.nodes_of("QuantizeLinear", "DequantizeLinear"))
+        if "calibrate" in context.requests:  # a failed calibration is an error of its own
+            is_idle = is_quantized and self.id not in context.applied
+            return "the model is quantized already; calibrate the float one" if is_idle else None
+        if is_quantized:
             return None
         if not scales:
-            return "INT8 needs scales; give them with --calibration-cache"
-        if is_foreign_cache(model, scales):
+            return (
+                "INT8 needs scales; give typical inputs with --calibrate, or a --calibration-cache"
+            )
+        if is_foreign_cache(model, scales) or int8.needs_cache(context.target, context.requests):
             return None
-        if context.target in Versions(before="8.0"):
-            return "Q/DQ nodes need TensorRT 8.0; give the cache to trtexec with --calib"
         return "no layer could be quantized with the scales of the cache"
 
     flagged = (
@@ -118,7 +129,7 @@ class Int8MissingScale(Rule):
         if scales is None or is_foreign_cache(model, scales):
             return
         needed: set[Value] = set()
-        for site in sites(model):
+        for site in int8.sites(model):
             if lacking := site.lacking(scales):
                 needed.update(lacking)
                 faults = listing(_lack(value.name, scales) for value in lacking)
@@ -196,3 +207,17 @@ class Int8ForeignCache(Rule):
         ),
     )
     near_misses = (Example(_CNN, options=_CACHE),)
+
+
+def has_strange_names(model: Index, scales: Mapping[str, float]) -> bool:
+    """Whether most of the cache's names are not the model's."""
+    names = {value.name for value in model.values()}
+    named = [name for name in scales if not name.startswith(("(Unnamed Layer", "ONNXTRT_"))]
+    is_quantized = bool(model.nodes_of("QuantizeLinear"))
+    return 2 * sum(name in names for name in named) <= len(named) and not is_quantized
+
+
+def is_foreign_cache(model: Index, scales: Mapping[str, float]) -> bool:
+    """Whether, besides, most layers find no scale."""
+    found = [not site.lacking(scales) for site in int8.sites(model)]
+    return has_strange_names(model, scales) and 2 * sum(found) <= len(found)

@@ -13,14 +13,14 @@ from onnxdoc.kit import (
     Rule,
     count,
     inputs,
+    int8,
     listing,
     static,
 )
 
 from ._channel_padding import pad_runs, paddable_runs
-from ._placement import LAYERS
 
-_MULTIPLES = {"fp32": 4, "fp16": 8, "int8": 32}  # FP32 runs on Tensor Cores as TF32
+_MULTIPLES = {"fp32": 4, "fp16": 8, "bf16": 8, "int8": 32}  # FP32 runs on Tensor Cores as TF32
 
 
 class TensorCoreAlignment(Rule):
@@ -39,7 +39,7 @@ class TensorCoreAlignment(Rule):
     def check_model(self, model: Index, context: Context) -> Findings:
         if context.precision == "fp32" and "align_channels" not in context.requests:
             return
-        multiple, layers = _MULTIPLES[context.precision], model.nodes_of(*LAYERS)
+        multiple, layers = _MULTIPLES[context.precision], model.nodes_of(*int8.LAYERS)
         profile = inputs.completed_profile(model, context.profile)
         shapes = model.propagated({name: sizes.opt for name, sizes in profile.items()})
         misses = {layer: [size for size in _sizes(layer) if size % multiple] for layer in layers}

@@ -67,8 +67,10 @@ def needs_one_thread(model: ModelProto) -> bool:
     return any(node.op_type == "DynamicQuantizeLSTM" for node in protos.all_nodes(model.graph))
 
 
-def drop_shortcuts(model: ModelProto) -> None:
+def drop_shortcuts(model: ModelProto) -> bool:
     """`accuracy_level` lets onnxruntime round the activations of MatMulNBits, as it sees fit."""
-    for node in protos.all_nodes(model.graph):
-        if node.op_type == "MatMulNBits":
-            protos.keep_items(node.attribute, lambda each: each.name != "accuracy_level")
+    products = (node for node in protos.all_nodes(model.graph) if node.op_type == "MatMulNBits")
+    nodes = [node for node in products if protos.attribute_of(node, "accuracy_level")]
+    for node in nodes:
+        protos.keep_items(node.attribute, lambda each: each.name != "accuracy_level")
+    return bool(nodes)

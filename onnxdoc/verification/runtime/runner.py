@@ -22,15 +22,20 @@ from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.parts import PartedSession, needs_parts
 from onnxdoc.verification.runtime.quantized import drop_shortcuts, needs_one_thread
 from onnxdoc.verification.runtime.saturation import with_unsigned_products
-from onnxdoc.verification.runtime.wide_floats import widened_feeds, with_fp16_widened
+from onnxdoc.verification.runtime.wide_floats import (
+    SHORT_FLOATS,
+    has_bfloat16,
+    widened_feeds,
+    with_fp16_widened,
+)
 from onnxdoc.verification.runtime.wide_integers import widen_integers
 
 ONNXRUNTIME = "onnxruntime"
 WIDENED = "onnxruntime, with INT32 read as INT64"
-FP16_WIDENED = "onnxruntime, with FP16 read as FP32"
+FP16_WIDENED = "onnxruntime, with 16-bit floats read as FP32"
 REFERENCE = "ONNX's reference evaluator"
 
-_READ_WIDER = {WIDENED: onnx.TensorProto.INT32, FP16_WIDENED: onnx.TensorProto.FLOAT16}
+_READ_WIDER = {WIDENED: (onnx.TensorProto.INT32,), FP16_WIDENED: SHORT_FLOATS}
 _DEFAULT_SEVERITY, _FATAL_ONLY = 2, 4
 _SAFE_IR_VERSION = 10
 _NO_CODE = re.compile(r"support|implement|numpy.type|ValidateNoTransposeReduce", re.IGNORECASE)
@@ -46,20 +51,32 @@ class EndlessError(RunError):
 
 
 class Runner:
-    """`lenient` also accepts a model that onnxruntime finds invalid, as an original may be."""
+    """`lenient` also accepts a model that onnxruntime finds invalid, as an original may be.
+
+    Without `fuse_quantizers`, an optimized model still computes in float between its Q/DQ nodes.
+    """
 
     def __init__(
-        self, model: ModelProto, weights: Weights, *, lenient: bool = False, optimize: bool = False
+        self,
+        model: ModelProto,
+        weights: Weights,
+        *,
+        lenient: bool = False,
+        optimize: bool = False,
+        fuse_quantizers: bool = True,
     ) -> None:
         self._model, self._weights = protos.copy_of(model), weights
-        drop_shortcuts(self._model)
         self._is_random = _seed_random_nodes(self._model)
+        self.changes = ["its random operators seeded"] * self._is_random
+        """How what runs differs from the model, beyond what `name` says."""
+        self.changes += ["its accuracy_level ignored"] * drop_shortcuts(self._model)
         self._may_not_end = any(node.op_type == "Loop" for node in protos.all_nodes(model.graph))
         self._inputs = {value.name for value in protos.real_inputs(model.graph)}
         self._outputs = {v.name: v.type.tensor_type.elem_type for v in model.graph.output}
         refusals: list[RunError] = []
+        settings = {"optimize": optimize, "fuse_quantizers": fuse_quantizers}
         # No opener refers to this runner, so its session and weights are freed as soon as it is.
-        for name, opener in _openers(self._model, weights, lenient, optimize, refusals):
+        for name, opener in _openers(self._model, weights, lenient, settings, refusals):
             try:
                 self._session = _guarded(opener)
                 self.name: str = name
@@ -103,37 +120,52 @@ class Runner:
         tensors: Tensors = {}
         for (name, kind), result in zip(self._outputs.items(), results, strict=True):
             tensors |= _as_tensors(name, result)
-            if kind == _READ_WIDER.get(self.name):
+            if kind in _READ_WIDER.get(self.name, ()):
                 tensors[name] = tensors[name].astype(protos.numpy_type(kind))
         return tensors
 
 
 def _openers(
-    model: ModelProto, weights: Weights, lenient: bool, optimize: bool, refusals: list[RunError]
+    model: ModelProto,
+    weights: Weights,
+    lenient: bool,
+    settings: dict[str, bool],
+    refusals: list[RunError],
 ) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each way to run the model, the best first. `refusals` says why those so far have failed."""
 
     def session(change: Callable[[ModelProto], ModelProto]) -> Callable[[], Any]:
-        return lambda: _open_session(change(model), weights, optimize)
+        return lambda: _open_session(change(model), weights, **settings)
 
     if needs_parts(model):
-        open_part = partial(Runner, weights=weights, lenient=lenient, optimize=optimize)
+        open_part = partial(
+            Runner,
+            weights=weights,
+            lenient=lenient,
+            optimize=settings["optimize"],
+            fuse_quantizers=settings["fuse_quantizers"],
+        )
         yield ONNXRUNTIME, partial(PartedSession, model, weights, open_part)
         return
     if unsigned := with_unsigned_products(model):
         yield ONNXRUNTIME, session(lambda _: unsigned)
         refusals.clear()
+    # NumPy cannot hand bfloat16 to onnxruntime, which has few kernels for it besides.
+    if has_bfloat16(model, at_boundary=True):
+        yield FP16_WIDENED, session(with_fp16_widened)
     yield ONNXRUNTIME, session(lambda same: same)
     yield ONNXRUNTIME, session(_with_oldest_versions)
     if lenient:
         yield WIDENED, session(lambda each: widen_integers(_with_oldest_versions(each), weights))
-    if lenient and "tensor(float16)" in str(refusals[0]):
+    if has_bfloat16(model) or (lenient and "tensor(float16)" in str(refusals[0])):
         yield FP16_WIDENED, session(with_fp16_widened)
     if lenient or "NOT_IMPLEMENTED" in str(refusals[0]):
         yield REFERENCE, partial(_open_reference, model, weights)
 
 
-def _open_session(model: ModelProto, weights: Weights, optimize: bool) -> Any:
+def _open_session(
+    model: ModelProto, weights: Weights, optimize: bool, fuse_quantizers: bool
+) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.enable_cpu_mem_arena = False
@@ -144,6 +176,7 @@ def _open_session(model: ModelProto, weights: Weights, optimize: bool) -> Any:
         options.intra_op_num_threads = 1
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_quant_qdq", str(int(not fuse_quantizers)))
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -13,6 +13,7 @@ from onnxdoc.verification.runtime.adapter import Tensors
 
 # The inputs that hold samples.
 SIGNAL_SLOTS = {"DFT": (0,), "STFT": (0, 2)}
+SHORT_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
 def with_transforms_in_float64(model: ModelProto) -> ModelProto:
@@ -41,9 +42,20 @@ def _widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
     return [*casts, node, helper.make_node("CastLike", [node.output[0], signal], [result])]
 
 
+def has_bfloat16(model: ModelProto, at_boundary: bool = False) -> bool:
+    kinds = {
+        value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)
+    }
+    if not at_boundary:
+        kinds |= {tensor.data_type for tensor in protos.all_tensors(model)}
+        casts = (node for node in protos.all_nodes(model.graph) if node.op_type == "Cast")
+        kinds |= {protos.attribute_of(node, "to") for node in casts}
+    return TensorProto.BFLOAT16 in kinds
+
+
 def with_fp16_widened(model: ModelProto) -> ModelProto:
-    """Inputs and outputs are widened too."""
-    wide, half = protos.copy_of(model), TensorProto.FLOAT16
+    """BF16 is widened too, and so are the inputs and outputs."""
+    wide = protos.copy_of(model)
     names = protos.Names(wide.graph)
 
     def widened(name: str) -> NodeProto:
@@ -54,19 +66,19 @@ def with_fp16_widened(model: ModelProto) -> ModelProto:
         del graph.value_info[:]
         protos.replace_items(graph.input, protos.real_inputs(graph))
         for value in (*graph.input, *graph.output):
-            if value.type.tensor_type.elem_type == half:
+            if value.type.tensor_type.elem_type in SHORT_FLOATS:
                 value.type.tensor_type.elem_type = TensorProto.FLOAT
         nodes = []
         for tensor in graph.initializer:
-            if tensor.data_type == half:
+            if tensor.data_type in SHORT_FLOATS:
                 nodes.append(widened(tensor.name))
                 tensor.name = nodes[-1].input[0]
         for node in graph.node:
             nodes.append(node)
             for attribute in node.attribute:
-                if attribute.name in ("to", "dtype") and attribute.i == half:
+                if attribute.name in ("to", "dtype") and attribute.i in SHORT_FLOATS:
                     attribute.i = TensorProto.FLOAT
-                elif attribute.t.data_type == half:
+                elif attribute.t.data_type in SHORT_FLOATS:
                     nodes.append(widened(node.output[0]))
                     node.output[0] = nodes[-1].input[0]
         protos.replace_items(graph.node, nodes)
@@ -76,6 +88,6 @@ def with_fp16_widened(model: ModelProto) -> ModelProto:
 def widened_feeds(sample: Tensors) -> Tensors:
     """Inputs for a model that `with_fp16_widened` made."""
     return {
-        name: array.astype(np.float32) if array.dtype == np.float16 else array
+        name: array.astype(np.float32) if array.dtype.name in ("float16", "bfloat16") else array
         for name, array in sample.items()
     }

@@ -48,7 +48,7 @@ def read_samples(source: InputsArg, index: Index, *, any_batch: bool = False) ->
         raise InputError("The inputs must hold at least one sample, as arrays by input name.")
     samples = []
     for sample in raw:
-        arrays = {value: _typed(sample[value.name], value) for value in _named(sample, index)}
+        arrays = {value: _typed(sample[value.name], value) for value in named_inputs(sample, index)}
         for single in _unstacked(arrays, any_batch):
             for value, array in single.items():
                 if not protos.fits(value.shape, array.shape):
@@ -70,7 +70,7 @@ def profile_of(samples: Sequence[Tensors], index: Index) -> Profile:
     return {name: spanning(seen) for name, seen in shapes.items() if seen}
 
 
-def _named(given: Mapping[str, Any], index: Index) -> list[Value]:
+def named_inputs(given: Mapping[str, Any], index: Index) -> list[Value]:
     inputs = {value.name: value for value in index.inputs}
     for name in given:
         if name not in inputs:
@@ -154,7 +154,7 @@ def read_pins(pins: PinsArg, index: Index) -> dict[str, Array]:
     if not isinstance(pins, Mapping):
         pins = dict(map(_parse_pin, [pins] if isinstance(pins, str) else pins or ()))
     arrays = {}
-    for value in _named(pins, index):
+    for value in named_inputs(pins, index):
         array = _typed(pins[value.name], value)
         sizes = protos.static(value.shape)
         if sizes is not None and array.size == 1:

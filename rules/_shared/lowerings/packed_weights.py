@@ -17,12 +17,14 @@ from onnxdoc.kit import (
     infers,
     lowers,
     numpy_type,
+    raise_opset,
 )
 
 from ..operands import in_onnxruntime, or_zero
 
 # NVIDIA's "Working with Quantized Types" names these; real TensorRT-RTX builds take others too.
 _CLASSIC_BLOCKS = (64, 128)
+_INT4_OPSET = 21
 
 
 def _weights(node: Node, patch: Patch, *slots: int) -> list[Array | None] | None:
@@ -40,11 +42,8 @@ def _unpacked(packed: Array, bits: int) -> Array:
     return levels.reshape(*packed.shape[:-1], -1)
 
 
-@lowers(
-    in_onnxruntime("MatMulNBits"),
-    cost="symmetric 4-bit weights stay INT4 from opset 21 and TensorRT 10; others become floats",
-)
-def matmul_n_bits(node: Node, patch: Patch) -> Expr:
+@lowers(in_onnxruntime("MatMulNBits"), cost="its weights stay INT4 if they can, or become floats")
+def matmul_n_bits(node: Node, patch: Patch) -> Expr | None:
     x, bits, block = patch.expr(node.input()), node.attr("bits", 4), node.attr("block_size")
     depth, width = node.attr("K"), node.attr("N")
     if bits not in (2, 4, 8):
@@ -61,12 +60,28 @@ def matmul_n_bits(node: Node, patch: Patch) -> Expr:
         zeros = _unpacked(zeros.reshape(width, -1), bits)[:, : scales.shape[1]]
     zeros = zeros.reshape(scales.shape)
 
-    target = patch.target
-    has_int4 = patch.opset >= 21 and target in Versions("10.0")
-    takes_block = target.is_rtx or block in _CLASSIC_BLOCKS
     is_regular = groups is None and depth % block == 0 and depth > block and width % 2 == 0
-    stays_int4 = bits == 4 and has_int4 and takes_block and is_regular and (zeros == 8).all()
-    if stays_int4 and (x.shape is not None or (scales >= 0).all()):
+    obstacles = {
+        f"they have {bits} bits": bits != 4,
+        f"{patch.target.title} has no INT4": patch.target not in Versions("10.0"),
+        f"INT4 needs opset {_INT4_OPSET}, which {patch.target.title} does not read": max(
+            patch.opset, patch.target.max_opset
+        )
+        < _INT4_OPSET,
+        "they have zero points, which TensorRT's INT4 lacks": (zeros != 8).any(),
+        f"blocks of {block} are not known to work": not patch.target.is_rtx
+        and block not in _CLASSIC_BLOCKS,
+        "their blocks are uneven": not is_regular,
+        "the rank of the input is not known": x.shape is None and (scales < 0).any(),
+    }
+    obstacle = next((reason for reason, holds in obstacles.items() if holds), None)
+    if not obstacle and patch.opset < _INT4_OPSET:
+        raise_opset(patch, _INT4_OPSET)
+        return None
+    patch.set_cost(
+        f"its weights become floats, as {obstacle}" if obstacle else "its weights stay INT4"
+    )
+    if not obstacle:
         return _by_int4(x, levels.astype(np.int8) - 8, scales, patch) + or_zero(node, patch, 5)
     owner = np.arange(depth) // block if groups is None else groups[:depth]
     real = (levels.astype(np.float32) - zeros[:, owner]) * scales[:, owner].astype(np.float32)

@@ -66,7 +66,7 @@ def test_a_cache_becomes_qdq_nodes_that_build(opset, tmp_path):
     assert result.evidence.build.status == "passed"
     assert "cosine similarity 0.99" in result.evidence.parity.detail
     onnx.checker.check_model(result.model, full_check=True)
-    assert " ".join(sorted(quantized_tensors(result.model))) == "flat r1 r2 r3 w1 w2 w3 w4 x"
+    assert " ".join(sorted(quantized_tensors(result.model))) == "flat mean r1 r2 r3 w1 w2 w3 w4 x"
     assert cosine(original, result.model) > 0.999
 
     stored = {

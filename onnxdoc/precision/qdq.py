@@ -4,33 +4,34 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from onnxdoc.kit import (
-    Array,
-    CannotFixError,
-    Expr,
-    Graph,
-    Node,
-    Patch,
-    Value,
-    evaluate,
-    fp16,
-    raise_opset,
-)
+from onnxdoc.analysis import fp16
+from onnxdoc.analysis.evaluation import evaluate
+from onnxdoc.analysis.int8 import LEVELS, Site, scale_of, with_shared_scales
+from onnxdoc.errors import CannotFixError
+from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.protos import Array
+from onnxdoc.surgery.expression import Expr
+from onnxdoc.surgery.opset import raise_opset
+from onnxdoc.surgery.patch import Patch
 
-from ._placement import Site, scale_of
-
-_LEVELS = 127
 _PER_CHANNEL_OPSET, _HALF_OPSET = 13, 19
 
 
+def opset_for(chosen: Sequence[Site]) -> int:
+    has_half = any(value.dtype == fp16.HALF for site in chosen for value in site.values)
+    return _HALF_OPSET if has_half else _PER_CHANNEL_OPSET
+
+
 def quantize(chosen: Sequence[Site], scales: Mapping[str, float], root: Patch) -> None:
-    if root.opset < _PER_CHANNEL_OPSET:
-        raise_opset(root, _PER_CHANNEL_OPSET)
+    if root.opset < (needed := opset_for(chosen)):
+        raise_opset(root, needed)
         return
+    scales = with_shared_scales(chosen, scales)
     # One pair serves every layer that reads a tensor, so that the tensor itself can be INT8.
     shared: dict[tuple[Value, Graph], Expr] = {}
-    for node, activations, weights in chosen:
-        patch, inputs = root.inside(node.graph), {}
+    changes: dict[Node, dict[int, Expr]] = {}
+    for node, activations, weights, _ in chosen:
+        patch, inputs = root.inside(node.graph), changes.setdefault(node, {})
         for slot in activations:
             value = node.input(slot)
             if (value, node.graph) not in shared:
@@ -38,7 +39,8 @@ def quantize(chosen: Sequence[Site], scales: Mapping[str, float], root: Patch) -
             inputs[slot] = shared[value, node.graph]
         for slot in weights:
             inputs[slot] = _weight_pair(patch, node, slot)
-        patch.update(node, inputs)
+    for node, inputs in changes.items():
+        root.inside(node.graph).update(node, inputs)
 
 
 def _weight_pair(patch: Patch, node: Node, slot: int) -> Expr:
@@ -50,7 +52,7 @@ def _weight_pair(patch: Patch, node: Node, slot: int) -> Expr:
     axis = _output_axis(node, slot, weights.ndim)
     others = tuple(each for each in range(weights.ndim) if each != axis)
     peaks = np.maximum(weights.max(others, initial=0), -weights.min(others, initial=0))
-    scale = np.where(peaks > 0, peaks.astype(np.float32) / _LEVELS, 1)
+    scale = np.where(peaks > 0, peaks.astype(np.float32) / LEVELS, 1)
     return _pair(patch, value, scale, axis)
 
 
@@ -66,8 +68,6 @@ def _output_axis(node: Node, slot: int, rank: int) -> int | None:
 
 
 def _pair(patch: Patch, value: Value, scale: Array, axis: int | None = None) -> Expr:
-    if value.dtype == fp16.HALF and patch.opset < _HALF_OPSET:
-        raise CannotFixError("FP16 tensors can be quantized only from opset 19; use the FP32 model")
     assert value.dtype is not None
     step = patch.constant(np.maximum(scale, np.finfo(value.dtype).tiny).astype(value.dtype))
     zero = patch.constant(np.zeros(scale.shape, np.int8))
