@@ -1,0 +1,28 @@
+"""The `env` command."""
+
+import sys
+
+import click
+
+from onnxdoc.cli import options
+from onnxdoc.report.lines import print_lines
+
+
+@click.command("env", cls=options.Command)
+@options.listing_format
+def env_command(output_format: str) -> int:
+    """Show this machine's set-up, and what does not fit.
+
+    Lists TensorRT, CUDA, cuDNN, the driver, the GPU and JetPack, and where each comes from.
+    """
+    # Not at the top, since every other command would wait for them.
+    from onnxdoc.api.env import env
+    from onnxdoc.report.json_environment import environment_json
+    from onnxdoc.report.text_environment import environment_lines
+
+    result = env()
+    if output_format == "json":
+        print(environment_json(result))
+    else:
+        print_lines(environment_lines(result), sys.stdout)
+    return result.exit_code

@@ -1,0 +1,1 @@
+"""Each check takes the inventory, and yields what does not fit with a next step."""
