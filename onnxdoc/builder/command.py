@@ -32,7 +32,10 @@ def build_command(
     for number, profile in enumerate(filter(None, profiles)):
         words += [f"--profile={number}"] * (len(profiles) > 1)
         words += [f"--{corner}Shapes={shapes_text(s)}" for corner, s in corners(profile).items()]
+    words += ["--useDLACore=0", "--allowGPUFallback"] * flags.on_dla
     words += [f"--{name}" for name in flags.precisions]
+    if flags.calibration_cache:
+        words.append(f"--calib={flags.calibration_cache}")
     if flags.fp32_layers:
         words += ["--precisionConstraints=obey", f"--layerPrecisions={_in_fp32(flags.fp32_layers)}"]
     if flags.fp32_outputs:

@@ -1,7 +1,8 @@
 """Decides how TensorRT is told to build a graph. The printed command and onnxdoc's own build share it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
@@ -24,6 +25,9 @@ class Flags:
     """Those of the FP32 layers that make nothing but floats, so that their type may be set."""
     input_types: tuple[str, ...] = ()
     """One for each input, if trtexec would otherwise change any."""
+    on_dla: bool = False
+    calibration_cache: str | None = None
+    """The file that `--int8` takes its scales from, if the graph has none."""
 
 
 def flags_for(
@@ -37,9 +41,9 @@ def flags_for(
     levels += [node.input() for node in index.nodes_of(*_named("DequantizeLinear"))]
     needed = [_TYPE_FLAGS.get(protos.type_name(value.dtype)) for value in computed]
     needed += [_QUANTIZED_FLAGS.get(protos.type_name(value.dtype)) for value in levels]
+    needed += [flag for flag in _TYPE_FLAGS.values() if flag[0] == precision]
     names = {name for name, since in filter(None, set(needed)) if target in Versions(since)}
-    names |= {precision} & {"fp16"}
-    kept = tuple(fp32_layers) if "fp16" in names and target in Versions("8.4") else ()
+    kept = tuple(fp32_layers) if names & {"fp16", "bf16"} and target in Versions("8.4") else ()
     by_name = {node.layer_name: node for node in index.nodes} if kept else {}
     floats = (
         n
@@ -47,6 +51,16 @@ def flags_for(
         if n in by_name and all(protos.is_float(v.dtype) for v in by_name[n].results)
     )
     return Flags(tuple(sorted(names)), kept, tuple(floats), _input_types(index, target))
+
+
+def for_dla(flags: Flags, target: Target, cache: Path | None = None) -> Flags:
+    """DLA has no FP32, and runs in FP16 each layer that has no INT8 scale."""
+    if target.strongly_typed:
+        return replace(flags, on_dla=True)
+    # TensorRT ignores a cache when the graph has Q/DQ nodes.
+    scales = str(cache) if cache and "int8" not in flags.precisions else None
+    names = {*flags.precisions, "fp16", *["int8"] * bool(scales)}
+    return replace(flags, precisions=tuple(sorted(names)), on_dla=True, calibration_cache=scales)
 
 
 def _named(op: str) -> tuple[str, str]:

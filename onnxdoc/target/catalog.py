@@ -67,7 +67,10 @@ def resolve_target(name: str | None) -> Target:
         raise InputError(f"Unknown target '{name}'{hint}; 'onnxdoc targets' lists them.")
     origin = f"--target {key}" if found in ALIASES or not known else "--target"
     return replace(
-        TARGETS[ALIASES.get(found, found)], origin=origin, stands_for=None if known else key
+        TARGETS[ALIASES.get(found, found)],
+        origin=origin,
+        stands_for=None if known else key,
+        platform=found if found in ALIASES else None,
     )
 
 

@@ -1,7 +1,7 @@
 """One TensorRT version and its abilities."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -98,6 +98,8 @@ class Target:
     """The stock plugins in the installed TensorRT's registry, if it is the target and was asked."""
     stands_for: str | None = None
     """The version that was asked for, if that is newer than any known."""
+    platform: str | None = field(default=None, compare=False)
+    """The alias that named it, such as 'jetpack-6'."""
 
     def __str__(self) -> str:
         return self.name

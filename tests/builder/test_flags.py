@@ -1,10 +1,16 @@
 """The flags of the printed command follow the graph."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
 import onnxdoc
+from onnxdoc.analysis.index import Index
+from onnxdoc.builder.command import build_command
+from onnxdoc.builder.flags import Flags, flags_for, for_dla
+from onnxdoc.files.reader import read_model
+from onnxdoc.target.catalog import resolve_target
 from support import parse
 
 QUANTIZED = """g (%s[1,4] x, int64[1] at) => (y) <float s = {0.1}, int8 z = {0}> {
@@ -42,3 +48,42 @@ def test_an_output_type_is_set_only_where_a_layer_makes_floats():
         y = MatMul(x, w) [scale] b = Mul(x, big) [test] z = Greater(b, limit) }"""
     found = flags(text, "8.5", precision="fp16")
     assert {"--layerPrecisions=scale:fp32,test:fp32", "--layerOutputTypes=scale:fp32"} <= {*found}
+
+
+DLA = "--useDLACore=0 --allowGPUFallback"
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "precision", "expected"),
+    [
+        (PLAIN, "jetpack-6", "fp32", f"{DLA} --fp16 --noTF32"),
+        (PLAIN, "jetpack-6", "int8", f"{DLA} --fp16 --noTF32"),
+        (PAIR, "jetpack-5", "fp32", f"{DLA} --fp16 --int8 --noTF32"),
+        (PLAIN, "jetpack-7.2.2", "fp16", f"{DLA} --noTF32"),
+    ],
+)
+def test_the_line_for_dla(text, target, precision, expected):
+    assert flags(text, target, precision=precision, dla="orin") == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("precisions", "target", "expected"),
+    [
+        ((), "10.3", ["--fp16", "--int8", "--calib=my $(scales).cache"]),
+        (("int8",), "10.3", ["--fp16", "--int8"]),
+        ((), "11.4", []),
+    ],
+)
+def test_dla_reads_a_cache_only_where_the_graph_has_no_scales(precisions, target, expected):
+    resolved = resolve_target(target)
+    chosen = for_dla(Flags(precisions), resolved, Path("my $(scales).cache"))
+    assert shlex.split(build_command(None, resolved, [], chosen))[5:-1] == expected
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [("10.3", Flags(("bf16",), ("kept",), ("kept",))), ("8.6", Flags()), ("11.0", Flags())],
+)
+def test_bf16_sets_its_flag_and_keeps_layers_in_fp32(target, expected):
+    index = Index(read_model(parse(PLAIN.replace("{ y", "{ [kept] y"))))
+    assert flags_for(index, resolve_target(target), "bf16", ["kept"]) == expected

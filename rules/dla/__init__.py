@@ -1,0 +1,1 @@
+"""What runs on a Jetson's DLA, for `--dla`. The private modules are imported only then."""
