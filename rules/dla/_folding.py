@@ -85,6 +85,6 @@ def merge(concat: Node, convs: list[Node], patch: Patch) -> None:
     weights, biases = zip(*map(_parameters, convs), strict=True)
     merged = _copied(convs[0], np.concatenate(weights), np.concatenate(biases), patch)
     start = concat.inputs.index(convs[0].output)
-    others = [patch.expr(value) for value in concat.inputs]
-    first, *rest = (*others[:start], merged, *others[start + len(convs) :])
-    patch.replace(concat.output, first.concat(rest, 1))
+    parts = [patch.expr(value) for value in concat.inputs]
+    parts[start : start + len(convs)] = [merged]
+    patch.replace(concat.output, parts[0].concat(parts[1:], 1))

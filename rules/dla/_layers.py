@@ -90,8 +90,12 @@ def general_refusal(node: Node, dla: Dla) -> Refusal | None:
 
 
 def _is_mask(value: Value, node: Node) -> bool:
-    takes_masks = node.op in ("Cast", "Where") or node.op in _COMPARISONS
-    return value.dtype == bool and takes_masks
+    """A comparison's result, or what a Cast or a Where reads first."""
+    if value.dtype != bool:
+        return False
+    if node.op in _COMPARISONS:
+        return value is node.output
+    return node.op in ("Cast", "Where") and value is node.input()
 
 
 def layer_shape(node: Node, dla: Dla) -> Sizes:

@@ -1,7 +1,9 @@
 """The figures that the rules report of a partition."""
 
 import math
+import weakref
 from collections import Counter
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -11,9 +13,16 @@ from ._dla import Dla
 from ._layers import is_approximate, softmax_axis
 from ._partition import Partition, Subgraph
 
+_SHARED: dict[tuple[int, int], Partition] = {}
+
 
 def partition_of(model: Index, context: Context) -> Partition:
-    return Partition(Dla(model, context))
+    """The rules of one checking pass share it, and it goes when their context does."""
+    key = id(model), id(context)
+    if key not in _SHARED:
+        _SHARED[key] = Partition(Dla(model, replace(context)))
+        weakref.finalize(context, _SHARED.pop, key)
+    return _SHARED[key]
 
 
 def summary(partition: Partition) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The rules that look at the division as a whole."""
 
-from onnxdoc.kit import Context, Example, Findings, Index, Rule, Severity, count
+from onnxdoc.kit import Context, Example, Findings, Index, Rule, Severity, count, fp16
 
 from ._examples import SOURCE, on_orin
 
@@ -31,6 +31,7 @@ class DlaPlacement(Rule):
 
         partition = partition_of(model, context)
         values, total = summary(partition), len(partition.nodes)
+        is_unverified = context.precision == "fp32" and not fp16.is_half_model(model)
         off = [*partition.on_gpu, *partition.sent_back]
         yield self.finding(
             Severity.NOTE if partition.kept else Severity.WARNING,
@@ -39,7 +40,9 @@ class DlaPlacement(Rule):
             f"{count(total, 'node')}, in {count(len(partition.kept), 'subgraph')}, "
             f"and the GPU runs {len(off)}.",
             "This is a prediction, and no DLA ran the model. "
-            "On the board, trtexec --verbose prints the real placement.",
+            "On the board, trtexec --verbose prints the real placement."
+            + " DLA computes in FP16, which 'onnxdoc fix --precision fp16' verifies."
+            * is_unverified,
             "it only reports",
             dla=values,
         )

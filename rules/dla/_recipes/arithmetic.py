@@ -35,7 +35,7 @@ def hard_activation(node: Node, dla: Dla) -> Fix | str:
     is_swish = node.op == "HardSwish"
 
     def expand(x: Expr) -> Expr:
-        line = x * node.attr("alpha", 1 / 6 if is_swish else 0.2) + node.attr("beta", 0.5)
+        line: Expr = x * node.attr("alpha", 1 / 6 if is_swish else 0.2) + node.attr("beta", 0.5)
         is_old = dla.model.opset < 11
         gate = line.op("Clip", min=0, max=1) if is_old else line.op("Clip", 0, 1)
         return x * gate if is_swish else gate

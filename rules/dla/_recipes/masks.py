@@ -27,8 +27,8 @@ def _mask_refusal(mask: Value, dla: Dla) -> str | None:
     operands = [value for node in logic for value in node.inputs if value] or [mask]
     for value in operands:
         source = value.producer
-        if dla.shape(value) is None:
-            return "its mask has no static shape"
+        if dla.shape(value) is None or value.dtype != bool:
+            return "its mask is not a boolean tensor of a static shape"
         if source is None or source in logic or source in dla.folded:
             continue
         is_compared = source.op in ("Equal", "Greater", "Less") and not general_refusal(source, dla)
@@ -46,7 +46,7 @@ def _as_numbers(mask: Value, like: Value, dla: Dla, patch: Patch) -> Expr:
 
     def number(value: Value) -> Expr:
         if value not in made:
-            made[value] = patch.expr(value).cast(like.dtype)
+            made[value] = patch.expr(value).cast(patch.expr(like).dtype)
         return made[value]
 
     for node in logic_before(mask, dla):

@@ -1,10 +1,11 @@
 """Resize and ConvTranspose, in the forms that DLA takes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from onnxdoc.kit import Fix, Node, Patch
+from onnxdoc.kit import Array, Fix, Node, Patch
 
 from ..._shared.resize import resize_parameter
 from .._dla import Dla, size_refusal
@@ -13,7 +14,7 @@ from .._weights import is_readable
 from .._windows import Window, deconv_refusal
 from .common import NEEDS_MAPS, map_sizes
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),

@@ -267,7 +267,8 @@ def test_a_comparison_in_int8_feeds_the_arithmetic_of_a_where():
         ("y = Gather<axis=2>(x, at)", [ints("at", [2, 0])], "along the channels"),
         ("y = Where(m, x, c)", ["bool[1] m = {1}", "float c = {-1e9}"], "not finite in FP16"),
         ("y = Div(x, c)", ["float c = {1e-6}"], "reciprocal"),
-        ("a = Erf(x) b = Neg(a) y = Erf(b)", [], "only add a subgraph"),
+        ("a = Erf(x) b = Neg(a) c = Neg(b) y = Erf(c)", [], "only add a subgraph"),
+        ("a = Neg(x) b = Erf(a) y = Relu(b)", [], "only add a subgraph"),
         ("y = AveragePool<kernel_shape=[9,9], pads=[4,4,4,4], count_include_pad=1>(x)", [], "tile"),
     ],
 )
@@ -276,6 +277,19 @@ def test_what_is_not_exact_or_gains_nothing_is_left(body, constants, reason):
     result = fix(model, select="dla", **XAVIER)
     assert result.model == model
     assert any(reason in each.no_fix for each in result.findings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (bool[1,2,2,2] m, bool[1,2,2,2] a) => (y) { y = Where(m, a, m) }",
+        "g (float[1,2,2,2] x) => (float[1,2,2,2] y) { m = And(x, x) y = Cast<to=1>(m) }",
+        "g (float[2,3] x) => (y) { a = Relu(x) y = Neg(a) }",
+    ],
+)
+def test_no_fix_is_offered_for_booleans_numeric_logic_or_a_low_rank(text):
+    report = onnxdoc.check(parse(text), select="dla", **ORIN)
+    assert report.dla.gpu_nodes and not any(each.fix for each in report.findings)
 
 
 def test_nothing_is_rewritten_without_the_flag():
