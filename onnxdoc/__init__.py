@@ -11,12 +11,14 @@ from onnxdoc.errors import BlockedError, InputError, OnnxdocError
 if TYPE_CHECKING:
     from onnxdoc.api.build import build
     from onnxdoc.api.check import check
+    from onnxdoc.api.env import env
     from onnxdoc.api.explain import explain
     from onnxdoc.api.fix import fix
     from onnxdoc.api.listings import RuleInfo, TargetInfo, rules, targets
     from onnxdoc.api.reduce import reduce
     from onnxdoc.api.verify import verify
     from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
+    from onnxdoc.environment.result import EnvResult
     from onnxdoc.evidence import Evidence, Rung, Status
     from onnxdoc.results import (
         BuildResult,
@@ -30,16 +32,19 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "BlockedError", "BuildResult", "Evidence", "ExplainResult", "Finding", "Fix", "FixKind",
+    "BlockedError", "BuildResult", "EnvResult", "Evidence", "ExplainResult", "Finding", "Fix",
+    "FixKind",
     "FixResult", "InputError", "OnnxdocError", "ReduceResult", "Report", "RuleInfo", "Rung",
-    "Severity", "Status", "TargetInfo", "TargetVerdict", "build", "check", "explain", "fix",
-    "reduce", "rules", "targets", "verify",
+    "Severity", "Status", "TargetInfo", "TargetVerdict", "build", "check", "env", "explain",
+    "fix", "reduce", "rules", "targets", "verify",
 ]  # fmt: skip
 
 _EXPORTS = {
     **{f"api.{name}": name for name in ("build", "check", "explain", "fix", "reduce", "verify")},
+    "api.env": "env",
     "api.listings": "RuleInfo TargetInfo rules targets",
     "diagnosis.finding": "Finding Fix FixKind Severity",
+    "environment.result": "EnvResult",
     "evidence": "Evidence Rung Status",
     "results": "BuildResult ExplainResult FixResult ReduceResult Report TargetVerdict",
 }

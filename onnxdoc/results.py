@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from onnxdoc.diagnosis.finding import Finding, Severity
+from onnxdoc.diagnosis.placement import Placement, placements
 from onnxdoc.errors import BlockedError, InputError
 from onnxdoc.evidence import Evidence, Status
 from onnxdoc.text import count
@@ -132,6 +133,16 @@ class Report:
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity is Severity.ERROR]
+
+    @property
+    def placements(self) -> dict[str, Placement]:
+        """For `dla`: what each file is predicted to run there."""
+        return placements(self.findings)
+
+    @property
+    def dla(self) -> Placement | None:
+        """The same, if there is one file."""
+        return next(iter(self.placements.values()), None) if len(self.files) == 1 else None
 
     @property
     def reasons(self) -> list[str]:

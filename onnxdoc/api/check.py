@@ -20,6 +20,7 @@ def check(
     model: ModelSource | Sequence[ModelSource],
     *,
     target: str | None = None,
+    dla: str | None = None,
     select: RuleIds = None,
     ignore: RuleIds = None,
     plugin_lib: LibrariesArg = None,

@@ -24,6 +24,7 @@ def fix(
     output: PathArg | None = None,
     *,
     target: str | None = None,
+    dla: str | None = None,
     select: RuleIds = None,
     ignore: RuleIds = None,
     plugin_lib: LibrariesArg = None,

@@ -53,14 +53,19 @@ def flags_for(
     return Flags(tuple(sorted(names)), kept, tuple(floats), _input_types(index, target))
 
 
+def with_cache(flags: Flags, cache: Path | None) -> Flags:
+    """TensorRT ignores a cache when the graph has Q/DQ nodes."""
+    if cache is None or "int8" in flags.precisions:
+        return flags
+    return replace(flags, precisions=(*flags.precisions, "int8"), calibration_cache=str(cache))
+
+
 def for_dla(flags: Flags, target: Target, cache: Path | None = None) -> Flags:
     """DLA has no FP32, and runs in FP16 each layer that has no INT8 scale."""
     if target.strongly_typed:
         return replace(flags, on_dla=True)
-    # TensorRT ignores a cache when the graph has Q/DQ nodes.
-    scales = str(cache) if cache and "int8" not in flags.precisions else None
-    names = {*flags.precisions, "fp16", *["int8"] * bool(scales)}
-    return replace(flags, precisions=tuple(sorted(names)), on_dla=True, calibration_cache=scales)
+    names = tuple(sorted({*flags.precisions, "fp16"}))
+    return with_cache(replace(flags, precisions=names, on_dla=True), cache)
 
 
 def _named(op: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import click
 
 import onnxdoc
 from onnxdoc.cli import options
+from onnxdoc.cli.env import env_command
 from onnxdoc.cli.options import BUILDING, OUTPUT, TARGET, option
 from onnxdoc.cli.output import complain, notify, progress_display
 from onnxdoc.errors import InputError
@@ -45,11 +46,13 @@ def cli() -> None:
 
 
 cli.command_class = options.Command
+cli.add_command(env_command)
 
 
 @cli.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @options.model
+@options.dla
 @options.diagnosis
 @options.calibration_cache
 @options.fail_on
@@ -69,6 +72,7 @@ def check(models: tuple[str, ...], **given: Any) -> int:
 @option(OUTPUT, "--in-place", "Overwrite the model with the fixed one.")
 @option(OUTPUT, "--dry-run", "Write no file.")
 @options.model
+@options.dla
 @options.diagnosis
 @options.tolerance
 @options.calibration_cache

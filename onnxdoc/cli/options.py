@@ -79,6 +79,7 @@ building = _group(option(BUILDING, "--engine PATH", "Save the engine here."), wo
 tolerance = option(
     PRECISION, "--tolerance X", "The relative error to accept in a comparison.", type=float
 )
+dla = option(TARGET, "--dla BOARD", "Aim at the DLA of a Jetson: orin or xavier.")
 calibration_cache = option(
     PRECISION,
     "--calibration-cache FILE",

@@ -19,6 +19,7 @@ from onnxdoc.files.encoding import text_of
 from onnxdoc.files.reader import open_file
 from onnxdoc.graph.profile import parse_shapes
 from onnxdoc.target.catalog import resolve_target
+from onnxdoc.target.dla import board_named
 from onnxdoc.text import first_line, suggestion
 
 ConfigArg: TypeAlias = PathArg | Literal[False] | None
@@ -79,6 +80,7 @@ REQUEST_KEYS: dict[str, Callable[[Any], Any]] = {
 }
 _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
     "target": _checked(_text, resolve_target),
+    "dla": board_named,
     "select": _checked(_texts, select_rules),
     "ignore": _checked(_texts, select_rules),
     "assume-plugin": _texts,

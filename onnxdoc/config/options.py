@@ -47,6 +47,7 @@ class Options(Group):
     precision: str | None = None
     config: ConfigArg = None
     target: str | None = None
+    dla: str | None = None
     tolerance: float | None = None
     fail_on: str | None = None
     require: RungsArg = None

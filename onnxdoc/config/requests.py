@@ -156,7 +156,7 @@ class Requests(Group):
             "resolution": resolution(self.resolution),
         }
         others = _parsed(self.request)
-        for name in sorted(others.keys() & {*flagged, "calibration_cache", *PRECISIONS}):
+        for name in sorted(others.keys() & {*flagged, "calibration_cache", "dla", *PRECISIONS}):
             raise InputError(f"The request '{name}' is built in, and has a flag of its own.")
         return {name: value for name, value in flagged.items() if value} | others
 

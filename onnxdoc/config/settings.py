@@ -18,6 +18,7 @@ from onnxdoc.files.reader import ModelSource, open_file
 from onnxdoc.graph.profile import Profile, parse_shapes
 from onnxdoc.results import Gates
 from onnxdoc.target.catalog import resolve_target
+from onnxdoc.target.dla import NO_BOARD, board_named, require_dla
 from onnxdoc.target.target import Target
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.samples.user_inputs import profile_of
@@ -38,6 +39,15 @@ class Settings:
     is_profile_shared: bool
     """The config file gives it for every model, so a model may lack what it names."""
     stored_requests: Mapping[str, Any]
+    board: str
+
+    def with_dla(self) -> "Settings":
+        """Only `check` and `fix` heed the board."""
+        if self.board == NO_BOARD:
+            return self
+        require_dla(self.board, self.target, self.precision)
+        selection = self.selection.serving(["dla"], "", self.target)
+        return replace(self, requests={**self.requests, "dla": self.board}, selection=selection)
 
     def profile(
         self, index: Index, samples: Sequence[Tensors], frees_batch: bool = False
@@ -84,6 +94,7 @@ def settings_for(
         TypedProfile([stored.get(key, {}) for key in SHAPE_KEYS], stored.get("dims", {})),
         not shared.keys().isdisjoint(_PROFILE_KEYS),
         {key.replace("-", "_"): stored[key] for key in REQUEST_KEYS if key in stored},
+        board_named(stored.get("dla", NO_BOARD) if options.dla is None else options.dla),
     )
 
 

@@ -17,6 +17,7 @@ from onnxdoc.pipeline.every_target import on_every_target
 from onnxdoc.pipeline.folders import lfs_notice, models_in
 from onnxdoc.pipeline.reading import read_index, with_libraries, with_registry
 from onnxdoc.results import Report, TargetVerdict
+from onnxdoc.target.dla import NO_BOARD
 from onnxdoc.target.target import Target
 from onnxdoc.text import count
 from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
@@ -24,10 +25,12 @@ from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
 
 def check_models(given: Sequence[ModelSource], options: Options, skip_lfs_pointers: bool) -> Report:
     is_everywhere = str(options.target).strip().lower() == "all"
-    options = replace(options, target=None) if is_everywhere else options
+    if is_everywhere and options.dla not in (None, NO_BOARD):
+        raise InputError("--dla needs one target, not --target all.")
+    options = replace(options, target=None, dla=NO_BOARD) if is_everywhere else options
     finder = ConfigFinder(options.config)
     sources = models_in(given, finder)
-    first = settings_for(sources[0], options, finder)
+    first = settings_for(sources[0], options, finder).with_dla()
     findings: list[Finding] = []
     verdicts: list[TargetVerdict] = []
     unreadable, skipped, targets = {}, {}, {}
@@ -37,7 +40,7 @@ def check_models(given: Sequence[ModelSource], options: Options, skip_lfs_pointe
             skipped[name] = notice
             continue
         options.progress(f"Checking {name}")
-        settings = settings_for(source, options, finder) if number else first
+        settings = settings_for(source, options, finder).with_dla() if number else first
         checker, target = (
             _Checker(source, settings, options.inputs),
             with_libraries(settings.target),

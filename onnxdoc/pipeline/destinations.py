@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from onnxdoc.analysis import int8
 from onnxdoc.config.arguments import CacheArg, PathArg, destination
 from onnxdoc.config.options import BuildOptions, OutputOptions
 from onnxdoc.errors import InputError
@@ -30,6 +31,8 @@ class Destinations:
     engine: Path | None
     options: OutputOptions
     cache: Path | None = None
+    scales: Path | None = None
+    """The cache that the build reads, if it cannot use Q/DQ nodes."""
 
     @staticmethod
     def plan(
@@ -41,6 +44,8 @@ class Destinations:
         read = [cache_file, Path(data) if isinstance(data, str | PathLike) else None]
         model = destination(_output_path(source, options.output, options.in_place), read)
         engine = destination(building.engine, [model, *read, *source.weights.paths])
+        if engine and "dla" in job.context.requests:
+            raise InputError("--engine builds for the GPU; for DLA, run the printed command.")
         if engine:
             require_builder(job.context.target)
         written = destination(job.cache_to_write, [model, engine, *read, *source.weights.paths])
@@ -48,7 +53,13 @@ class Destinations:
             raise InputError(
                 f"{written} exists and is no calibration cache, so it is not overwritten."
             )
-        return Destinations(model, engine, options, written)
+        if not int8.needs_cache(job.context.target, job.context.requests):
+            return Destinations(model, engine, options, written)
+        if cache and not written and not (cache_file and is_cache(cache_file)):
+            raise InputError(
+                "trtexec needs these scales as TensorRT's cache; add --write-cache FILE."
+            )
+        return Destinations(model, engine, options, written, written or cache_file)
 
     def named_in_command(self, stage: Stage) -> Path | None:
         """The file that holds the fixed model, or that a run with an output would write."""

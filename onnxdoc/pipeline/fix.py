@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onnxdoc.analysis.inputs import by_phase
 from onnxdoc.builder.command import build_command
-from onnxdoc.builder.flags import flags_for
+from onnxdoc.builder.flags import flags_for, for_dla, with_cache
 from onnxdoc.config.options import BuildOptions
 from onnxdoc.diagnosis.diagnose import by_severity, static_rung
 from onnxdoc.diagnosis.finding import Finding, Severity
@@ -57,7 +57,7 @@ def fix_model(job: Job, policy: Policy, building: BuildOptions, files: Destinati
 
 
 def _scales(job: Job, repair: Repair) -> Mapping[str, float]:
-    return repair.scales or job.context.requests.get("calibration_cache") or {}
+    return repair.scales or job.given_scales(repair.stage)
 
 
 def _built(
@@ -110,6 +110,10 @@ def _result(
         parity = compare(job.reference, stage)
     static = static_rung(repair.remaining, target, job.selection.left_out)
     flags = flags_for(stage.index, target, job.context.precision, repair.fp32_layers)
+    cache = files.scales if _scales(job, repair) else None
+    flags = (
+        for_dla(flags, target, cache) if "dla" in job.context.requests else with_cache(flags, cache)
+    )
     settings = (flags, building.workspace, files.engine)
     command = build_command(
         files.named_in_command(stage), target, by_phase(stage.index, outcome.profile), *settings

@@ -45,14 +45,18 @@ class Job:
         errors = (rule.error((), message, advice, why) for rule, why in reasons.items())
         return [replace(each, file=model.model.name) for each in errors]
 
+    def given_scales(self, stage: Stage) -> dict[str, float]:
+        """A copy of a node, as in another layout, has the range of its original."""
+        scales = dict(self.context.requests.get("calibration_cache", {}))
+        for new, old in stage.originals.items() if scales else ():
+            if old in scales:
+                scales.setdefault(new, scales[old])
+        return scales
+
     def diagnose(self, stage: Stage) -> list[Finding]:
         requests = dict(self.context.requests)
-        if cache := requests.get("calibration_cache"):
-            # A copy of a node, as in another layout, has the range of its original.
-            scales = requests["calibration_cache"] = dict(cache)
-            for new, old in stage.originals.items():
-                if old in scales:
-                    scales.setdefault(new, scales[old])
+        if scales := self.given_scales(stage):
+            requests["calibration_cache"] = scales
         applied = frozenset(each.rule for each in stage.applied)
         context = replace(self.context, profile=stage.profile, requests=requests, applied=applied)
         return diagnose(stage.index, self.selection.rules, context)
@@ -61,6 +65,7 @@ class Job:
 def open_job(model: ModelSource, options: Options, requests: Requests | None = None) -> Job:
     """With `requests`, the rules that serve them run whatever was selected."""
     settings = settings_for(model, options)
+    settings = settings.with_dla() if requests else settings
     options.progress("Checking the model")
     index, target = open_model(model, with_libraries(settings.target))
     selection, asked = settings.selection, settings.requests

@@ -9,6 +9,7 @@ from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.report import text_targets
 from onnxdoc.report.drawings import drift_plot, error_plot, graph_drawing
 from onnxdoc.report.markup import Child, tag
+from onnxdoc.report.placement import placement_section
 from onnxdoc.report.text_explanation import log_facts
 from onnxdoc.report.text_findings import (
     by_file,
@@ -75,6 +76,7 @@ def _sections(report: Report) -> Iterator[Child]:
     yield from _evidence(report)
     if isinstance(report, FixResult):
         yield from _precision(report)
+    yield (placement_section(*each) for each in report.placements.items())
     for file, own in text_targets.by_model(report.verdicts).items():
         rows = (
             tag("tr", (tag("td", cell) for cell in row)) for row in text_targets.table_rows(own)

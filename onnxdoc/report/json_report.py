@@ -27,6 +27,9 @@ def report_json(report: Report) -> str:
             for name, rung in report.evidence.items()
         },
     }
+    if placements := report.placements:
+        body["dla"] = report.dla and asdict(report.dla)
+        body["file_dla"] = {file: asdict(each) for file, each in placements.items()}
     if report.command == "check":
         body["skipped"] = report.skipped
         body["file_targets"] = {file: _target(each) for file, each in report.targets.items()}

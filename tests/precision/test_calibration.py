@@ -196,6 +196,7 @@ def test_a_target_with_no_qdq_gets_a_cache_and_a_float_model(tmp_path):
         quantized(model, target="trt-7.2")
     result = quantized(model, target="trt-7.2", write_cache=tmp_path / "c", shapes="x:1x3x8x8")
     assert result.ok and "QuantizeLinear" not in ops(result.model) and read_cache(tmp_path / "c")
+    assert "--int8 --calib=" in result.build_command
 
 
 def test_a_cache_replaces_no_other_file(tmp_path):
@@ -329,3 +330,14 @@ def test_a_lone_outlier_is_clipped(method):
         histogram.add(noise(50_000, seed=seed))
     histogram.add(np.float32([60, np.inf, 0]))
     assert histogram.peak == 60 and 3 < histogram.range(method) < 8
+
+
+def test_dla_takes_the_written_cache_and_no_qdq_nodes(tmp_path):
+    options = {"target": "jetpack-6", "dla": "orin", "shapes": "x:1x3x8x8"}
+    result = quantized(parse(CLASSIFIER), write_cache=tmp_path / "c", **options)
+    assert result.ok and "QuantizeLinear" not in ops(result.model)
+    assert f"--fp16 --int8 --calib={tmp_path / 'c'}" in result.build_command
+    layers = [node for node in result.model.graph.node if node.op_type == "Conv"]
+    assert {node.input[0] for node in layers} <= read_cache(tmp_path / "c").keys()
+    again = fix(parse(CLASSIFIER), precision="int8", calibration_cache=tmp_path / "c", **options)
+    assert again.ok and "--calib=" in again.build_command and again.model == result.model

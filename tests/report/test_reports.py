@@ -181,7 +181,7 @@ def test_the_page_in_a_browser(cli, browser, width):
         width,
     )
     assert page.locator("h1").inner_text().startswith("OK")
-    assert page.locator(".ladder .status").all_inner_texts() == ["passed"] * 2 + ["not run"] * 2
+    assert page.locator(".ladder .status").all_inner_texts() == ["passed"] * 2 + ["not run"] * 3
     assert page.locator(".before svg").count() == page.locator(".after svg").count() == 5
     assert page.locator(".dot").count() == len(onnx.load(DEMO).graph.output)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
