@@ -1,5 +1,6 @@
 """Reports go to standard output; progress and complaints go to standard error."""
 
+import re
 import sys
 import threading
 import time
@@ -11,7 +12,7 @@ from onnxdoc.report.lines import print_lines
 from onnxdoc.text import printable
 
 _QUIET_SECONDS = 2.0
-_HEARTBEAT_SECONDS = 20.0
+_HEARTBEAT_SECONDS = 10.0
 
 
 def complain(sentence: str) -> None:
@@ -43,8 +44,9 @@ def progress_display() -> Iterator[Progress]:
         said, said_at = None, started
         while not finished.wait(0.25 if said else _QUIET_SECONDS):
             now = time.monotonic()
-            if step != said or now - said_at > _HEARTBEAT_SECONDS:
-                said, said_at = step, now
+            # A count that goes up is no new step.
+            if (gist := re.sub(r"\d+", "", step)) != said or now - said_at > _HEARTBEAT_SECONDS:
+                said, said_at = gist, now
                 print_lines([[f"[{now - started:4.0f} s] {step}"]], sys.stderr)
 
     reporter = threading.Thread(target=report, daemon=True)

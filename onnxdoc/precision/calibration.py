@@ -29,6 +29,8 @@ from onnxdoc.verification.stage import Stage
 from onnxdoc.verification.tasks import Tasks
 
 _RANKING_SAMPLES = 2
+# Samples that the search did not see err a little more.
+_MARGIN = 0.95
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Calibration:
         inputs = {s.node.label: s.values[0] for s in self._layers if s.node not in self._floats}
         plotted = {label: v.name for label, v in inputs.items() if v.graph is main and v.producer}
         self._seen.read(data, list(plotted.values()), self._progress)
+        self._seen.close()
         self._choose_scales()
         stage = self._quantized()
         accuracy = self._accuracy(stage, data, plotted)
@@ -148,7 +151,10 @@ class Calibration:
             patch = Patch(stage.index.graph, self._target, names, "int8")
             quantize(own, self._scales, patch)
             if not (first := patch.edits.postponed):
-                return after(stage, [Step(finding, patch.edits)], names)
+                # Q/DQ nodes add no tensor that is worth a word on its cost.
+                return replace(
+                    after(stage, [Step(finding, patch.edits)], names), makers=stage.makers
+                )
             assert first.rewrite
             first.rewrite(patch := Patch(stage.index.graph, self._target, names, "opset"))
             stage = after(stage, [Step(replace(request, fix=first), patch.edits)], names)
@@ -160,8 +166,10 @@ class Calibration:
         sensitive = fewest_in_float(
             [site.node for site in chosen if site.is_layer],
             lambda layer: board.error({layer}, ranking),
-            # A little under the limit, as the final model's kernels add in another order.
-            lambda layers: board.error(layers, seen.held_out or seen.tuning) <= 0.98 * limit,
+            lambda layers: all(
+                board.error(layers, cases) <= _MARGIN * limit
+                for cases in (seen.held_out, seen.tuning)
+            ),
             self._progress,
         )
         self._leave(sensitive, f"in INT8 it takes the drift past {limit:g}")
@@ -173,7 +181,7 @@ class Calibration:
             n for n in dict.fromkeys(plotted.values()) if n not in self._results and seen.held_out
         ]
         model = Runnable(index).model(self._results + inner)
-        run = Runner(model, index.model.weights, optimize=True, fuse_quantizers=False)
+        run = Runner(model, index.model.weights, optimize=True, repeated=True)
         errors, drift = RelativeErrors(), RelativeErrors()
         tasks = Tasks(self._outputs, selects_boxes(index))
         for sample, expected in seen.held_out or seen.tuning:

@@ -1,5 +1,6 @@
 """The magnitudes that a tensor takes, gathered a sample at a time, and the range to quantize."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,8 +10,6 @@ from onnxdoc.analysis.int8 import LEVELS
 from onnxdoc.protos import Array
 
 PERCENTILE = 99.999
-# Of a larger tensor, evenly spaced elements are counted. Its maximum is always exact.
-_COUNTED_ELEMENTS = 1 << 16
 _ENTROPY_BINS, _ENTROPY_STEP = 2048, 16
 
 
@@ -22,11 +21,12 @@ class Histogram:
         self._counts = np.zeros(0)
         self._first = self._samples = 0
 
-    def add(self, array: Array) -> None:
+    def add(self, array: Array, elements: int = 1 << 16) -> None:
+        """Of a larger array, about so many evenly spaced elements are counted. The peak is exact."""
         flat = array.ravel()
         self.peak = max(self.peak, fp16.peak(flat))
-        stride = _stride(array.shape)
-        counted = abs(flat[self._samples % stride :: stride].astype(np.float32))
+        stride = _stride(array.size, elements)
+        counted = abs(flat[self._samples % stride :: stride].astype(np.float32, copy=False))
         self._samples += 1
         # Zeros are exact at any scale, and no scale serves an infinity.
         bins = counted[(counted > 0) & (counted < np.inf)].view(np.uint32) >> 16
@@ -47,11 +47,10 @@ class Histogram:
         return min(METHODS[method](edges, self._counts, self.peak), self.peak)
 
 
-def _stride(shape: tuple[int, ...]) -> int:
+def _stride(size: int, elements: int) -> int:
     """It shares no factor with a size, so that no channel or column is passed over."""
-    size = int(np.prod(shape))
-    stride = max(size // _COUNTED_ELEMENTS, 1)
-    while stride > 1 and np.gcd(stride, size) > 1:
+    stride = max(size // elements, 1)
+    while stride > 1 and math.gcd(stride, size) > 1:
         stride += 1
     return stride
 

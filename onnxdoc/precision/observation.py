@@ -20,6 +20,8 @@ from onnxdoc.verification.samples.dataset import Dataset
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _TUNING_SAMPLES = 8, 32, 4
 # Of each inner tensor of a held-out sample, so many elements are kept to plot the drift by layer.
 _PLOTTED_ELEMENTS = 4096
+# About so many of a tensor's elements, over all samples, go into its histogram.
+_COUNTED_ELEMENTS = 1 << 20
 
 
 def thinned(array: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ class Observation:
             scopes[value.graph][value.name] = None
         self._names = {name for names in scopes.values() for name in names}
         main = list(scopes.pop(part.index.graph, {}) | dict.fromkeys(results))
-        self._run = Runner(part.model(main), weights, lenient=True, optimize=True)
+        self._run = Runner(part.model(main), weights, lenient=True, optimize=True, repeated=True)
         self._branches = []
         for graph, names in scopes.items():
             with suppress(RunError):
@@ -56,6 +58,7 @@ class Observation:
         """Raises InputError if the model does not run on a sample."""
         number = min(max(data.size // _HELD_OUT_SHARE, min(data.size // 2, 2)), _MOST_HELD_OUT)
         held_out, tuning = _spread(number, data.size, 0.99), _spread(_TUNING_SAMPLES, data.size, 0)
+        elements = max(_COUNTED_ELEMENTS // data.size, _PLOTTED_ELEMENTS)
         for at, sample in enumerate(data.read()):
             progress(f"Calibrating on {data.noun} {at + 1} of {data.size}")
             try:
@@ -70,12 +73,16 @@ class Observation:
                 continue
             if at in tuning:
                 self.tuning.add(sample, expected)
-            self._count(found)
+            self._count(found, elements)
             for run in self._branches:
                 with suppress(RunError):  # the sample is for the other branch
-                    self._count(run(sample))
+                    self._count(run(sample), elements)
             self.measured += 1
 
-    def _count(self, found: Tensors) -> None:
+    def close(self) -> None:
+        """Free the sessions, before those of the quantized model are opened."""
+        del self._run, self._branches
+
+    def _count(self, found: Tensors, elements: int) -> None:
         for name in found.keys() & self._names:
-            self.histograms[name].add(found[name])
+            self.histograms[name].add(found[name], elements)

@@ -26,7 +26,7 @@ class Switchboard:
         self._sites, self._judged = sites, judged
         self._switches: dict[tuple[Node, int], str] = {}
         model = self._with_switches(Runnable(quantized).model(judged))
-        self._run = Runner(model, quantized.model.weights, optimize=True, fuse_quantizers=False)
+        self._run = Runner(model, quantized.model.weights, optimize=True, repeated=True)
 
     def _with_switches(self, model: ModelProto) -> ModelProto:
         fresh = protos.Names(model.graph).fresh

@@ -119,6 +119,7 @@ def _precision(result: FixResult) -> Iterator[Child]:
         title = "Drift by layer: the relative error of what each layer reads, and of the outputs"
         plot = drift_plot(accuracy.drift_by_layer, accuracy.errors, accuracy.float_layers, title)
         yield tag("h3", title), tag("div", plot, class_="scroll")
+        yield tag("p", "Grey layers stay in float. Point at a bar for its name.", class_="quiet")
 
 
 def _details(entries: Sequence[tuple[str, str | None]]) -> Element:

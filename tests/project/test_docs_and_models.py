@@ -6,9 +6,11 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 import yaml
+from PIL import Image
 
 import onnxdoc
 from benchmarks.precision.calibration import cache_text
@@ -89,6 +91,11 @@ def readers_folder(tmp_path, monkeypatch):
     head = """head (float[1,3,8,8] x) => (y) <float[7,3,1,1] w, int64[3] flat = {1,7,64}> {
         map = Conv(x, w)  columns = Reshape(map, flat)  y = Sigmoid(columns) }"""
     onnx.save(parse(head), "yolo.onnx")
+    images = np.random.default_rng(0).integers(0, 256, (4, 8, 8, 3), np.uint8)
+    np.savez("samples.npz", x=images.transpose(0, 3, 1, 2) / 255)
+    Path("photos").mkdir()
+    for number, pixels in enumerate(images):
+        Image.fromarray(pixels).save(f"photos/{number}.png")
     log = "[I] TensorRT version: 8.6.1\n&&&& PASSED TensorRT.trtexec\n"
     Path("build.log").write_text(log)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(log.encode())))

@@ -53,7 +53,7 @@ class EndlessError(RunError):
 class Runner:
     """`lenient` also accepts a model that onnxruntime finds invalid, as an original may be.
 
-    Without `fuse_quantizers`, an optimized model still computes in float between its Q/DQ nodes.
+    `repeated` is for many runs: it keeps buffers and packed weights, and fuses no Q/DQ nodes.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class Runner:
         *,
         lenient: bool = False,
         optimize: bool = False,
-        fuse_quantizers: bool = True,
+        repeated: bool = False,
     ) -> None:
         self._model, self._weights = protos.copy_of(model), weights
         self._is_random = _seed_random_nodes(self._model)
@@ -74,7 +74,7 @@ class Runner:
         self._inputs = {value.name for value in protos.real_inputs(model.graph)}
         self._outputs = {v.name: v.type.tensor_type.elem_type for v in model.graph.output}
         refusals: list[RunError] = []
-        settings = {"optimize": optimize, "fuse_quantizers": fuse_quantizers}
+        settings = {"optimize": optimize, "repeated": repeated}
         # No opener refers to this runner, so its session and weights are freed as soon as it is.
         for name, opener in _openers(self._model, weights, lenient, settings, refusals):
             try:
@@ -143,7 +143,7 @@ def _openers(
             weights=weights,
             lenient=lenient,
             optimize=settings["optimize"],
-            fuse_quantizers=settings["fuse_quantizers"],
+            repeated=settings["repeated"],
         )
         yield ONNXRUNTIME, partial(PartedSession, model, weights, open_part)
         return
@@ -163,12 +163,10 @@ def _openers(
         yield REFERENCE, partial(_open_reference, model, weights)
 
 
-def _open_session(
-    model: ModelProto, weights: Weights, optimize: bool, fuse_quantizers: bool
-) -> Any:
+def _open_session(model: ModelProto, weights: Weights, optimize: bool, repeated: bool) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.enable_cpu_mem_arena = False
+    options.enable_cpu_mem_arena = repeated
     # Its reuse of buffers trusts dimension names, which are sometimes what is wrong.
     options.enable_mem_reuse = False
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # the file's own order
@@ -176,8 +174,8 @@ def _open_session(
         options.intra_op_num_threads = 1
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.disable_quant_qdq", str(int(not fuse_quantizers)))
-    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.add_session_config_entry("session.disable_quant_qdq", str(int(repeated)))
+    options.add_session_config_entry("session.disable_prepacking", str(int(not repeated)))
     options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     proto, folder = weights.for_runtime(model)

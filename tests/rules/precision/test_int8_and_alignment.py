@@ -11,6 +11,7 @@ import onnxdoc
 from benchmarks.precision.calibration import cache_text
 from onnxdoc.files.calibration import parse_cache
 from support import (
+    FIXTURES,
     MODELS,
     assert_same_results,
     examples,
@@ -241,3 +242,12 @@ def test_int8_with_no_scales_is_an_error_of_fix():
     model = parse("g (float[1,32,8,8] x) => (y) <float[32,32,1,1] w> { y = Conv(x, w) }")
     [error] = onnxdoc.fix(model, target="rtx", precision="int8", build=False).errors
     assert "needs scales" in error.no_fix
+
+
+def test_scores_that_share_a_scale_with_boxes_get_a_warning():
+    model = onnx.load(FIXTURES / "yolo_head_int8.onnx")
+    [found] = onnxdoc.check(model, select="int8-mixed-ranges").findings
+    assert "rounds to 0" in found.message
+    feeds = {"images": abs(random_feeds(model)["images"]) / 3}
+    assert not run(model, feeds)[0][:, 4:].any()
+    assert run(fix(model, allow_lossy=True).model, feeds)[0][:, 4:].max() > 0.3
