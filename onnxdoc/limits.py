@@ -6,11 +6,19 @@ NODES = 1_000_000
 SUBGRAPH_DEPTH = 30  # protobuf itself gives up soon after
 FUNCTION_DEPTH = 64
 
-SAMPLE_ELEMENTS = 1 << 28
+SAMPLE_BYTES = 384 << 20
 """Of all made-up samples together."""
 
-TENSOR_ELEMENTS = 1 << 30
-"""Of a computed tensor in a model that is run for verification."""
+# Each of these three grows by four times the model's weights, which a small file does not have.
+BOUNDARY_BYTES = 128 << 20
+"""Of an input or output in verification, which holds several copies of it."""
+TENSOR_BYTES = 512 << 20
+"""Of any other tensor in verification."""
+CONSTANT_BYTES = 128 << 20
+"""Of a constant that a fix makes."""
+
+CONFIG_BYTES = 4 << 20
+"""Of a config file."""
 
 LOOP_SECONDS = 120.0
 """For one run of a model that holds a Loop."""

@@ -33,12 +33,18 @@ def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
     while pending:
         current = pending.pop()
         yield current
-        pending.extend(child for node in current.node for _, child in subgraphs(node))
+        pending.extend(
+            child for node in current.node if node.attribute for _, child in subgraphs(node)
+        )
 
 
 def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
     for scope in all_graphs(graph):
         yield from scope.node
+
+
+def op_types(graph: GraphProto) -> set[str]:
+    return {node.op_type for node in all_nodes(graph)}
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
@@ -75,7 +81,7 @@ def given_names(graph: GraphProto) -> set[str]:
 
 
 def defined_names(graph: GraphProto) -> set[str]:
-    return given_names(graph) | {name for node in graph.node for name in node.output if name}
+    return given_names(graph) | ({name for node in graph.node for name in node.output[:]} - {""})
 
 
 def real_inputs(graph: GraphProto) -> list[ValueInfoProto]:
@@ -86,8 +92,10 @@ def real_inputs(graph: GraphProto) -> list[ValueInfoProto]:
 
 def reads(node: NodeProto) -> list[str]:
     """The node's inputs, and the outer values that its subgraphs capture."""
-    names = [name for name in node.input if name]
-    for _, graph in subgraphs(node):
+    names: list[str] = node.input[:]
+    if "" in names:
+        names = list(filter(None, names))
+    for _, graph in subgraphs(node) if node.attribute else ():
         local = defined_names(graph)
         used = [name for inner in graph.node for name in reads(inner)]
         used += [value.name for value in graph.output]
@@ -100,9 +108,9 @@ def rename_reads(node: NodeProto, renames: Mapping[str, str]) -> None:
     for slot, name in enumerate(node.input):
         if name in renames:
             node.input[slot] = renames[name]
-    for _, graph in subgraphs(node):
+    for _, graph in subgraphs(node) if node.attribute else ():
         local = defined_names(graph)
-        outer = {old: new for old, new in renames.items() if old not in local}
+        outer = {name: renames[name] for name in {*reads(node)} - local if name in renames}
         for inner in graph.node:
             rename_reads(inner, outer)
         for value in graph.output:
@@ -211,8 +219,10 @@ def static(shape: Sequence[Dim] | None) -> tuple[int, ...] | None:
     """The shape itself if every size is known."""
     if shape is None:
         return None
-    sizes = tuple(dim for dim in shape if isinstance(dim, int))
-    return sizes if len(sizes) == len(shape) else None
+    for dim in shape:
+        if not isinstance(dim, int):
+            return None
+    return tuple(shape)  # type: ignore[arg-type]
 
 
 def fits(declared: Sequence[Dim] | None, sizes: Sequence[Dim]) -> bool:

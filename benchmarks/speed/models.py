@@ -1,4 +1,4 @@
-"""Writes the benchmark's models: models.py KIND SIZE PATH."""
+"""Writes the benchmark's models: python -m benchmarks.speed.models KIND SIZE PATH."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+
+from benchmarks.speed.families import FAMILIES, model_of
 
 WIDTH = 2048
 
@@ -58,5 +60,7 @@ if __name__ == "__main__":
     kind, size, path = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
     if kind in ("single", "external"):
         heavy(size, path, kind == "external")
+    elif kind in FAMILIES:
+        onnx.save(model_of(FAMILIES[kind], size), path)
     else:
         chain(size, path, 10 if kind == "blocked" else None)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 from typing import cast
 
 import numpy as np
-from onnx import GraphProto, ValueInfoProto, helper
+from onnx import GraphProto, TypeProto, ValueInfoProto, helper
 
 from onnxdoc import protos
 from onnxdoc.analysis import folding
@@ -22,6 +24,9 @@ from onnxdoc.files.model import Model
 from onnxdoc.graph.index import Graph, GraphIndex, Node, Value
 from onnxdoc.graph.operators import is_inferred_by_onnx
 from onnxdoc.protos import Array, Dim, DType, Shape
+
+_Type = tuple[DType | None, Shape | None]
+_NOTHING: _Type = (None, None)
 
 
 class Index(GraphIndex):
@@ -38,10 +43,8 @@ class Index(GraphIndex):
         return cast(Index, (part if isinstance(part, Graph) else part.graph).index)
 
     def dtype_of(self, value: Value) -> DType | None:
-        for info in (self._inferred[value.graph].get(value.name), value.declared):
-            if info is not None and info.type.tensor_type.elem_type:
-                return protos.numpy_type(info.type.tensor_type.elem_type)
-        return None
+        dtype, _ = self._inferred[value.graph].get(value.name, _NOTHING)
+        return value.declared_dtype if dtype is None else dtype
 
     def rank_of(self, value: Value) -> int | None:
         shape = self._inferred_shape(value)
@@ -53,6 +56,8 @@ class Index(GraphIndex):
         self, value: Value, input_sizes: Mapping[str, Sequence[int | None]] = {}
     ) -> Shape | None:
         inferred = self._inferred_shape(value)
+        if not input_sizes and protos.static(inferred) is not None:
+            return inferred
         known = inferred and tuple(
             dim if isinstance(dim, int) else self._input_axes.get(dim) for dim in inferred
         )
@@ -97,12 +102,11 @@ class Index(GraphIndex):
 
     def _inferred_shape(self, value: Value) -> Shape | None:
         if value.tensor is not None:
-            return tuple(value.tensor.dims)
-        info = self._inferred[value.graph].get(value.name)
-        return protos.shape_of(info.type) if info else None
+            return value.shape
+        return self._inferred[value.graph].get(value.name, _NOTHING)[1]
 
-    @cached_property
-    def _annotated(self) -> dict[Graph, GraphProto]:
+    def annotated(self) -> dict[Graph, GraphProto]:
+        """For each scope, a copy with the types that ONNX infers."""
         graphs = {self.graph: infer(self.model, self._hints())}
         for graph in self.graphs:
             if graph.owner:
@@ -111,10 +115,16 @@ class Index(GraphIndex):
         return graphs
 
     @cached_property
-    def _inferred(self) -> dict[Graph, dict[str, ValueInfoProto]]:
+    def _inferred(self) -> dict[Graph, dict[str, _Type]]:
+        # Most values share their type with others, so each type is read once.
+        read = cache(_read_type)
         return {
-            scope: {i.name: i for i in (*g.output, *g.value_info, *g.input) if i.HasField("type")}
-            for scope, g in self._annotated.items()
+            scope: {
+                sys.intern(info.name): read(info.type.SerializeToString())
+                for info in chain(graph.output, graph.value_info, graph.input)
+                if info.HasField("type")
+            }
+            for scope, graph in self.annotated().items()
         }
 
     @cached_property
@@ -175,6 +185,11 @@ class Index(GraphIndex):
                     value.name, protos.onnx_type(dtype), dims
                 )
         return hints
+
+
+def _read_type(serialized: bytes) -> _Type:
+    kind = TypeProto.FromString(serialized)
+    return protos.numpy_type(kind.tensor_type.elem_type), protos.shape_of(kind)
 
 
 def first_conflict(index: Index, input_sizes: Mapping[str, Sequence[int]]) -> Node | None:

@@ -15,6 +15,7 @@ from onnxdoc import protos
 from onnxdoc.files.model import Model
 from onnxdoc.graph.operators import is_defined_by_onnx
 
+_PART_NODES = 200
 _PLACEHOLDER = re.compile(r"[?*_-]*|-1|none|null|unk|unknown|dyn|dynamic|any", re.IGNORECASE)
 
 
@@ -63,8 +64,10 @@ def _forget_recorded_shapes(
     for node in graph.node:
         domains.add(node.domain)
         if not is_defined_by_onnx(node.op_type, node.domain):
-            opaque.update(node.output)
-    hinted = [hints[n] for node in graph.node for n in node.output if n in hints] if hints else []
+            opaque.update(node.output[:])
+    hinted = (
+        [hints[n] for node in graph.node for n in node.output[:] if n in hints] if hints else []
+    )
     opaque -= hints.keys()
     protos.keep_items(graph.value_info, lambda value: value.name in opaque)
     graph.value_info.extend(hinted)
@@ -81,10 +84,47 @@ def _forget_recorded_shapes(
     return domains
 
 
+def infer_shapes(proto: ModelProto, **options: bool) -> ModelProto:
+    """ONNX's own, which copies all that it knows into each subgraph, so that many must go in parts."""
+    graph = proto.graph
+    owners = sum(1 for node in graph.node if node.attribute and any(protos.subgraphs(node)))
+    if owners * len(graph.node) < _PART_NODES**2 * 4:
+        return onnx.shape_inference.infer_shapes(proto, **options)
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    constants = {node.output[0]: node for node in graph.node if node.op_type == "Constant"}
+    known = {each.name: each for each in (*graph.value_info, *graph.output, *graph.input)}
+    nodes: list[onnx.NodeProto] = []
+    for start in range(0, len(graph.node), _PART_NODES):
+        own = graph.node[start : start + _PART_NODES]
+        made = {name for node in own for name in node.output}
+        read = sorted({name for node in own for name in protos.reads(node)} - made)
+        part = GraphProto(
+            node=[*(constants[name] for name in read if name in constants), *own],
+            initializer=[stored[name] for name in read if name in stored],
+            input=[
+                known.get(n) or onnx.ValueInfoProto(name=n)
+                for n in read
+                if n not in stored and n not in constants
+            ],
+            value_info=[known[name] for name in made if name in known],
+        )
+        holder = ModelProto(
+            ir_version=max(proto.ir_version, 4),
+            opset_import=proto.opset_import,
+            graph=part,
+            functions=proto.functions,
+        )
+        done = onnx.shape_inference.infer_shapes(holder, **options).graph
+        known |= {each.name: each for each in done.value_info}
+        nodes += done.node[-len(own) :]
+    whole = GraphProto(node=nodes, input=graph.input, value_info=known.values())
+    return ModelProto(graph=whole)
+
+
 def _run_inference(proto: ModelProto) -> ModelProto:
     for propagate_values in (True, False):
         with contextlib.suppress(onnx.shape_inference.InferenceError, *_MALFORMED):
-            return onnx.shape_inference.infer_shapes(proto, data_prop=propagate_values)
+            return infer_shapes(proto, data_prop=propagate_values)
     return proto
 
 

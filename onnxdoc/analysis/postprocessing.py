@@ -10,10 +10,12 @@ from onnxdoc.graph.operators import COMPARISONS, DATA_DEPENDENT, WEIGHTED
 
 def suppresses(node: Node) -> bool:
     """An NMS: the operator, a plugin, or a Loop that takes the best box at each step."""
+    if not node.subgraphs:
+        return node.op == "NonMaxSuppression" or "NMS" in node.op
     inner = [each for graph in node.subgraphs.values() for each in graph.nodes]
     if node.op == "Loop" and any(each.op == "TopK" for each in inner):
         return not any(each.op in WEIGHTED for each in inner)
-    return node.op == "NonMaxSuppression" or "NMS" in node.op or any(map(suppresses, inner))
+    return "NMS" in node.op or any(map(suppresses, inner))
 
 
 def read_by(node: Node) -> list[Value]:

@@ -22,7 +22,14 @@ from onnxdoc.analysis.sequences import is_sequence
 from onnxdoc.analysis.shape_functions import Operands, UnknownError, shape_function_of
 from onnxdoc.analysis.symbols import Formula, Size, Symbols, origins
 from onnxdoc.graph.index import Graph, GraphIndex, Node, Value
-from onnxdoc.graph.operators import DATA_DEPENDENT, SHAPE_SLOTS, names, schema_of
+from onnxdoc.graph.operators import (
+    BROADCASTING,
+    DATA_DEPENDENT,
+    SHAPE_SLOTS,
+    UNARY,
+    names,
+    schema_of,
+)
 from onnxdoc.protos import Array
 from onnxdoc.text import first_line
 
@@ -32,6 +39,7 @@ _INFERRED_TOO_STRICTLY = names("""
     BatchNormalization DFT DequantizeLinear LayerNormalization NonMaxSuppression OneHot Pad
     QuantizeLinear Range Resize STFT TopK Upsample
 """)
+_ELEMENTWISE = (UNARY | BROADCASTING) - {"Cast"}
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError)
 
 
@@ -47,6 +55,7 @@ class Propagation:
         self.conflicts: dict[Node, str] = {}
         """The nodes that cannot take their shapes, those in branches not taken included."""
         self._trusts_records = True
+        self._elementwise: dict[object, Fact] = {}
         for value in index.inputs:
             assert value.declared
             dims = input_symbols(value.declared)
@@ -121,6 +130,10 @@ class Propagation:
         """`operands` stands in for some inputs, by slot: their contents, or just their shape."""
         if node.op == "Constant" or not any(node.outputs):
             return
+        key = None if operands else self._elementwise_key(node)
+        if key in self._elementwise:
+            self.facts[node.output] = self._elementwise[key]
+            return
         facts = [self._operand(node, at, v) if v else None for at, v in enumerate(node.inputs)]
         for slot, given in operands.items():
             dtype = self[node.input(slot)].dtype
@@ -132,6 +145,18 @@ class Propagation:
             for slot, value in enumerate(node.outputs):
                 if value:
                     self.facts[value] = results[slot] if slot < len(results) else _UNKNOWN
+        if key and results and results[0].shape in [shape for _, shape in key[1:]]:
+            self._elementwise[key] = results[0]
+
+    def _elementwise_key(self, node: Node) -> tuple[Any, ...] | None:
+        """For float arithmetic on data, whose result follows from types and shapes alone."""
+        if node.op not in _ELEMENTWISE or len(node.outputs) != 1 or not all(node.inputs):
+            return None
+        first = self.facts.get(node.input(), _UNKNOWN) if node.inputs else _UNKNOWN
+        if first.contents is not None or not protos.is_float(first.dtype):
+            return None
+        values = filter(None, node.inputs)
+        return node.op, *((v.dtype, v.shape) if v.is_literal else self[v][:2] for v in values)
 
     def _operand(self, node: Node, slot: int, value: Value) -> Fact:
         """Small integers of unknown contents get symbols, since they may become sizes."""

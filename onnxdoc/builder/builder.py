@@ -11,7 +11,7 @@ import numpy as np
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
 from onnxdoc.analysis.inputs import by_phase
-from onnxdoc.builder.failure import Failure, failure_of
+from onnxdoc.builder.failure import Failure, failure_of, machine_fault
 from onnxdoc.builder.flags import flags_for
 from onnxdoc.builder.process import Transcript, run_worker
 from onnxdoc.errors import InputError
@@ -178,6 +178,8 @@ class Builder:
         transcript = run_worker(
             request, self.folder, self.timeout, lambda step: self.progress(f"{headline}: {step}")
         )
+        if fault := machine_fault(transcript, counts_memory=request["task"] != "replay"):
+            raise InputError(f"{activity} failed through this machine, not the model: {fault}.")
         if len(transcript.of("loading")) > len(transcript.of("loaded")):
             reason = transcript.abrupt_end or first_line(transcript.messages("exception")[0])
             path = transcript.messages("loading")[-1]

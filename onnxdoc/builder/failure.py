@@ -1,5 +1,6 @@
 """Picks the cause out of a failed build, as `explain` does from a log."""
 
+import re
 from dataclasses import dataclass
 
 from onnxdoc.builder.process import Transcript
@@ -8,6 +9,15 @@ from onnxdoc.diagnosis.log import Facts, Log
 from onnxdoc.logs.interpretation import interpret
 from onnxdoc.logs.wording import gist
 from onnxdoc.target.target import Target
+
+_EXHAUSTED = re.compile(
+    r"std::bad_alloc|bad allocation|Cannot allocate memory|No space left on device"
+)
+_LIMITS = {
+    "9": "TensorRT was killed, as when memory runs out",
+    "24": "it reached the limit on CPU time",
+    "25": "it reached the limit on a file's size",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,21 @@ class Failure:
     @property
     def summary(self) -> str:
         return self.message.partition(": ")[0]
+
+
+def machine_fault(transcript: Transcript, counts_memory: bool) -> str | None:
+    """A disk, the memory or a limit that stopped the worker. A replay may instead be given up."""
+    if faults := transcript.messages("machine"):
+        return f"a temporary file cannot be written ({faults[0]})"
+    if transcript.of("built") or not counts_memory:
+        return None
+    errors = [each["message"] for each in transcript.of("log") if each["is_error"]]
+    words = [*errors, *transcript.messages("exception"), transcript.abrupt_end or ""]
+    if found := _EXHAUSTED.search(" ".join(words + transcript.messages("parse_error"))):
+        return f"it ran out of {'disk space' if 'space' in found[0] else 'memory'} ({found[0]})"
+    if signal := re.match(r"crashed with status -(9|24|25)\b", transcript.abrupt_end or ""):
+        return _LIMITS[signal[1]]
+    return None
 
 
 def failure_of(transcript: Transcript, workspace_mib: int | None, builder: Target) -> Failure:

@@ -5,6 +5,7 @@ runs in a fork, and so starts clean. Where there is no fork, the process serves 
 """
 
 import ctypes
+import errno
 import glob
 import importlib
 import json
@@ -23,6 +24,7 @@ from onnxdoc.replay.evaluator import Evaluator, loop_bodies
 from onnxdoc.replay.network import Network
 
 Emit = Callable[..., None]
+_EXHAUSTED = (errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EMFILE, errno.ENOMEM, errno.ENOSPC)
 
 
 def main(module: str) -> None:
@@ -69,6 +71,10 @@ def _serve(module: str, folder: Path, emit: Emit) -> None:
     else:
         try:
             _TASKS[request["task"]](trt, backend, request, folder, emit)
+        except OSError as error:
+            emit("machine" if error.errno in _EXHAUSTED else "exception", message=str(error))
+        except MemoryError:
+            emit("exception", message="std::bad_alloc")
         except Exception as error:
             emit("exception", message=str(error))
     emit("finished")
@@ -102,6 +108,11 @@ def _list(trt: Any, backend: Any, request: Any, folder: Path, emit: Emit) -> Non
     report()
 
 
+def _path(text: str) -> str | bytes:
+    """The bindings refuse a name that is not UTF-8, but take its bytes."""
+    return text if text.isprintable() else os.fsencode(text)
+
+
 def _parsed(trt: Any, request: Any, emit: Emit) -> tuple[Any, Any, Any] | None:
     """The builder, the network and the parser."""
 
@@ -122,7 +133,7 @@ def _parsed(trt: Any, request: Any, emit: Emit) -> tuple[Any, Any, Any] | None:
     # Polygraphy's loader would only say that parsing failed; the parser knows the node.
     parser = trt.OnnxParser(network, logger)
     emit("progress", message="parsing")
-    if not parser.parse_from_file(request["model"]) or parser.num_errors:
+    if not parser.parse_from_file(_path(request["model"])) or parser.num_errors:
         for error in map(parser.get_error, range(parser.num_errors)):
             name, op = (getattr(error, each, str)() for each in ("node_name", "node_operator"))
             details = {"function": error.func(), "code": error.code().name}

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -28,7 +29,9 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     # As an exception, a kill still removes partial files and stops the builder.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
     # A graph is millions of small objects that live to the end, so sweeping them often is waste.
     gc.set_threshold(50_000)
     if {"fix", "verify", "build"} & set(sys.argv[1:2]) and has_two_onnxruntimes():
@@ -48,14 +51,15 @@ def run(arguments: Sequence[str]) -> int:
     except click.ClickException as error:
         complain(" ".join(error.format_message().split()))
     except (click.Abort, KeyboardInterrupt):
-        complain("Interrupted.")
+        with suppress(OSError):  # the terminal may be gone
+            complain("Interrupted.")
         return _INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (OnnxdocError, OSError) as error:
         complain(str(error))
     except MemoryError:
-        complain("Out of memory.")
+        complain("This machine ran out of memory, which says nothing against the model.")
     except Exception as error:
         if os.environ.get("ONNXDOC_DEBUG"):
             raise

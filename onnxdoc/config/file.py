@@ -18,6 +18,7 @@ from onnxdoc.errors import InputError
 from onnxdoc.files.encoding import text_of
 from onnxdoc.files.reader import open_file
 from onnxdoc.graph.profile import parse_shapes
+from onnxdoc.limits import CONFIG_BYTES
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.target.dla import board_named
 from onnxdoc.text import first_line, suggestion
@@ -145,7 +146,12 @@ def _in_folder(folder: Path) -> Config | None:
 
 
 def _read(path: Path) -> Config | None:
-    with open_file(path).open() as stream:
+    file = open_file(path)
+    if file.size > CONFIG_BYTES:
+        raise InputError(
+            f"{path} is too large for a config file, at over {CONFIG_BYTES >> 20} MiB."
+        )
+    with file.open() as stream:
         return _config(stream.read(), path)
 
 

@@ -33,17 +33,18 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
 
 def _run(rule: Rule, index: Index, context: Context) -> Iterator[Finding]:
     yield from _guarded(rule, (), partial(rule.check_model, index, context))
-    for node in index.nodes_of(*sorted(rule.ops)):
+    for op in sorted(rule.ops):
         # Rules may count on a node's required inputs; a missing one is a finding of its own.
-        complete = all(map(node.optional_input, required_inputs(node.op, index.opset)))
-        if complete and node.graph.is_parsed:
-            yield from _guarded(rule, (node,), partial(rule.check, node, context))
+        required = required_inputs(op, index.opset) if index.by_op.get(op) else {}
+        for node in index.by_op.get(op, ()):
+            if all(map(node.optional_input, required)) and node.graph.is_parsed:
+                yield from _guarded(rule, (node,), partial(rule.check, node, context))
 
 
 def _guarded(rule: Rule, at: Sequence[Node], check: Callable[[], Findings]) -> Iterator[Finding]:
     try:
         yield from check()
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:
         # The rule may have been about to find a blocker, so this fails the run.

@@ -10,7 +10,9 @@ from onnxdoc.protos import given_names, node_label, reads, replace_items, subgra
 
 def sorted_nodes(nodes: Sequence[NodeProto]) -> list[NodeProto]:
     """Sort, moving a node only when an earlier one needs it."""
-    producers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+    producers = {name: at for at, node in enumerate(nodes) for name in node.output[:] if name}
+    if all(producers.get(name, -1) < at for at, node in enumerate(nodes) for name in reads(node)):
+        return list(nodes)
     entered = [False] * len(nodes)
     placed = [False] * len(nodes)
     result = []
@@ -42,12 +44,12 @@ def sort_and_validate(graph: GraphProto, outer: tuple[Container[str], ...] = ())
     early: dict[str, NodeProto] = {}
     owners = []
     for node in graph.node:
-        if next(subgraphs(node), None):
+        if node.attribute and any(subgraphs(node)):
             owners.append(node)
         for name in reads(node):
             if name not in defined:
                 early.setdefault(name, node)
-        for name in filter(None, node.output):
+        for name in filter(None, node.output[:]):
             if name in defined:
                 raise InputError(f"the value '{name}' is defined twice")
             defined.add(name)

@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
 from google.protobuf.message import DecodeError, EncodeError
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, TensorProto
 
 from onnxdoc import limits
 from onnxdoc.errors import InputError
@@ -53,8 +53,9 @@ def read_model(source: ModelSource, opaque_functions: Container[str] = ()) -> Mo
     try:
         _require_within_limits(proto.graph)
         _require_text_names(proto)
-        _find_external_data(proto, weights, path)
-        _require_whole_tensors(proto, weights)
+        tensors = list(all_tensors(proto))
+        _find_external_data(tensors, weights, path)
+        _require_whole_tensors(tensors, weights)
         calls = expand_functions(proto, opaque_functions)
         if proto.functions:
             _require_within_limits(proto.graph)
@@ -108,15 +109,21 @@ def _require_within_limits(root: GraphProto) -> None:
         nodes += sum(len(graph.node) for graph in level)
         if nodes > limits.NODES:
             raise InputError(f"it has more than {limits.NODES:,} nodes")
-        level = [child for graph in level for node in graph.node for _, child in subgraphs(node)]
+        level = [
+            child
+            for graph in level
+            for node in graph.node
+            if node.attribute
+            for _, child in subgraphs(node)
+        ]
     if level:
         raise InputError(_TOO_DEEP)
 
 
-def _require_whole_tensors(proto: ModelProto, weights: Weights) -> None:
+def _require_whole_tensors(tensors: list[TensorProto], weights: Weights) -> None:
     """A runtime would set aside the memory that a tensor declares before it missed the data."""
-    for tensor in all_tensors(proto):
-        elements = math.prod(tensor.dims)
+    for tensor in tensors:
+        elements = math.prod(tensor.dims[:])
         if elements > SMALL_BYTES:
             size = weights.span(tensor).length if is_external(tensor) else tensor.ByteSize()
             if size < elements // 4:  # the narrowest types have two bits
@@ -136,13 +143,13 @@ def _require_text_names(proto: ModelProto) -> None:
         for value in (*graph.input, *graph.output, *graph.value_info):
             texts += (value.name, *(dim.dim_param for dim in value.type.tensor_type.shape.dim))
     for node in nodes:
-        texts += (node.name, node.op_type, node.domain, *node.output)
+        texts += (node.name, node.op_type, node.domain, *node.output[:])
     if bytes in set(map(type, texts)):
         raise InputError("it holds a name that is not UTF-8 text, so it is probably damaged")
 
 
-def _find_external_data(proto: ModelProto, weights: Weights, path: Path | None) -> None:
-    for tensor in filter(is_external, all_tensors(proto)):
+def _find_external_data(tensors: list[TensorProto], weights: Weights, path: Path | None) -> None:
+    for tensor in filter(is_external, tensors):
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = str(entries.get("location", ""))
         if location == EMBEDDED and weights.was_detached(entries.get("offset", "")):
@@ -179,4 +186,10 @@ def _data_file(location: str, model: Path | None) -> WeightFile:
         raise InputError(f"its external data file '{location}' is missing from {folders[0]}")
     if not any(found.resolve().is_relative_to(folder) for folder in folders):
         raise outside
-    return WeightFile(found.resolve())
+    file = WeightFile(found.resolve())
+    with file.open() as stream:
+        if stream.read(len(sniff.LFS_POINTER)) == sniff.LFS_POINTER:
+            raise InputError(
+                f"its external data file '{location}' is a Git LFS pointer; run 'git lfs pull'"
+            )
+    return file

@@ -101,6 +101,15 @@ class Weights:
     def has_data_files(self) -> bool:
         return any(not location.startswith(EMBEDDED) for location in self.sources)
 
+    @property
+    def total_bytes(self) -> int:
+        """Of the files, the graph included."""
+        return sum(map(self.size, self.sources))
+
+    def allowance(self, limit: int) -> int:
+        """A limit on memory, for a model of this size."""
+        return limit + 4 * self.total_bytes
+
     def store(self, array: Array) -> TensorProto:
         """A nameless tensor of one of NumPy's own types. A large one is kept out of memory."""
         if array.nbytes <= SMALL_BYTES:
@@ -177,6 +186,10 @@ class Weights:
         if not files or len({path.anchor for path in files.values()}) > 1:
             return self.loaded(model), None
         folder = Path(os.path.commonpath([path.parent for path in files.values()]))
+        # A proto cannot name a file whose name is not UTF-8.
+        files = {
+            at: path for at, path in files.items() if str(path.relative_to(folder)).isprintable()
+        }
         copy = copy_of(model)
         for tensor in filter(is_external, all_tensors(copy)):
             span = self.span(tensor)

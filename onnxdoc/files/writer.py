@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -66,9 +67,11 @@ def _write_data(tensors: list[TensorProto], weights: Weights, model_path: Path) 
         ranges.append((end + padding, len(data)))
         end += padding + len(data)
 
+    # The model records this name, and can hold only UTF-8.
+    stem = re.sub("[\ud800-\udfff]", "_", model_path.name)
     for attempt in itertools.count(1):
         suffix = ".data" if attempt == 1 else f".{attempt}.data"
-        path = model_path.with_name(model_path.name + suffix)
+        path = model_path.with_name(stem + suffix)
         is_new = not path.exists() and not path.is_symlink()
         if is_new or _holds(path, end, weights.stream(chunks)):
             break

@@ -5,11 +5,12 @@ from __future__ import annotations
 import fnmatch
 import math
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
@@ -17,14 +18,18 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 from onnxdoc import protos
 from onnxdoc.files.functions import Call
 from onnxdoc.files.model import Model
+from onnxdoc.graph.lazy import lazy
+from onnxdoc.graph.operators import is_foreign
 from onnxdoc.protos import Array, DType, Shape
+
+_NO_SUBGRAPHS: dict[str, Graph] = {}
 
 
 class Value:
     """A named tensor. `uses` holds (node, input slot) pairs, nodes of subgraphs included."""
 
     def __init__(self, name: str, graph: Graph, producer: Node | None = None) -> None:
-        self.name = name
+        self.name = sys.intern(name)
         self.graph = graph
         self.producer = producer
         self.uses: list[tuple[Node, int]] = []
@@ -51,17 +56,17 @@ class Value:
     def is_literal(self) -> bool:
         return self.tensor is not None
 
-    @cached_property
+    @lazy
     def dtype(self) -> DType | None:
         if self.tensor is not None:
             return protos.numpy_type(self.tensor.data_type)
         return self.graph.index.dtype_of(self)
 
-    @cached_property
+    @lazy
     def shape(self) -> Shape | None:
         """For each axis an int, a `Dynamic`, or None if it is not known. None for an unknown rank."""
         if self.tensor is not None:
-            return tuple(self.tensor.dims)
+            return tuple(self.tensor.dims[:])
         return self.graph.index.shape_of(self)
 
     def shape_at(self, input_sizes: Mapping[str, Sequence[int | None]]) -> Shape | None:
@@ -78,11 +83,11 @@ class Value:
     def declared_shape(self) -> Shape | None:
         return protos.shape_of(self.declared.type) if self.declared else None
 
-    @cached_property
+    @lazy
     def rank(self) -> int | None:
         return self.graph.index.rank_of(self)
 
-    @cached_property
+    @lazy
     def size(self) -> int | None:
         """The number of elements, if the shape is static."""
         sizes = protos.static(self.shape)
@@ -108,11 +113,12 @@ class Node:
         self.graph = graph
         self.position = position
         domain = proto.domain
-        self.op = proto.op_type if domain in protos.DEFAULT_DOMAINS else f"{domain}.{proto.op_type}"
+        op = proto.op_type if domain in protos.DEFAULT_DOMAINS else f"{domain}.{proto.op_type}"
+        self.op = sys.intern(op)
         """The operator, qualified by its domain unless that is ONNX's own."""
         self.inputs: list[Value | None] = []
         self.outputs: list[Value | None] = []
-        self.subgraphs: dict[str, Graph] = {}
+        self.subgraphs: dict[str, Graph] = {} if proto.attribute else _NO_SUBGRAPHS
 
     def __repr__(self) -> str:
         return f"Node({self.label!r})"
@@ -202,13 +208,13 @@ class Graph:
         node = Node(proto, self, position)
         self.index.nodes.append(node)
         self.index.by_op[node.op].append(node)
-        node.inputs = [self.value(name) if name else None for name in proto.input]
+        node.inputs = [self.value(name) if name else None for name in proto.input[:]]
         for slot, value in enumerate(node.inputs):
             if value:
                 value.uses.append((node, slot))
-        for role, graph in protos.subgraphs(proto):
+        for role, graph in protos.subgraphs(proto) if proto.attribute else ():
             node.subgraphs[role] = Graph(graph, self.index, node, role)
-        node.outputs = [Value(name, self, node) if name else None for name in proto.output]
+        node.outputs = [Value(name, self, node) if name else None for name in proto.output[:]]
         for value in filter(None, node.outputs):
             self.values[value.name] = value
             if node.op == "Constant":
@@ -264,8 +270,18 @@ class GraphIndex(ABC):
         return [node for op in ops for node in self.by_op.get(op, ())]
 
     def values(self) -> Iterator[Value]:
-        for graph in self.graphs:
-            yield from graph.values.values()
+        return chain.from_iterable(graph.values.values() for graph in self.graphs)
+
+    @cached_property
+    def types(self) -> set[DType | None]:
+        """Those that any value has."""
+        return {value.dtype for value in self.values()}
+
+    @cached_property
+    def foreign(self) -> list[Node]:
+        """The nodes that neither ONNX nor onnxruntime defines, such as plugins."""
+        ops = {op for op, nodes in self.by_op.items() if nodes and is_foreign(nodes[0].proto)}
+        return [node for node in self.nodes if node.op in ops] if ops else []
 
     @cached_property
     def repeated_names(self) -> set[str]:

@@ -110,6 +110,7 @@ _CHOICES = {
     }.items()
     for op in ops.split()
 }
+WITH_CHOICES = frozenset(_CHOICES)
 
 
 def undefined_choices(node: NodeProto) -> dict[str, list[str]]:

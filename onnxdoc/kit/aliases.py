@@ -6,6 +6,8 @@ Members are attached at run time, so a type checker keeps the built-in rules off
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from onnx import GraphProto, ValueInfoProto
+
 from onnxdoc import protos
 from onnxdoc.analysis import folding, fp16, shape_functions
 from onnxdoc.analysis.index import Index
@@ -44,10 +46,27 @@ _attach(
     solved_shape=property(lambda self: self.shape),
     inferred_shape=property(lambda self: Index.of(self)._inferred_shape(self)),
 )
+
+
+def _annotated(graph: Graph) -> GraphProto:
+    kept = vars(graph.index)
+    if "_annotated" not in kept:
+        kept["_annotated"] = Index.of(graph).annotated()
+    annotated: GraphProto = kept["_annotated"][graph]
+    return annotated
+
+
+def _inferred(graph: Graph) -> dict[str, ValueInfoProto]:
+    proto = _annotated(graph)
+    return {
+        i.name: i for i in (*proto.output, *proto.value_info, *proto.input) if i.HasField("type")
+    }
+
+
 _attach(
     Graph,
-    annotated=property(lambda self: Index.of(self)._annotated[self]),
-    inferred=property(lambda self: Index.of(self)._inferred[self]),
+    annotated=property(_annotated),
+    inferred=property(_inferred),
 )
 _attach(Index, hints=Index._hints, fallback_ranks=property(lambda self: self._fallback_ranks))
 

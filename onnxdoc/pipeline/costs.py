@@ -38,7 +38,7 @@ def with_costs(stage: Stage) -> tuple[list[Finding], list[Finding]]:
     where = f" at the {'profile' if stage.profile else 'suggested profile'}'s maximum" * bool(sizes)
     largest: dict[int, tuple[int, protos.Shape | None, Value]] = {}
     own = 0
-    for value in (v for node in index.nodes for v in (*node.inputs, *node.outputs) if v):
+    for value in (each for each in index.values() if each.producer or each.uses):
         size, shape = _bytes(value, sizes)
         maker = stage.makers.get(value.name)
         if maker is None:

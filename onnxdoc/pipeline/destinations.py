@@ -90,7 +90,7 @@ def write(model: Model, path: Path | None, progress: Progress) -> None:
 
 
 def model_loader(model: Model, written: Path | None) -> Callable[[], ModelProto]:
-    if sum(map(model.weights.size, model.weights.sources)) <= _EAGER_BYTES:
+    if model.weights.total_bytes <= _EAGER_BYTES:
         proto = model.to_proto()
         return lambda: proto
     if written is None:

@@ -87,6 +87,7 @@ class FixLoop:
         return Repair(last.stage, remaining, self._rolled_back, parity, refused=self._refused)
 
     def _diagnosed(self, stage: Stage) -> _Round:
+        self._progress("Checking the fixed model" if stage.previous else "Checking the model")
         return _Round(stage, self._job.diagnose(stage))
 
     def _advance(self, lossy: bool) -> None:
@@ -95,6 +96,8 @@ class FixLoop:
             self._progress(f"Applying {count(len(steps), 'fix', 'fixes')}")
             try:
                 stage = after(current.stage, steps, self._names)
+            except MemoryError:
+                raise
             except Exception:
                 self._blame(current.stage, steps, lambda _: None)
                 continue
@@ -153,7 +156,7 @@ class FixLoop:
             finding.fix.rewrite(patch)
         except CannotFixError as error:
             self._refused[_key(finding)] = str(error)
-        except InputError:
+        except (InputError, MemoryError):
             raise
         except Exception as error:
             self._reject(finding, f"it crashed ({type(error).__name__}: {first_line(error)})")
@@ -186,6 +189,8 @@ class FixLoop:
                 continue
             try:
                 reason = fault(after(stage, good + group, self._names))
+            except MemoryError:
+                raise
             except Exception as error:
                 reason = f"it broke the graph ({first_line(error)})"
             if reason is None:

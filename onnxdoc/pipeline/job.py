@@ -66,7 +66,7 @@ def open_job(model: ModelSource, options: Options, requests: Requests | None = N
     """With `requests`, the rules that serve them run whatever was selected."""
     settings = settings_for(model, options)
     settings = settings.with_dla() if requests else settings
-    options.progress("Checking the model")
+    options.progress("Reading the model")
     index, target = open_model(model, with_libraries(settings.target))
     selection, asked = settings.selection, settings.requests
     if requests:

@@ -18,7 +18,7 @@ from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Status
 from onnxdoc.files.atomic import write_atomically
 from onnxdoc.files.writer import write_model
-from onnxdoc.limits import SAMPLE_ELEMENTS
+from onnxdoc.limits import SAMPLE_BYTES
 from onnxdoc.pipeline.engine import EngineJob, open_builder, require_builder
 from onnxdoc.pipeline.job import Job
 from onnxdoc.protos import static
@@ -112,7 +112,7 @@ def _complete_sample(submodel: Submodel) -> Tensors:
             sample[value.name] = np.array(given.opt, value.dtype).reshape(sizes)
             continue
         sizes = given.opt if given else sizes
-        if sizes is not None and np.prod(sizes, dtype=float) <= SAMPLE_ELEMENTS:
+        if sizes is not None and np.prod(sizes, dtype=float) <= SAMPLE_BYTES // 4:
             zeros = np.zeros(sizes, value.dtype)
             sample[value.name] = zeros if value.dtype.kind in "iu" else noise_like(zeros, random)
     return sample

@@ -31,8 +31,9 @@ def measure(part: Runnable, samples: Sequence[Tensors]) -> dict[Value, float]:
         with suppress(*([RunError] if graph.owner else [])):
             model = with_fp16_widened(part.model([v.name for v in computed], graph))
             run = Runner(_returning_peaks(model, index.opset), index.model.weights, lenient=True)
-            for sample in samples if computed else ():
-                for value, found in zip(computed, run(widened_feeds(sample)).values(), strict=True):
+            run.run_ahead(feeds := [widened_feeds(sample) for sample in samples if computed])
+            for sample in feeds:
+                for value, found in zip(computed, run(sample).values(), strict=True):
                     peaks[value] = max(peaks.get(value, 0.0), fp16.peak(found))
     return peaks
 

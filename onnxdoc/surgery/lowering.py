@@ -1,14 +1,16 @@
 """Finds the lowering of an operator: one that rules registered, or else its ONNX function body."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from onnxdoc.analysis.shape_functions import load_deferred
 from onnxdoc.diagnosis.finding import Fix
 from onnxdoc.errors import CannotFixError
-from onnxdoc.graph.index import Node
+from onnxdoc.graph.index import GraphIndex, Node
 from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.function_body import expand_body, has_body
 from onnxdoc.surgery.opset import LOWERING_OPSET, raise_opset
@@ -29,6 +31,9 @@ class _Lowering:
 
 
 _LOWERINGS: dict[str, _Lowering] = {}
+# Once so many like nodes of a model have rehearsed a fix, the rest are taken to pass too.
+_REHEARSALS = 64
+_PASSED: WeakKeyDictionary[GraphIndex, Counter[Hashable]] = WeakKeyDictionary()
 
 
 def lowers(ops: str, cost: Cost = None) -> Callable[[_L], _L]:
@@ -87,9 +92,20 @@ def rewriting(
 
     def offer(node: Node, target: Target) -> Fix | str:
         fix = Fix.exact(description, partial(_apply_or_raise_opset, function, node), cost=cost)
-        return rehearsed(fix, node, target)
+        index = node.graph.index
+        if len(index.by_op[node.op]) <= _REHEARSALS or node.subgraphs:
+            return rehearsed(fix, node, target)
+        passed, kind = _PASSED.setdefault(index, Counter()), (description, target.name, _kind(node))
+        found = fix if passed[kind] >= _REHEARSALS else rehearsed(fix, node, target)
+        passed[kind] += found is fix
+        return found
 
     return offer
+
+
+def _kind(node: Node) -> Hashable:
+    operands = (v and (v.dtype, v.shape, v.is_literal) for v in node.inputs)
+    return *operands, *(each.SerializeToString() for each in node.proto.attribute)
 
 
 def lowering_fix(node: Node, target: Target) -> Fix | str:

@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 from onnx import GraphProto, ValueInfoProto, helper
 
-from onnxdoc import protos
+from onnxdoc import limits, protos
 from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.finding import Fix
 from onnxdoc.errors import CannotFixError, InputError
@@ -95,6 +96,18 @@ class Patch(Builder):
     def is_rehearsal(self) -> bool:
         """Whether `check` is only asking if the fix would decline. Read no large weights then."""
         return self.edits.is_rehearsal
+
+    def require_room(self, size: int) -> None:
+        """Call it with the bytes of a large constant, before making that."""
+        if size > limits.CONSTANT_BYTES and size > self.graph.index.model.weights.allowance(
+            limits.CONSTANT_BYTES
+        ):
+            raise CannotFixError(f"it needs a constant of {size >> 20:,} MiB")
+
+    def tensor(self, operand: Operand) -> Tensor:
+        if isinstance(array := getattr(operand, "operand", operand), np.ndarray):
+            self.require_room(array.nbytes)
+        return super().tensor(operand)
 
     def inside(self, graph: Graph) -> "Patch":
         existing = self.edits.scopes.get(graph)
@@ -237,7 +250,7 @@ def rehearsed(fix: Fix, node: Node, target: Target) -> Fix | str:
         fix.rewrite(Patch(node.graph, target, names, "rehearsal", edits))
     except CannotFixError as error:
         return str(error)
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # the finding stands, whatever becomes of its fix
         return f"the fix crashed ({type(error).__name__}: {first_line(error)})"

@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 import onnx_graphsurgeon as gs
+from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
 from onnxdoc import protos
 from onnxdoc.errors import CannotFixError
@@ -33,7 +34,8 @@ class Scratch:
         self.stem = stem
         self.originals: dict[str, str] = {}
         """For each result of a copied node, the name of the value that it was copied from."""
-        self._graph = gs.Graph(opset=opset)
+        # A rehearsal never exports, so graphsurgeon's nodes, which are slow to make, wait for that.
+        self._nodes: list[tuple[str, str, dict[str, Any], list[Tensor], list[Tensor]]] = []
         self._subgraphs: dict[str, list[onnx.AttributeProto]] = {}
         self._pasted = onnx.GraphProto()
         self.results: set[str] = set()
@@ -85,7 +87,9 @@ class Scratch:
             return gs.Variable.empty()
         operand = getattr(operand, "operand", operand)  # an Expr
         if isinstance(operand, Value):
-            return self._existing.setdefault(operand.name, gs.Variable(operand.name))
+            if operand.name not in self._existing:
+                self._existing[operand.name] = gs.Variable(operand.name)
+            return self._existing[operand.name]
         if isinstance(operand, np.ndarray | np.generic):
             name = self.names.fresh(f"{self.stem}/constant")
             if operand.dtype.isbuiltin != 1:  # graphsurgeon does not pack types such as INT4
@@ -121,11 +125,19 @@ class Scratch:
         )
         tensors = [self.tensor(operand) for operand in operands]
         self.results.update(result.name for result in outputs)
-        self._graph.nodes.append(gs.Node(op, name, typed, tensors, outputs))
+        self._nodes.append((op, name, typed, tensors, outputs))
 
     def export(self) -> tuple[onnx.GraphProto, dict[str, str]]:
         """The new nodes and constants, and for each copied node the name of its original."""
-        graph: onnx.GraphProto = gs.export_onnx(self._graph, do_type_check=False).graph
+        nodes = [gs.Node(*each) for each in self._nodes]
+        read = {tensor.name: tensor for node in nodes for tensor in node.inputs}
+        constants = (each for each in read.values() if isinstance(each, gs.Constant))
+        # `gs.export_onnx` would make a whole model, at ten times the cost of a few nodes.
+        graph = onnx.GraphProto(node=map(OnnxExporter.export_node, nodes))
+        graph.initializer.extend(map(OnnxExporter.export_tensor_proto, constants))
+        for node in nodes:  # they refer to each other, and would wait for the garbage collector
+            node.inputs.clear()
+            node.outputs.clear()
         for node in graph.node:
             node.attribute.extend(self._subgraphs[node.name])
             if node.name in self._templates:

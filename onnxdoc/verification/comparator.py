@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -58,17 +58,15 @@ class Comparator:
     """Takes the expected and the actual results, and removes the differences that mean nothing."""
     observe: Callable[[Tensors, Tensors], Tensors] = lambda expected, actual: actual
     """Sees each sample's results once after that, and may put the actual rows in order."""
+    known: dict[int, Tensors] = field(default_factory=dict)
+    """What the reference has already made of some samples, by their `id`."""
 
     def run(self, samples: Sequence[Tensors]) -> tuple[dict[str, Record], int]:
         """Return the records, and the number of samples that the reference accepted."""
         records: dict[str, Record] = {}
         previous: Tensors = {}
         accepted = 0
-        for sample in samples:
-            try:
-                expected = self.reference(sample)
-            except RunError:
-                continue
+        for sample, expected in self._expected(samples):
             accepted += 1
             try:
                 expected, actual = self.align(expected, self.candidate(sample))
@@ -89,6 +87,14 @@ class Comparator:
                 self._observe(record, expected[name], previous.get(name))
             previous = expected if sample else {}
         return records, accepted
+
+    def _expected(self, samples: Sequence[Tensors]) -> Iterator[tuple[Tensors, Tensors]]:
+        for sample in samples:
+            try:
+                expected = self.known.pop(id(sample), None) or self.reference(sample)
+            except RunError:
+                continue
+            yield sample, expected
 
     def _judge(self, record: Record, gap: Difference, noise: Difference | None) -> None:
         record.absolute = max(record.absolute, gap.absolute)

@@ -1,13 +1,14 @@
 """Runs two whole models side by side, and weighs what that shows."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
 from onnx import ModelProto
 
 from onnxdoc.evidence import Rung, Status
-from onnxdoc.graph.index import Graph, Node, Value
+from onnxdoc.graph.index import Node, Value
 from onnxdoc.text import count, listing
 from onnxdoc.verification.changes import Change, changes, estimated_elements
 from onnxdoc.verification.comparator import CandidateError, Comparator, Record
@@ -25,6 +26,7 @@ from onnxdoc.verification.stage import Stage
 from onnxdoc.verification.unspecified import left_open, without_unspecified
 
 _PROBE_ELEMENTS = 1 << 25
+_SESSION_BYTES_PER_NODE, _WORTH_CLOSING = 4096, 64 << 20
 
 
 class Comparison:
@@ -77,8 +79,13 @@ class Comparison:
             return Rung(Status.INCONCLUSIVE, f"nothing can be computed without {plugins}")
         wanted = list(dict.fromkeys([*self._old_results, *self._probes]))
         runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
-        comparator = self._comparator(runner, wanted, None, None)
-        records, ran = replace(comparator, observe=self._observed).run(samples)
+        known = self._run_ahead(runner, samples)
+        own = list(dict.fromkeys([*self._results, *self._probes, *self._adapted]))
+        comparator = self._comparator(
+            runner, partial(self._old.model, wanted), self._new.model(own)
+        )
+        comparator.candidate.run_ahead(samples)
+        records, ran = replace(comparator, observe=self._observed, known=known).run(samples)
         if not ran:
             raise RunError("it refuses the inputs that the new interface implies")
         errors = {name: records[name].absolute for name in self._results if name in records}
@@ -101,6 +108,22 @@ class Comparison:
         detail += f", largest difference {max(errors.values(), default=0):.2g}"
         return Rung(Status.PASSED, detail + "".join(self._caveats(records)) + detections, errors)
 
+    def _run_ahead(self, runner: Runner, samples: list[Tensors]) -> dict[int, Tensors]:
+        """Where its results take less room than the original, that is closed before the other opens."""
+        index, known = self._old.index, dict[int, Tensors]()
+        room = index.model.weights.total_bytes + _SESSION_BYTES_PER_NODE * len(index.nodes)
+        if room < _WORTH_CLOSING:
+            return known
+        run = emulation(runner, self._candidate.adapters)
+        for sample in samples:
+            with suppress(RunError):
+                known[id(sample)] = results = run(sample)
+                room -= sum(array.nbytes for array in results.values())
+            if room < 0:
+                return known
+        runner.close()
+        return known
+
     def _observed(self, expected: Tensors, actual: Tensors) -> Tensors:
         for adapter in self._candidate.adapters:
             is_given = bool(self._reference.samples)
@@ -120,12 +143,13 @@ class Comparison:
 
     def _compare_subgraphs(self, records: dict[str, Record], samples: list[Tensors]) -> list[str]:
         """Add the records of each changed subgraph, and return the doubts that are left."""
-        doubts = []
-        for change in (each for each in self._changes if each.old.owner):
-            found = self._subgraph_records(change, samples)
-            records |= {f"{change.old.path}/{name}": each for name, each in found.items()}
-            differs = any(each.mismatch for each in found.values())
-            if differs or not any(each.is_evidence for each in found.values()):
+        nested, doubts = [each for each in self._changes if each.old.owner], []
+        found = self._subgraph_records(nested, samples) if nested else {}
+        records |= found
+        for change in nested:
+            names = (f"{change.old.path}/{value.name}" for value in change.seams)
+            own = [found[name] for name in names if name in found]
+            if any(each.mismatch for each in own) or not any(each.is_evidence for each in own):
                 doubts.append(f"the change in {change.old.path} could not be shown to match")
         return doubts
 
@@ -202,37 +226,40 @@ class Comparison:
                 )
         return doubts
 
-    def _subgraph_records(self, change: Change, samples: list[Tensors]) -> dict[str, Record]:
-        """The samples may never reach a branch, so it is run on its own."""
-        wanted = [value.name for value in change.seams]
+    def _subgraph_records(self, group: list[Change], samples: list[Tensors]) -> dict[str, Record]:
+        """The samples may never reach a branch, so it is run on its own, with as many others as run."""
+        wanted = [f"{each.old.path}/{value.name}" for each in group for value in each.seams]
+        old = self._old.with_scopes({each.old: each.old.path for each in group}, wanted)
+        new = self._new.with_scopes({each.new: each.old.path for each in group}, wanted)
         try:
-            model = self._old.model(wanted, change.old)
-            runner = Runner(model, self._reference.index.model.weights, lenient=True)
-            return self._comparator(runner, wanted, change.old, change.new).run(samples)[0]
+            runner = Runner(old, self._reference.index.model.weights, lenient=True)
+            records, ran = self._comparator(runner, lambda: old, new).run(samples)
+            if ran == len(samples) or len(group) == 1:
+                return records
         except RunError:
-            return {}
+            pass
         except CandidateError:
-            if self._candidate.is_patched:
+            if self._candidate.is_patched and len(group) == 1:
                 raise
-            return {}
+        halves = (group[: len(group) // 2], group[len(group) // 2 :]) if len(group) > 1 else ()
+        return {
+            n: each for half in halves for n, each in self._subgraph_records(half, samples).items()
+        }
 
     def _comparator(
-        self, runner: Runner, wanted: list[str], old: Graph | None, new: Graph | None
+        self, runner: Runner, old: Callable[[], ModelProto], new: ModelProto
     ) -> Comparator:
         adapters = self._candidate.adapters
         old_weights, new_weights = (each.index.model.weights for each in (self._old, self._new))
         lenient = runner.name != ONNXRUNTIME or not self._candidate.is_patched
         try:
-            originals = list(dict.fromkeys([*self._results, *self._probes, *self._adapted]))
-            own = wanted if new else originals
-            candidate = Runner(self._new.model(own, new), new_weights, lenient=lenient)
+            candidate = Runner(new, new_weights, lenient=lenient)
         except RunError as error:
             raise CandidateError(str(error)) from error
 
         @cache
         def variant(change: Callable[[ModelProto], ModelProto] | None) -> Run:
-            model = self._old.model(wanted, old)
-            model = change(model) if change else model
+            model = change(old()) if change else old()
             return emulation(
                 Runner(model, old_weights, lenient=True, optimize=not change), adapters
             )

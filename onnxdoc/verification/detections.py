@@ -9,7 +9,6 @@ from onnx import ModelProto, helper
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
 from onnxdoc.graph.index import Node
-from onnxdoc.graph.operators import is_foreign
 from onnxdoc.protos import Array
 from onnxdoc.verification.difference import difference
 from onnxdoc.verification.runtime.adapter import Adapter, Tensors
@@ -69,8 +68,8 @@ def heads_of(*indexes: Index) -> list[Head]:
     found = {
         tuple(node.proto.output): Head(node, emulation.detections)
         for index in indexes
-        for node in index.graph.nodes
-        if is_foreign(node.proto) and (emulation := emulation_of(node)) and emulation.detections
+        for node in index.foreign
+        if not node.graph.owner and (emulation := emulation_of(node)) and emulation.detections
     }
     return list(found.values())
 

@@ -113,7 +113,8 @@ class Fp16Comparator:
         self._watched = [n for n in dict.fromkeys(results + offered) if n not in self._choices]
         model = with_fp16_widened(self.part.model(self._watched + self._choices))
         run = Runner(model, index.model.weights, lenient=True)
-        self._expected = [run(widened_feeds(sample)) for sample in self.samples]
+        run.run_ahead(feeds := [widened_feeds(sample) for sample in self.samples])
+        self._expected = [run(each) for each in feeds]
         own = Tally(self._results)
         for expected in self._expected:
             own.add(expected, expected)

@@ -20,7 +20,7 @@ from onnxdoc.verification.piecewise import pieces
 from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
-from onnxdoc.verification.runtime.runner import RunError
+from onnxdoc.verification.runtime.runner import AllocationError, RunError
 from onnxdoc.verification.stage import Stage
 from onnxdoc.verification.validity import checker_complaint
 
@@ -120,6 +120,8 @@ def _compare_span(reference: Reference, candidate: Stage) -> Rung:
         comparison = Comparison(reference, candidate, proven)
         verdict = comparison.verdict()
     except CandidateError as error:
+        if isinstance(error.__cause__, AllocationError):
+            raise MemoryError from error
         return Rung(Status.FAILED, f"the new model does not run ({error})")
     except RunError as error:
         advice = "" if reference.samples else "; real samples (--inputs) may help"

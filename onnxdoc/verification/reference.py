@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from onnxdoc import limits
 from onnxdoc.analysis.index import Index
 from onnxdoc.analysis.inputs import dynamic_inputs, is_shape_input
 from onnxdoc.errors import InputError
 from onnxdoc.graph.profile import Profile
 from onnxdoc.progress import Progress, silent
 from onnxdoc.protos import Array
-from onnxdoc.text import dims_text
-from onnxdoc.verification.runtime.adapter import Tensors, emulation
+from onnxdoc.verification.budget import too_large
+from onnxdoc.verification.runtime.adapter import Run, Tensors, emulation
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
 from onnxdoc.verification.samples.sampler import Sampler, plan_sizes
@@ -52,23 +51,25 @@ class Reference:
         most: int | None = None,
     ) -> tuple[Runner, list[Tensors]]:
         """A runner for the original, and samples for the candidate's interface."""
-        for value in self.index.values():
-            if (
-                not (value.is_literal or value.is_input)
-                and (value.size or 0) > limits.TENSOR_ELEMENTS
-            ):
-                raise RunError(f"'{value.name}' ({dims_text(value.shape)}) would be too large")
+        if reason := too_large(self.index) or too_large(candidate.index):
+            raise RunError(reason)
         inputs = [*self.index.inputs, *part.stand_ins]
         planner = plan_sizes(inputs, candidate.index, candidate.adapters, candidate.profile)
-        sampler = Sampler(inputs, planner, {**self._shape_values(candidate.profile), **self.pins})
+        fixed = {**self._shape_values(candidate.profile), **self.pins}
         runner = Runner(part.model(wanted), self.index.model.weights, lenient=True)
-        if not self.samples:
-            samples = sampler.made_up(runner, profile_only=profile_only, most=most)
-        else:
+
+        def drawn(run: Run) -> list[Tensors]:
+            sampler = Sampler(inputs, planner, fixed)
+            if not self.samples:
+                return sampler.made_up(run, profile_only=profile_only, most=most)
             try:
-                samples = sampler.completed(self.samples[:most], runner)
+                return sampler.completed(self.samples[:most], run)
             except RunError as error:
                 raise InputError(f"The model does not run on the given inputs: {error}") from error
+
+        # The first samples that come to hand usually run, and a huge graph takes them best together.
+        if not (runner.is_huge and runner.run_ahead(samples := drawn(dict))):
+            samples = drawn(runner)
         for adapter in candidate.adapters:
             samples = adapter.convert_samples(samples)
         return runner, samples

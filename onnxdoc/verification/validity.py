@@ -3,6 +3,7 @@
 import onnx
 
 from onnxdoc import protos
+from onnxdoc.analysis.inference import infer_shapes
 from onnxdoc.files.model import Model
 from onnxdoc.files.weights import is_external
 from onnxdoc.text import first_line
@@ -23,7 +24,8 @@ def checker_complaint(model: Model) -> str | None:
         del tensor.external_data[:]
         tensor.external_data.add(key="location", value="#weights")
     try:
-        onnx.checker.check_model(proto, full_check=True)
+        onnx.checker.check_model(proto)
+        infer_shapes(proto, check_type=True, strict_mode=True)
     except _FAULTS as error:
         return first_line(error)
     return None

@@ -120,6 +120,8 @@ def _computes(node: Node) -> bool:
 
 
 def _live_values(model: Index, dtype: np.dtype[np.generic]) -> dict[Value, None]:
+    if dtype not in model.types:
+        return {}
     constants = [v for v in model.values() if v.is_literal and v.dtype == dtype]
     counts = _must_stay_narrow if dtype == np.uint8 else _is_computed_with
     seeds = [*model.inputs, *filter(counts, constants)]

@@ -1,5 +1,6 @@
 """Rewrites a ConvTranspose as one with even pads, followed by a crop or a pad."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,6 +77,7 @@ def _spread_kernel(geometry: Geometry, patch: Patch) -> Operand:
     if kernel == geometry.kernel:
         return weights
     if (constant := weights.constant) is not None:
+        patch.require_room(math.prod([*constant.shape[:2], *kernel]) * constant.itemsize)
         spread = np.zeros((*constant.shape[:2], *kernel), constant.dtype)
         spread[tuple(slice(None, None, gap) for gap in [1, 1, *geometry.dilations])] = constant
         return spread

@@ -66,6 +66,8 @@ class ComputedSize(Rule):
 
 def _sized_by_contents(model: Index) -> dict[Node, Value]:
     """The first nodes whose size follows data, each with the value that sets it."""
+    if not model.nodes_of(*operators.SHAPE_SLOTS):
+        return {}
     data = {value for value in model.inputs if not inputs.is_shape_input(value)}
     sized: dict[Node, Value] = {}
     for node in model.nodes:

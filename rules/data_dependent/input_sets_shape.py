@@ -41,7 +41,7 @@ class InputSetsShape(Rule):
     source = "NvInfer.h (isShapeTensor); github.com/NVIDIA/TensorRT/issues/2968; real TensorRT-RTX builds"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        for value in model.inputs:
+        for value in model.inputs if model.nodes_of(*operators.SHAPE_SLOTS) else ():
             if value.size is None or value.dtype is None or value.dtype.kind in "iuO":
                 continue
             sized = [

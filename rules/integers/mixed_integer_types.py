@@ -37,7 +37,7 @@ class MixedIntegerTypes(Rule):
     source = "github.com/NVIDIA/TensorRT/issues/4268; real builds with TensorRT-RTX 1.7"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if not any(value.dtype == np.int32 for value in model.values()):
+        if np.dtype(np.int32) not in model.types:
             return
         plan = _Widening(model)
         if not plan.slots:

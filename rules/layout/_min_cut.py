@@ -1,8 +1,11 @@
-"""The cheapest way to split a hypergraph in two."""
+"""The cheapest way to split a hypergraph in two, by Dinic's algorithm."""
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
+from itertools import pairwise
+
+_Network = dict[Hashable, dict[Hashable, float]]
 
 
 def min_cut(
@@ -12,33 +15,64 @@ def min_cut(
 
     Returns the least total cost, and the smallest source side that achieves it.
     """
-    spare: dict[Hashable, dict[Hashable, float]] = defaultdict(lambda: defaultdict(float))
-    for number, (pins, cost) in enumerate(edges):
-        entry, leave = (number, "in"), (number, "out")
-        spare[entry][leave] = cost
-        for pin in pins:
-            spare[pin][entry] = spare[leave][pin] = math.inf
-
+    spare: _Network = defaultdict(lambda: defaultdict(float))
     total = 0.0
-    while True:
-        came_from = {source: source}
-        frontier = deque([source])
-        while frontier and sink not in came_from:
-            here = frontier.popleft()
-            for there, capacity in spare[here].items():
-                if capacity > 0 and there not in came_from:
-                    came_from[there] = here
-                    frontier.append(there)
-        if sink not in came_from:
-            return total, set(came_from)
-        path, there = [], sink
-        while there != source:
-            path.append((came_from[there], there))
-            there = came_from[there]
-        flow = min(spare[here][there] for here, there in path)
-        total += flow
-        if math.isinf(flow):
-            return total, set()
-        for here, there in path:
-            spare[here][there] -= flow
-            spare[there][here] += flow
+    for number, (pins, cost) in enumerate(edges):
+        if source in pins and sink in pins:
+            total += cost
+        elif len(pins) == 2:
+            one, other = pins
+            spare[one][other] += cost
+            spare[other][one] += cost
+        else:
+            entry, leave = (number, "in"), (number, "out")
+            spare[entry][leave] = cost
+            for pin in pins:
+                spare[pin][entry] = spare[leave][pin] = math.inf
+    while total < math.inf:
+        levels = _levels(spare, source)
+        if sink not in levels:
+            return total, set(levels)
+        total += _blocking_flow(spare, levels, source, sink)
+    return total, set()
+
+
+def _levels(spare: _Network, source: Hashable) -> dict[Hashable, int]:
+    levels, reached = {source: 0}, [source]
+    for here in reached:
+        for there, capacity in spare[here].items():
+            if capacity > 0 and there not in levels:
+                levels[there] = levels[here] + 1
+                reached.append(there)
+    return levels
+
+
+def _blocking_flow(
+    spare: _Network, levels: dict[Hashable, int], source: Hashable, sink: Hashable
+) -> float:
+    """Fill every shortest path, trying each arc once."""
+    ahead = {
+        here: [there for there in spare[here] if levels.get(there) == level + 1]
+        for here, level in levels.items()
+    }
+    total, path = 0.0, [source]
+    while path:
+        here = path[-1]
+        if here == sink:
+            arcs = list(pairwise(path))
+            flow = min(spare[start][end] for start, end in arcs)
+            if math.isinf(flow):
+                return flow
+            for start, end in arcs:
+                spare[start][end] -= flow
+                spare[end][start] += flow
+            total, path = total + flow, [source]
+        elif not ahead[here]:
+            path.pop()
+            if path:
+                ahead[path[-1]].pop()
+        elif spare[here][ahead[here][-1]] > 0:
+            path.append(ahead[here][-1])
+        else:
+            ahead[here].pop()
+    return total

@@ -11,7 +11,7 @@ class _PackedWeights(Rule):
     source = "onnx-tensorrt, convertOnnxWeights; the replay on TensorRT-RTX"
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        for value in model.values():
+        for value in model.values() if self.type_name in map(str, model.types) else ():
             tensor = value.tensor
             if (
                 tensor

@@ -17,7 +17,14 @@ class MalformedNode(Rule):
             schema = operators.schema_of(op, model.opset)
             formals = schema.attributes if schema else {}
             attributes = [name for name, formal in formals.items() if formal.required]
+            has_choices = op.rpartition(".")[2] in operators.WITH_CHOICES
             for node in nodes:
+                if (
+                    not (attributes or has_choices)
+                    and len(node.inputs) > max(inputs, default=-1)
+                    and all(node.inputs)
+                ):
+                    continue
                 missing = [
                     f"input '{n}'" for slot, n in inputs.items() if not node.optional_input(slot)
                 ]

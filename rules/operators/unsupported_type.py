@@ -75,7 +75,9 @@ class UnsupportedType(Rule):
             message, fix = f"{target.title} has no {name.upper()}.", _in_int64(region, target)
             yield self.error([*region.nodes, *region.values], message, "Use INT64.", fix, type=name)
         by_type = defaultdict(list)
-        for value in model.values():
+        present = set(map(protos.type_name, model.types))
+        is_suspect = any(name in _SIXTEEN_BITS or _lacks(target, name) for name in present)
+        for value in model.values() if is_suspect else ():
             name = protos.type_name(value.dtype)
             is_unused = name in _SIXTEEN_BITS and value.is_literal and not is_read(value)
             is_lacking = _lacks(target, name) and value not in in_regions

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from onnx import TensorProto
-
 from onnxdoc.kit import Context, Fix, Index, Node, Value, fp16, inputs, operators, postprocessing
 
 OPTIONS = {"precision": "fp16"}
@@ -22,15 +20,6 @@ def runs_in_half(model: Index, context: Context) -> Callable[[Node], bool]:
     is_converting = context.precision == "fp16" and not fp16.is_half_model(model)
     return lambda node: (
         (is_converting or fp16.is_half(node)) and fp16.has_both_forms(node) and node.graph.is_parsed
-    )
-
-
-def may_be_narrow(model: Index, context: Context) -> bool:
-    """A quick test: 16 bits are asked for, or the model takes, stores or casts to FP16."""
-    sources = [*model.inputs, *(value for value in model.values() if value.is_literal)]
-    casts = (node.attr("to") == TensorProto.FLOAT16 for node in model.nodes_of("Cast"))
-    return (
-        context.precision in fp16.TYPES or any(casts) or any(v.dtype == fp16.HALF for v in sources)
     )
 
 

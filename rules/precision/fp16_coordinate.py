@@ -1,6 +1,6 @@
-from onnxdoc.kit import Context, Example, Findings, Index, Rule, counting, operators
+from onnxdoc.kit import Context, Example, Findings, Index, Rule, counting, fp16, operators
 
-from ._risk import HELP, OPTIONS, is_convertible, kept, loses_digits, may_be_narrow
+from ._risk import HELP, OPTIONS, is_convertible, kept, loses_digits
 
 _ANCHORS = ",".join(f"{place}.5" for place in range(32))
 
@@ -18,7 +18,7 @@ class Fp16Coordinate(Rule):
     serves = ("fp16", "bf16")
 
     def check_model(self, model: Index, context: Context) -> Findings:
-        if not may_be_narrow(model, context):
+        if context.precision not in fp16.TYPES and fp16.HALF not in model.types:
             return
         nodes = list(filter(loses_digits(model, context), counting.nodes(model)))
         if any(node.op not in operators.MOVEMENT | {"Cast"} for node in nodes) and is_convertible(

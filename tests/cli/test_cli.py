@@ -1,3 +1,4 @@
+import contextlib
 import inspect
 import json
 import shlex
@@ -11,8 +12,9 @@ from hypothesis import strategies as st
 
 import onnxdoc
 from onnxdoc.cli.commands import cli as command_group
+from onnxdoc.config.profiles import parse_dims
 from onnxdoc.graph.profile import make_profile, parse_shapes, shapes_text
-from support import MODELS, parse
+from support import MODELS, examples, parse
 
 DEMO, RESNET = MODELS / "demo.onnx", MODELS / "nhwc_resnet.onnx"
 
@@ -212,6 +214,38 @@ def test_any_text_is_shapes_or_a_clear_error(text):
         assert all(size >= 0 for sizes in parse_shapes(text).values() for size in sizes)
     except onnxdoc.InputError as error:
         assert "shape" in str(error)
+
+
+DIMS_WORDS = [
+    "N",
+    "a + b",
+    "=",
+    ":",
+    ",",
+    "1",
+    "8",
+    "-1",
+    " ",
+    "9" * 30,
+    "9" * 5000,
+    "\u00b2",
+    "*",
+    "\0",
+]
+
+
+@examples(200)
+@given(st.lists(st.sampled_from(DIMS_WORDS), max_size=9).map("".join))
+def test_any_text_is_dims_or_a_clear_error(text):
+    with contextlib.suppress(onnxdoc.InputError):
+        assert all(0 <= low <= best <= high for low, best, high in parse_dims(text).values())
+
+
+@examples(200)
+@given(st.lists(st.sampled_from([*DIMS_WORDS, "x", "'", "["]), max_size=9).map("".join))
+def test_any_words_are_shapes_or_a_clear_error(text):
+    with contextlib.suppress(onnxdoc.InputError):
+        assert all(0 <= size < 2**63 for sizes in parse_shapes(text).values() for size in sizes)
 
 
 def test_missing_corners_of_a_profile_are_filled_in():

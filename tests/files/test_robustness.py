@@ -140,6 +140,29 @@ BOMBS = {
         0,
         "would be too large",
     ),
+    "triangle": (
+        lambda: parse(
+            "g (float[16000,16000] x) => (y) { t = Trilu(x) y = com.microsoft.QuickGelu(t) }"
+        ),
+        0,
+        "would be too large",
+    ),
+    "dilation": (
+        lambda: parse(
+            "g (float[1,1,2,2] x) => (y) <float[1,1,2,2] w> "
+            "{ y = ConvTranspose<strides=[2,2], dilations=[20000,20000]>(x, w) }"
+        ),
+        1,
+        "needs a constant of",
+    ),
+    "filled": (
+        lambda: parse(
+            "g (float[1] x) => (y) <int64[2] size = {30000, 30000}> { z = ConstantOfShape(size) "
+            "g = com.microsoft.QuickGelu(x) a = Add(g, z) y = ReduceSum(a) }"
+        ),
+        0,
+        "would be too large",
+    ),
 }
 
 
@@ -181,7 +204,7 @@ def test_an_endless_loop_leaves_parity_inconclusive(monkeypatch):
 
 
 def test_a_long_reversed_chain_is_fixed_and_verified_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "PART_NODES", 400)
+    monkeypatch.setattr(parts, "HUGE_NODES", 800)
     large.chain(3000, tmp_path / "m.onnx", every=10)
     model = onnx.load(tmp_path / "m.onnx")
     model.graph.node.reverse()
@@ -248,6 +271,37 @@ def test_a_full_disk_leaves_every_file_whole(external, in_place):
     assert contents(external.parent) == before
 
 
+@on_linux
+@needs_rtx
+def test_a_limit_that_stops_the_builder_is_not_blamed_on_the_model(external):
+    done = limited("RLIMIT_FSIZE", 100 << 10, "fix", external, "--dry-run")
+    assert done.returncode == 2
+    assert "through this machine, not the model" in done.stderr
+
+
+@on_linux
+@needs_rtx
+@pytest.mark.parametrize("odd", ["out", "folder", "single"])
+def test_file_names_need_not_be_utf8(external, odd):
+    name, output = os.fsdecode(b"caf\xe9"), external.with_name("out.onnx")
+    if odd == "out":
+        output = external.with_name(name)
+    elif odd == "folder":
+        external = external.parent.rename(external.parent.with_name(name)) / external.name
+        output = external.with_name(output.name)
+    else:
+        (external := external.with_name(name)).write_bytes(parse(BLOCKED).SerializeToString())
+    result = fix(external, output=output, build=True)
+    assert (result.evidence.parity.status, result.evidence.build.status) == ("passed", "passed")
+    assert_same_results(result.model, read_model(output).to_proto())
+
+
+def test_a_pointer_in_place_of_the_data_file_gets_its_hint(external):
+    external.with_name("poids é.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(onnxdoc.InputError, match="git lfs pull"):
+        onnxdoc.check(external)
+
+
 def is_running(pid):
     with contextlib.suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -264,7 +318,7 @@ def wait_for(condition):
 
 @on_linux
 @needs_rtx
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_signal_during_the_build_leaves_no_child_and_no_damage(external, name, tmp_path):
     engine, scratch = external.with_name("a.engine"), tmp_path / "scratch"
     engine.write_bytes(b"an earlier engine")
@@ -274,7 +328,9 @@ def test_a_signal_during_the_build_leaves_no_child_and_no_damage(external, name,
         command("fix", external, "--in-place", "--engine", engine),
         env=os.environ | {"TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [
+            signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)
+        ],
     )
 
     def workers():

@@ -52,7 +52,6 @@ PLAIN = "g (float[2,3] x) => (y) { y = Relu(x) }"
 @pytest.mark.parametrize(
     ("text", "target", "options"),
     [
-        (CNN, "trt-7.2", CACHE),
         (PLAIN, "trt-11", {"precision": "int8", "calibration_cache": {"x": 0.1, "y": 0.1}}),
         (HALF_INSIDE, "trt-11", {"precision": "fp16", "fp16_io": True}),
         (PLAIN, "trt-11", {"input_layout": "nchw"}),
@@ -64,6 +63,11 @@ def test_a_request_that_cannot_be_met_fails_the_run(text, target, options):
     result = onnxdoc.fix(parse(text, 11), target=target, build=False, **options)
     assert result.exit_code == 1
     assert all(each.no_fix for each in result.errors)
+
+
+def test_scales_that_trtexec_cannot_be_given_are_refused():
+    with pytest.raises(onnxdoc.InputError, match="--write-cache"):
+        onnxdoc.fix(parse(CNN, 11), target="trt-7.2", build=False, **CACHE)
 
 
 def test_a_rule_of_one_s_own_serves_a_request_with_no_flag_in_the_core(monkeypatch, cli):

@@ -62,7 +62,7 @@ def test_the_config_file_names_the_board(tmp_path):
     [
         ({"engine": "model.engine"}, "builds for the GPU"),
         ({"request": "dla=orin"}, "flag of its own"),
-        ({"precision": "int8", "calibration_cache": {"x": 0.1}}, "give its file"),
+        ({"precision": "int8", "calibration_cache": {"x": 0.1}}, "--write-cache"),
     ],
 )
 def test_what_cannot_be_done_for_dla_is_refused(options, words):

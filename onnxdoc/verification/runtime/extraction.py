@@ -1,6 +1,7 @@
 """Makes runnable models out of the parts of a model that verification needs to see."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,6 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, nump
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
 from onnxdoc.graph.index import Graph, Node, Value
-from onnxdoc.graph.operators import is_foreign
 from onnxdoc.verification.runtime.emulation import emulation_of
 
 
@@ -22,7 +22,7 @@ class Runnable:
 
     def __init__(self, index: Index, *, stand_ins: bool = False) -> None:
         self.index = index
-        foreign = [node for node in index.nodes if is_foreign(node.proto)]
+        foreign = index.foreign
         self.emulated = [node for node in foreign if emulation_of(node)]
         self.plugins = [node for node in foreign if node not in self.emulated]
         self.stand_ins: list[Value] = []
@@ -84,21 +84,44 @@ class Runnable:
         protos.prune(graph, {value.name for value in self.stand_ins})
         return model
 
+    def with_scopes(self, labels: Mapping[Graph, str], wanted: Sequence[str]) -> ModelProto:
+        """As `model`, for many subgraphs at once. A value of one is named 'label/name'."""
+        model = self.model([])
+        model.ir_version = max(model.ir_version, 4)
+        graph, entered = model.graph, {outer for scope in labels for outer in scope.lineage()}
+        nodes = list(self.index.graph.proto.node)
+        renames: dict[Graph, ChainMap[str, str]] = {self.index.graph: ChainMap()}
+        for number, scope in enumerate(self.index.graphs):
+            if scope.owner and scope in entered:
+                outer = renames[scope.owner.graph]
+                label = labels.get(scope, f"#{number}")
+                own = renames[scope] = outer.new_child({n: f"{label}/{n}" for n in scope.values})
+                body = GraphProto(node=scope.proto.node)
+                actuals = [outer.get(name, name) for name in scope.owner.proto.input]
+                protos.rename_values(body, own)
+                formals = [own[value.name] for value in scope.inputs]
+                nodes += [*_first_arguments(formals, actuals, scope.owner), *body.node]
+                for tensor in scope.proto.initializer:
+                    graph.initializer.append(tensor)
+                    graph.initializer[-1].name = own[tensor.name]
+        protos.replace_items(graph.node, nodes)
+        protos.replace_items(graph.output, [ValueInfoProto(name=name) for name in wanted])
+        protos.prune(graph, {value.name for value in self.stand_ins})
+        return model
+
 
 def _hoisted(scope: Graph, into: GraphProto) -> Iterator[NodeProto]:
     chain = list(scope.lineage())[::-1]
     for outer, inner in pairwise(chain):
         assert inner.owner
         yield from outer.proto.node[: inner.owner.position]
-        yield from _first_arguments(inner, inner.owner)
+        formals = [value.name for value in inner.inputs]
+        yield from _first_arguments(formals, list(inner.owner.proto.input), inner.owner)
         into.initializer.extend(inner.proto.initializer)
     yield from scope.proto.node
 
 
-def _first_arguments(body: Graph, owner: Node) -> Iterable[NodeProto]:
-    formals = [value.name for value in body.inputs]
-    actuals = list(owner.proto.input)
-
+def _first_arguments(formals: list[str], actuals: list[str], owner: Node) -> Iterable[NodeProto]:
     def constant(name: str, value: object) -> NodeProto:
         return helper.make_node(
             "Constant", [], [name], value=numpy_helper.from_array(np.array(value))

@@ -17,13 +17,20 @@ from onnxdoc.protos import Array
 from onnxdoc.verification.runtime.adapter import Run, Tensors
 from onnxdoc.verification.runtime.emulation import EMULATIONS
 
-PART_NODES = 2500
+PART_NODES, HUGE_NODES = 500, 5000
 _EXOTIC = ("Sequence", "Optional", "ZipMap")
 
 
-def needs_parts(model: ModelProto) -> bool:
-    nodes = model.graph.node
-    return holds_references(nodes) or (len(nodes) > 2 * PART_NODES and _is_all_numpy(model))
+def needs_parts(model: ModelProto, ops: set[str]) -> bool:
+    if not ops.isdisjoint(EMULATIONS):
+        return True
+    # onnxruntime goes over the whole graph for each subgraph.
+    is_large = len(model.graph.node) > (
+        2 * PART_NODES if ops & {"If", "Loop", "Scan"} else HUGE_NODES
+    )
+    return (
+        is_large and not any(word in op for op in ops for word in _EXOTIC) and _is_all_numpy(model)
+    )
 
 
 def _is_all_numpy(model: ModelProto) -> bool:
@@ -31,9 +38,7 @@ def _is_all_numpy(model: ModelProto) -> bool:
     kinds = {value.type.tensor_type.elem_type for value in model.graph.input}
     kinds |= {tensor.data_type for tensor in protos.all_tensors(model)}
     for node in model.graph.node:
-        if any(word in node.op_type for word in _EXOTIC):
-            return False
-        kinds.update(each.i for each in node.attribute if each.name in ("to", "output_dtype"))
+        kinds.update([each.i for each in node.attribute if each.name in ("to", "output_dtype")])
     types = map(protos.numpy_type, kinds)
     return all(dtype is not None and dtype.isbuiltin == 1 for dtype in types)
 
@@ -50,16 +55,25 @@ class PartedSession:
     """`open_part` makes a runner for a part that has no plugin."""
 
     def __init__(
-        self, model: ModelProto, weights: Weights, open_part: Callable[[ModelProto], Run]
+        self,
+        model: ModelProto,
+        weights: Weights,
+        ops: set[str],
+        open_part: Callable[[ModelProto], Run],
     ) -> None:
         self._model, self._weights, self._open_part = model, weights, open_part
         self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
         self._declared = {value.name: value for value in model.graph.output}
         self._parts: list[tuple[bool, list[NodeProto]]] = []
-        for is_plugin, group in groupby(model.graph.node, lambda node: holds_references([node])):
+        has_plugins = not ops.isdisjoint(EMULATIONS)
+        # Types that NumPy lacks cannot pass between parts, so a graph is cut only where it must be.
+        size = HUGE_NODES if has_plugins else PART_NODES
+        for is_plugin, group in groupby(
+            model.graph.node, lambda n: has_plugins and holds_references([n])
+        ):
             nodes = list(group)
-            starts = range(0, len(nodes), PART_NODES)
-            self._parts += [(is_plugin, nodes[start : start + PART_NODES]) for start in starts]
+            starts = range(0, len(nodes), size)
+            self._parts += [(is_plugin, nodes[start : start + size]) for start in starts]
         self._last_reader = {
             name: position
             for position, (_, nodes) in enumerate(self._parts)
@@ -69,16 +83,27 @@ class PartedSession:
         self._runners: dict[int, Run] = {}
 
     def run(self, wanted: list[str], feeds: Tensors, *_: object) -> list[Array]:
-        known = dict(feeds)
+        return self.run_all(wanted, [feeds], keeps_parts=True)[0]
+
+    def run_all(
+        self, wanted: list[str], samples: Sequence[Tensors], keeps_parts: bool = False
+    ) -> list[list[Array]]:
+        """Each part takes every sample in turn, so that only one need be open at a time."""
+        states = [dict(sample) for sample in samples]
         for position, (is_plugin, nodes) in enumerate(self._parts):
-            if is_plugin:
-                for node in nodes:
-                    known |= self._emulate(node, known)
-                continue
-            if position not in self._runners:
-                self._runners[position] = self._open_part(self._part(position, known))
-            known |= self._runners[position](known)
-        return [self._contents(name, known) for name in wanted]
+            for known in states:
+                if is_plugin:
+                    for node in nodes:
+                        known |= self._emulate(node, known)
+                    continue
+                if position not in self._runners:
+                    self._runners[position] = self._open_part(self._part(position, known))
+                known |= self._runners[position](known)
+                for name in [name for name in known if self._last_reader.get(name, 0) <= position]:
+                    del known[name]
+            if not keeps_parts:
+                self._runners.pop(position, None)
+        return [[self._contents(name, known) for name in wanted] for known in states]
 
     def _contents(self, name: str, known: Tensors) -> Array:
         return known[name] if name in known else self._weights.array(self._stored[name])

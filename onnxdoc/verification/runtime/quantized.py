@@ -62,9 +62,9 @@ def _moved(node: NodeProto, share: float, names: protos.Names) -> list[NodeProto
     return [*nodes, node]
 
 
-def needs_one_thread(model: ModelProto) -> bool:
+def needs_one_thread(ops: set[str]) -> bool:
     """Each thread would measure the range of its own share of the batch."""
-    return any(node.op_type == "DynamicQuantizeLSTM" for node in protos.all_nodes(model.graph))
+    return "DynamicQuantizeLSTM" in ops
 
 
 def drop_shortcuts(model: ModelProto) -> bool:

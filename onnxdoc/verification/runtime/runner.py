@@ -1,10 +1,11 @@
 """Runs a model in onnxruntime, or failing that in ONNX's reference evaluator."""
 
+import os
 import re
 import threading
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ from onnxdoc.files.weights import Weights
 from onnxdoc.graph.operators import RANDOM, schema_of
 from onnxdoc.text import first_line
 from onnxdoc.verification.runtime.adapter import Tensors
-from onnxdoc.verification.runtime.parts import PartedSession, needs_parts
+from onnxdoc.verification.runtime.parts import PART_NODES, PartedSession, needs_parts
 from onnxdoc.verification.runtime.quantized import drop_shortcuts, needs_one_thread
 from onnxdoc.verification.runtime.saturation import with_unsigned_products
 from onnxdoc.verification.runtime.wide_floats import (
@@ -39,11 +40,18 @@ _READ_WIDER = {WIDENED: (onnx.TensorProto.INT32,), FP16_WIDENED: SHORT_FLOATS}
 _DEFAULT_SEVERITY, _FATAL_ONLY = 2, 4
 _SAFE_IR_VERSION = 10
 _NO_CODE = re.compile(r"support|implement|numpy.type|ValidateNoTransposeReduce", re.IGNORECASE)
+_NO_MEMORY = re.compile(
+    r"bad_alloc|bad allocation|Failed to allocate memory|Cannot allocate memory"
+)
 _REFERENCE_NODE_LIMIT = 200  # the reference evaluator is too slow to search sizes beyond this
 
 
 class RunError(Exception):
     """The model cannot be loaded, or cannot run on these inputs."""
+
+
+class AllocationError(RunError):
+    """The memory ran out, which says nothing of the model."""
 
 
 class EndlessError(RunError):
@@ -66,21 +74,27 @@ class Runner:
         repeated: bool = False,
     ) -> None:
         self._model, self._weights = protos.copy_of(model), weights
-        self._is_random = _seed_random_nodes(self._model)
+        ops = protos.op_types(model.graph)
+        self._is_random = bool(ops & {*RANDOM, "Dropout"}) and _seed_random_nodes(self._model)
         self.changes = ["its random operators seeded"] * self._is_random
         """How what runs differs from the model, beyond what `name` says."""
-        self.changes += ["its accuracy_level ignored"] * drop_shortcuts(self._model)
-        self._may_not_end = any(node.op_type == "Loop" for node in protos.all_nodes(model.graph))
+        self.changes += ["its accuracy_level ignored"] * (
+            "MatMulNBits" in ops and drop_shortcuts(self._model)
+        )
+        self._may_not_end = "Loop" in ops
         self._inputs = {value.name for value in protos.real_inputs(model.graph)}
         self._outputs = {v.name: v.type.tensor_type.elem_type for v in model.graph.output}
+        self._ahead: list[tuple[Tensors, Tensors]] = []
         refusals: list[RunError] = []
         settings = {"optimize": optimize, "repeated": repeated}
         # No opener refers to this runner, so its session and weights are freed as soon as it is.
-        for name, opener in _openers(self._model, weights, lenient, settings, refusals):
+        for name, opener in _openers(self._model, weights, ops, lenient, settings, refusals):
             try:
                 self._session = _guarded(opener)
                 self.name: str = name
                 self._open = opener
+            except AllocationError:
+                raise
             except RunError as error:
                 refusals.append(error)
             else:
@@ -88,7 +102,29 @@ class Runner:
                 return
         raise refusals[0]
 
+    @property
+    def is_huge(self) -> bool:
+        return isinstance(self._session, PartedSession) and len(self._model.graph.node) > PART_NODES
+
+    def run_ahead(self, samples: Sequence[Tensors]) -> bool:
+        """Run a huge graph on all of these at once, and keep the results for later calls."""
+        if not self.is_huge or self._is_random:
+            return False
+        feeds = [self._taken(sample) for sample in samples]
+        try:
+            results = _guarded(lambda: self._session.run_all(list(self._outputs), feeds))
+        except RunError:
+            return False
+        self._ahead = [*zip(samples, map(self._named, results), strict=True)]
+        return True
+
+    def close(self) -> None:
+        """Free the session and its weights. Another run opens it again."""
+        self._session = None
+
     def __call__(self, feeds: Tensors) -> Tensors:
+        if known := next((results for sample, results in self._ahead if sample is feeds), None):
+            return dict(known)
         try:
             return self._run(feeds)
         except RunError as error:
@@ -101,12 +137,10 @@ class Runner:
         return self._run(feeds)
 
     def _run(self, feeds: Tensors) -> Tensors:
-        if self._is_random:
+        if self._is_random or self._session is None:
             # A new session restarts the seeded generators, so both models draw the same numbers.
             self._session = _guarded(self._open)
-        taken = {
-            name: np.asarray(a, order="C") for name, a in feeds.items() if name in self._inputs
-        }
+        taken = self._taken(feeds)
         extra = []
         if self.name != REFERENCE:
             extra.append(ort.RunOptions())
@@ -117,6 +151,12 @@ class Runner:
             taken = widened_feeds(taken)
         with _time_limit(extra[0]) if extra and self._may_not_end else nullcontext():
             results = _guarded(lambda: self._session.run(list(self._outputs), taken, *extra))
+        return self._named(results)
+
+    def _taken(self, feeds: Tensors) -> Tensors:
+        return {name: np.asarray(a, order="C") for name, a in feeds.items() if name in self._inputs}
+
+    def _named(self, results: list[Any]) -> Tensors:
         tensors: Tensors = {}
         for (name, kind), result in zip(self._outputs.items(), results, strict=True):
             tensors |= _as_tensors(name, result)
@@ -128,6 +168,7 @@ class Runner:
 def _openers(
     model: ModelProto,
     weights: Weights,
+    ops: set[str],
     lenient: bool,
     settings: dict[str, bool],
     refusals: list[RunError],
@@ -135,9 +176,9 @@ def _openers(
     """Each way to run the model, the best first. `refusals` says why those so far have failed."""
 
     def session(change: Callable[[ModelProto], ModelProto]) -> Callable[[], Any]:
-        return lambda: _open_session(change(model), weights, **settings)
+        return lambda: _open_session(change(model), weights, ops, **settings)
 
-    if needs_parts(model):
+    if needs_parts(model, ops):
         open_part = partial(
             Runner,
             weights=weights,
@@ -145,9 +186,9 @@ def _openers(
             optimize=settings["optimize"],
             repeated=settings["repeated"],
         )
-        yield ONNXRUNTIME, partial(PartedSession, model, weights, open_part)
+        yield ONNXRUNTIME, partial(PartedSession, model, weights, ops, open_part)
         return
-    if unsigned := with_unsigned_products(model):
+    if unsigned := with_unsigned_products(model, ops):
         yield ONNXRUNTIME, session(lambda _: unsigned)
         refusals.clear()
     # NumPy cannot hand bfloat16 to onnxruntime, which has few kernels for it besides.
@@ -163,14 +204,16 @@ def _openers(
         yield REFERENCE, partial(_open_reference, model, weights)
 
 
-def _open_session(model: ModelProto, weights: Weights, optimize: bool, repeated: bool) -> Any:
+def _open_session(
+    model: ModelProto, weights: Weights, ops: set[str], optimize: bool, repeated: bool
+) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.enable_cpu_mem_arena = repeated
     # Its reuse of buffers trusts dimension names, which are sometimes what is wrong.
     options.enable_mem_reuse = False
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # the file's own order
-    if needs_one_thread(model):
+    if needs_one_thread(ops):
         options.intra_op_num_threads = 1
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -181,8 +224,8 @@ def _open_session(model: ModelProto, weights: Weights, optimize: bool, repeated:
     proto, folder = weights.for_runtime(model)
     if folder:
         key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, str(folder))
-    with _without_default_warnings(model):
+        options.add_session_config_entry(key, os.fsencode(folder))
+    with _without_default_warnings("RoiAlign" in ops):
         return ort.InferenceSession(
             proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
         )
@@ -214,9 +257,8 @@ def _time_limit(options: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _without_default_warnings(model: ModelProto) -> Iterator[None]:
+def _without_default_warnings(warns: bool) -> Iterator[None]:
     """RoiAlign warns through the global logger, whose level cannot be read, so touch it rarely."""
-    warns = any(node.op_type == "RoiAlign" for node in protos.all_nodes(model.graph))
     if warns:
         ort.set_default_logger_severity(_FATAL_ONLY)
     try:
@@ -233,6 +275,8 @@ def _guarded(action: Callable[[], Any]) -> Any:
             warnings.simplefilter("ignore")
             return action()
     except Exception as error:
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            raise AllocationError("this machine has too little memory") from error
         raise RunError(first_line(error).removeprefix("[ONNXRuntimeError] : ")) from error
 
 

@@ -23,9 +23,9 @@ _PRODUCTS: dict[str, tuple[dict[int, int], int | None]] = {
 }
 
 
-def with_unsigned_products(model: ModelProto) -> ModelProto | None:
+def with_unsigned_products(model: ModelProto, ops: set[str]) -> ModelProto | None:
     """None if there is no product of INT8 levels."""
-    if not any(node.op_type in _PRODUCTS for node in protos.all_nodes(model.graph)):
+    if ops.isdisjoint(_PRODUCTS):
         return None
     copy = protos.copy_of(model)
     graphs, names = list(protos.all_graphs(copy.graph)), protos.Names(copy.graph)

@@ -12,6 +12,7 @@ from onnxdoc.graph.index import Value
 from onnxdoc.graph.profile import Profile, Sizes
 from onnxdoc.protos import Array, Shape
 from onnxdoc.text import dims_text
+from onnxdoc.verification.budget import too_large
 from onnxdoc.verification.runtime.adapter import Adapter, Run, Tensors
 from onnxdoc.verification.runtime.runner import EndlessError, RunError
 from onnxdoc.verification.samples.decoding import step_values
@@ -19,6 +20,7 @@ from onnxdoc.verification.samples.sizes import SizePlanner
 from onnxdoc.verification.samples.values import INTEGER_STYLES, draw, use_of
 
 _SHAPES_WANTED = 3
+_LONG = 1024
 _REPEATS = 2  # further samples of the first shape, which show whether the outputs move
 
 
@@ -70,7 +72,7 @@ class Sampler:
         self._inputs, self._planner, self._fixed = inputs, planner.agreeing_with(fixed), fixed
         self._uses = {value: use_of(value) for value in inputs}
         self._random = np.random.default_rng(0)
-        self._elements_left = limits.SAMPLE_ELEMENTS
+        self._bytes_left = limits.SAMPLE_BYTES
         self._refusal = "no size was small enough to try"
         has_integers = not all(protos.is_float(value.dtype) for value in inputs)
         self._styles = INTEGER_STYLES if has_integers else INTEGER_STYLES[:1]
@@ -115,12 +117,19 @@ class Sampler:
     def _accepted(
         self, plan: dict[str, Sizes], run: Run, given: Tensors, wanted: int
     ) -> list[Tensors]:
-        elements = sum(math.prod(sizes) for name, sizes in plan.items() if name not in given)
-        if elements > self._elements_left:
+        drawn = (value for value in self._inputs if value.name not in given)
+        size = sum(math.prod(plan[v.name]) * np.dtype(v.dtype).itemsize for v in drawn)
+        if size > self._bytes_left:
             name = max(plan, key=lambda each: math.prod(plan[each]))
             self._refusal = f"a sample of '{name}' ({dims_text(plan[name])}) would be too large"
             return []
-        wanted = min(wanted, self._elements_left // max(elements, 1))
+        # Working out the shapes costs a pass over the graph, which small sizes are not worth.
+        varied = {v.name: plan[v.name] for v in self._inputs if v.size is None and not given}
+        is_long = any(length >= _LONG for sizes in varied.values() for length in sizes)
+        if is_long and (reason := too_large(Index.of(self._inputs[0]), varied)):
+            self._refusal = reason
+            return []
+        wanted = min(wanted, self._bytes_left // max(size, 1))
         samples: list[Tensors] = []
         for style in self._styles:
             for sample in self._draws(plan, style, given):
@@ -132,7 +141,7 @@ class Sampler:
                     self._refusal = str(error)
                     continue
                 samples.append(sample)
-                self._elements_left -= elements
+                self._bytes_left -= size
                 if len(samples) == wanted:
                     return samples
         return samples
