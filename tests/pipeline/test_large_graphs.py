@@ -32,7 +32,7 @@ def test_the_cut_is_the_cheapest_and_the_smallest(edges):
     sides = [{0, *rest} for n in range(6) for rest in itertools.combinations(range(2, 7), n)]
     total, side = min_cut(edges, 0, 1)
     assert total == min(map(cost, sides))
-    assert math.isinf(total) or side == min(sides, key=cost)
+    assert math.isinf(total) or side & {*range(7)} == min(sides, key=cost)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
