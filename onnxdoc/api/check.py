@@ -19,6 +19,8 @@ from onnxdoc.verification.samples.user_inputs import InputsArg
 def check(
     model: ModelSource | Sequence[ModelSource],
     *,
+    served_model: ModelSource | None = None,
+    configs: bool = False,
     target: str | None = None,
     dla: str | None = None,
     select: RuleIds = None,
@@ -44,9 +46,13 @@ def check(
     `model` is a path, a folder, bytes or a ModelProto, or a list of them. One unreadable model raises
     InputError; among several it is listed in `Report.unreadable` and the rest are checked.
     With the target "all", the findings are those of the oldest target that fares best.
+
+    A path may also be a config of DeepStream's nvinfer or of Triton. It is compared with
+    `served_model`, the command's `--model`, or else with the model that it names. With `configs`,
+    folders are searched for them too, and a text file that is none is passed over.
     """
     options = Options.among(locals())
     given: Sequence[ModelSource] = model if isinstance(model, list | tuple) else [model]  # type: ignore[list-item]
     if not given:
         raise InputError("No model was given.")
-    return check_models(given, options, skip_lfs_pointers)
+    return check_models(given, options, skip_lfs_pointers, served_model, configs)

@@ -18,6 +18,15 @@ from onnxdoc.report.json_report import listing_json
 from onnxdoc.report.lines import print_lines
 from onnxdoc.results import Report
 
+_SERVING, _DEEPSTREAM = "Serving", "DeepStream"
+_no_build = option(BUILDING, "--no-build", "Do not run TensorRT.")
+_trial_budget = option(
+    BUILDING,
+    "--trial-budget SECONDS",
+    "The time for repair by trial (default 300; 0 for none).",
+    type=float,
+)
+
 
 def _call(function: Callable[..., Report], *models: Any, output_format: str, **given: Any) -> int:
     if given.pop("no_config", False):
@@ -51,6 +60,8 @@ cli.add_command(env_command)
 
 @cli.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@option(_SERVING, "--model served_model MODEL", "Compare a config with this model, not its own.")
+@option(_SERVING, "--configs", "Search folders for configs too, and pass over other text files.")
 @options.model
 @options.dla
 @options.diagnosis
@@ -61,7 +72,8 @@ cli.add_command(env_command)
 def check(models: tuple[str, ...], **given: Any) -> int:
     """Name every blocker. Needs no TensorRT.
 
-    MODEL is a file or a folder. '--target all' gives a table of every target.
+    MODEL is a file or a folder, or a config of DeepStream's nvinfer or of Triton.
+    '--target all' gives a table of every target.
     """
     return _call(onnxdoc.check, models, **given)
 
@@ -77,13 +89,8 @@ def check(models: tuple[str, ...], **given: Any) -> int:
 @options.tolerance
 @options.calibration_cache
 @options.changes
-@option(BUILDING, "--no-build", "Do not run TensorRT.")
-@option(
-    BUILDING,
-    "--trial-budget SECONDS",
-    "The time for repair by trial (default 300; 0 for none).",
-    type=float,
-)
+@_no_build
+@_trial_budget
 @options.building
 @options.fail_on
 @options.skip_lfs_pointers
@@ -111,6 +118,48 @@ def fix(models: tuple[str, ...], no_build: bool, skip_lfs_pointers: bool, **give
             complain(str(error))
             statuses.append(2)
     return max(statuses)
+
+
+@cli.command()
+@click.argument("model")
+@option(OUTPUT, "-o --output DIR", "Write the folder here.", required=True)
+@option(OUTPUT, "--overwrite", "Replace the files of an earlier package.")
+@option(
+    _SERVING,
+    "--for server",
+    "The server.",
+    type=click.Choice(["deepstream", "triton"]),
+    required=True,
+)
+@option(_SERVING, "--batch-size N", "The largest batch. A fixed one is freed.", type=int)
+@option(_SERVING, "--labels FILE", "The names of the classes, one on each line.")
+@option(
+    _DEEPSTREAM,
+    "--network-type",
+    "What nvinfer makes of the outputs.",
+    type=click.Choice(["detector", "classifier", "segmentation", "instance-segmentation", "other"]),
+)
+@option(_DEEPSTREAM, "--parser-lib PATH", "The library that holds the parser of the outputs.")
+@option(_DEEPSTREAM, "--parser-function NAME", "The parser's function.")
+@option(_DEEPSTREAM, "--letterbox/--no-letterbox", "Pad frames, or stretch them.", default=None)
+@options.model
+@options.diagnosis
+@options.tolerance
+@options.calibration_cache
+@options.changes
+@_no_build
+@_trial_budget
+@options.workspace
+@options.timeout
+@options.fail_on
+@options.reporting
+def package(model: str, no_build: bool, **given: Any) -> int:
+    """Fix a model, and write a folder for DeepStream or Triton.
+
+    It holds the model, a config and a script that builds the engine. For DeepStream, --mean, --std
+    and --bgr go into the config.
+    """
+    return _call(onnxdoc.package, model, build=not no_build, **given)
 
 
 @cli.command()

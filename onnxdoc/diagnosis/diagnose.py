@@ -1,13 +1,14 @@
-"""Runs rules over a model."""
+"""Runs rules over a model, or over a server's config."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.finding import Finding, Severity
-from onnxdoc.diagnosis.rule import Findings, Rule
+from onnxdoc.diagnosis.rule import ConfigRule, Findings, Rule
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.graph.index import Node
@@ -15,7 +16,11 @@ from onnxdoc.graph.operators import required_inputs
 from onnxdoc.target.target import Target
 from onnxdoc.text import count, first_line
 
+if TYPE_CHECKING:
+    from onnxdoc.deployment.config import ServerConfig
+
 RULE_CRASHED = "rule-crashed"
+_EXCERPT_LENGTH = 200
 
 
 def diagnose(index: Index, rules: Iterable[Rule], context: Context) -> list[Finding]:
@@ -25,6 +30,27 @@ def diagnose(index: Index, rules: Iterable[Rule], context: Context) -> list[Find
     )
     findings = [replace(finding, file=index.model.name) for finding in found]
     return by_severity(findings)
+
+
+def diagnose_config(
+    config: "ServerConfig", rules: Iterable[Rule], context: Context
+) -> list[Finding]:
+    """The findings, most severe first and then by line."""
+    findings = []
+    unread = [fault.at for fault in config.value_faults if fault.at.value is None]
+    for rule in rules:
+        if not (isinstance(rule, ConfigRule) and rule.server == config.server):
+            continue
+        if not rule.applies(context.target) or not (config.is_readable or rule.reads_syntax):
+            continue
+        for finding in _guarded(rule, (), partial(rule.check_config, config, context)):
+            # A value that could not be read is not also missing or wrong.
+            if rule.reads_syntax or not any(at in unread for at in finding.subjects):
+                is_unplaced = any(not at.is_set and not at.section for at in finding.subjects)
+                shown = [n for n in finding.lines if n <= len(config.lines) and not is_unplaced]
+                excerpt = tuple((n, config.lines[n - 1][:_EXCERPT_LENGTH]) for n in shown)
+                findings.append(replace(finding, file=str(config.path), excerpt=excerpt))
+    return by_severity(sorted(findings, key=lambda finding: finding.lines))
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,8 +1,11 @@
 """Example models in ONNX's text syntax, for a rule's documentation and its tests."""
 
 import inspect
+import os
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,10 +31,25 @@ class Example:
     misread: bool = False
     """TensorRT builds it and silently computes something else."""
     infer_types: bool = True
+    files: Mapping[str, str | bytes] = field(default_factory=dict)
+    """For a rule on configs: the config, and then any files beside it, by their paths."""
 
     @property
     def source(self) -> str:
-        return inspect.cleandoc(self.text)
+        texts = {name: text for name, text in self.files.items() if isinstance(text, str)}
+        files = (f"# {name}\n{_trimmed(text)}" for name, text in texts.items())
+        return "\n\n".join([*files, inspect.cleandoc(self.text)])
+
+    def write(self, folder: Path) -> Path:
+        """Save the model as model.onnx, and the files. Returns the path of the config."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            data = f"{_trimmed(text)}\n".encode() if isinstance(text, str) else text
+            (folder / name).write_bytes(data)
+            os.utime(folder / name, (0, 0))  # older than the model, whatever the clock's grain
+        onnx.save(self.model(), folder / "model.onnx")
+        return folder / next(iter(self.files))
 
     def model(self) -> onnx.ModelProto:
         header = f'<ir_version: 10, opset_import: ["": {self.opset}]>\n'
@@ -62,3 +80,7 @@ class Example:
             ):  # where this onnx has no inference for the operator
                 value.type.CopyFrom(graph.input[0].type)
         return model
+
+
+def _trimmed(text: str) -> str:
+    return textwrap.dedent(text).strip("\n")

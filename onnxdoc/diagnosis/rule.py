@@ -1,8 +1,8 @@
-"""The base class of every rule."""
+"""The base classes of every rule."""
 
 import inspect
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.context import Context
@@ -11,6 +11,9 @@ from onnxdoc.diagnosis.finding import Finding, Fix, Severity
 from onnxdoc.graph.index import Node, Value
 from onnxdoc.target.target import Target
 from onnxdoc.target.versions import Versions
+
+if TYPE_CHECKING:
+    from onnxdoc.deployment.setting import Setting
 
 Subjects: TypeAlias = Node | Value | Sequence[Node | Value]
 Findings: TypeAlias = Iterable[Finding]
@@ -93,6 +96,50 @@ class Rule:
             no_fix=fix if isinstance(fix, str) else None,
             invalid=invalid,
             subjects=subjects,
+        )
+
+
+class ConfigRule(Rule):
+    """One kind of problem in a server's config. Give `server` and `check_config`.
+
+    A finding is placed at a setting. `expected` is the value that would be right, which the help
+    then spells out in the file's own syntax.
+    """
+
+    server: str
+    """'deepstream', whose configs are `Nvinfer`, or 'triton', whose configs are `Triton`."""
+    reads_syntax: bool = False
+    """Whether it also runs on a file that could not be parsed."""
+
+    def check_config(self, config: Any, context: Context) -> Findings:
+        """Called once for each config. `context.profile` is what the user says of the engine."""
+        return ()
+
+    def config_error(
+        self, at: "Setting", message: str, help: str = "", expected: Any = None
+    ) -> Finding:
+        """The server refuses the config, or silently gives wrong results."""
+        return self.config_finding(Severity.ERROR, at, message, help, expected)
+
+    def config_warning(
+        self, at: "Setting", message: str, help: str = "", expected: Any = None
+    ) -> Finding:
+        return self.config_finding(Severity.WARNING, at, message, help, expected)
+
+    def config_note(
+        self, at: "Setting", message: str, help: str = "", expected: Any = None
+    ) -> Finding:
+        return self.config_finding(Severity.NOTE, at, message, help, expected)
+
+    def config_finding(
+        self, severity: Severity, at: "Setting", message: str, help: str = "", expected: Any = None
+    ) -> Finding:
+        remedy = "" if expected is None else f"Set {at.spelled(expected)}"
+        help = f"{remedy}. {help}" if remedy and help else remedy or help
+        found = at.text if at.text else at.value
+        values = {"key": at.key, "section": at.section, "found": found, "expected": expected}
+        return Finding(
+            self.id, severity, message, help, values=values, lines=(at.line,), subjects=(at,)
         )
 
 

@@ -4,9 +4,11 @@ It runs models on its own, so as not to rest on onnxdoc's verification alone.
 """
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 from unittest import SkipTest
@@ -20,9 +22,10 @@ import onnxdoc
 from onnxdoc import protos
 from onnxdoc.diagnosis.discovery import all_rules
 from onnxdoc.evidence import Evidence
+from onnxdoc.files.atomic import scratch_folder
 from onnxdoc.graph.operators import is_foreign
 from onnxdoc.graph.profile import parse_shapes
-from onnxdoc.kit import Array, Example, Finding, Rule
+from onnxdoc.kit import Array, Example, Finding, Rule, Setting
 from onnxdoc.target.catalog import TARGETS
 from onnxdoc.target.installed import builder_for
 
@@ -52,9 +55,11 @@ def cases(package: ModuleType) -> list[Case]:
     found = [Case(f"{rule.id}-documented", partial(_documented, rule)) for rule in rules]
     for rule in rules:
         for at, example in enumerate(rule.flagged):
-            found.append(Case(f"{rule.id}-flagged-{at}", partial(_flagged, rule, example)))
+            test = _flagged_config if example.files else _flagged
+            found.append(Case(f"{rule.id}-flagged-{at}", partial(test, rule, example)))
         for at, example in enumerate(rule.near_misses):
-            found.append(Case(f"{rule.id}-near-miss-{at}", partial(_near_miss, rule, example)))
+            test = _near_miss_config if example.files else _near_miss
+            found.append(Case(f"{rule.id}-near-miss-{at}", partial(test, rule, example)))
     return found
 
 
@@ -82,6 +87,51 @@ def _flagged(rule: Rule, example: Example) -> None:
 def _near_miss(rule: Rule, example: Example) -> None:
     assert not _findings(rule, example), "the near miss is flagged"
     _assert_builds(example, True, is_misread=False)
+
+
+def _flagged_config(rule: Rule, example: Example) -> None:
+    """The value that a finding calls right must end that finding."""
+    with scratch_folder() as folder:
+        path = example.write(folder / "model")
+        found = [each for each in _config_findings(path, example) if each.rule == rule.id]
+        assert found, "the example is not flagged"
+        for finding in found:
+            assert finding.message.endswith(".") and finding.help, "give a sentence and help"
+            assert finding.file == str(path) and finding.lines, "the finding has no line"
+        first = found[0]
+        if first.values["expected"] is not None:
+            _set_expected(path, first)
+            messages = [each.message for each in _config_findings(path, example)]
+            assert first.message not in messages, "it is flagged again with the expected value"
+
+
+def _set_expected(path: Path, finding: Finding) -> None:
+    key, lines = finding.values["key"], path.read_text(encoding="utf-8").split("\n")
+    syntax = {".pbtxt": "pbtxt", ".yml": "yaml", ".yaml": "yaml"}.get(path.suffix, "key file")
+    setting = Setting(key, 0, syntax).spelled(finding.values["expected"])
+    at, value = finding.lines[0] - 1, r"(\[.*?\]|\S+)" if syntax == "pbtxt" else ".*"
+    lines[at], replaced = re.subn(rf"\b{key} *[=:] *{value}", lambda _: setting, lines[at], count=1)
+    if not replaced and syntax == "pbtxt":
+        is_inside = finding.values["section"]
+        lines[at] = (
+            lines[at].replace("{", f"{{ {setting}", 1) if is_inside else f"{setting} {lines[at]}"
+        )
+    elif not replaced:
+        lines.insert(at + 1, "  " * (syntax == "yaml") + setting)
+    path.write_text("\n".join(lines), encoding="utf-8")
+
+
+def _near_miss_config(rule: Rule, example: Example) -> None:
+    with scratch_folder() as folder:
+        found = _config_findings(example.write(folder / "model"), example)
+    assert rule.id not in [each.rule for each in found], "the near miss is flagged"
+    assert not (errors := [each.message for each in found if each.severity == "error"]), errors
+
+
+def _config_findings(path: Path, example: Example) -> list[Finding]:
+    found = onnxdoc.check(path, target=example.target, **_shared_options(example)).findings
+    assert not (crashes := [each.message for each in found if each.rule == "rule-crashed"]), crashes
+    return found
 
 
 def _shared_options(example: Example) -> dict[str, Any]:

@@ -1,12 +1,15 @@
-"""Runs the rules over each model."""
+"""Runs the rules over each model and config."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from onnxdoc.analysis.index import Index
 from onnxdoc.config.file import ConfigFinder
 from onnxdoc.config.options import Options
 from onnxdoc.config.settings import Settings, settings_for
+from onnxdoc.deployment.results import CheckResult
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import diagnose, static_rung
 from onnxdoc.diagnosis.finding import Finding
@@ -14,7 +17,7 @@ from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, Status, not_run
 from onnxdoc.files.reader import ModelSource, source_name
 from onnxdoc.pipeline.every_target import on_every_target
-from onnxdoc.pipeline.folders import lfs_notice, models_in
+from onnxdoc.pipeline.folders import is_config, lfs_notice, may_be_config, models_in
 from onnxdoc.pipeline.reading import read_index, with_libraries, with_registry
 from onnxdoc.results import Report, TargetVerdict
 from onnxdoc.target.dla import NO_BOARD
@@ -23,60 +26,154 @@ from onnxdoc.text import count
 from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
 
 
-def check_models(given: Sequence[ModelSource], options: Options, skip_lfs_pointers: bool) -> Report:
+def check_models(
+    given: Sequence[ModelSource],
+    options: Options,
+    skip_lfs_pointers: bool,
+    served_model: ModelSource | None = None,
+    with_configs: bool = False,
+) -> Report:
     is_everywhere = str(options.target).strip().lower() == "all"
     if is_everywhere and options.dla not in (None, NO_BOARD):
         raise InputError("--dla needs one target, not --target all.")
     options = replace(options, target=None, dla=NO_BOARD) if is_everywhere else options
     finder = ConfigFinder(options.config)
-    sources = models_in(given, finder)
-    first = settings_for(sources[0], options, finder).with_dla()
-    findings: list[Finding] = []
-    verdicts: list[TargetVerdict] = []
-    unreadable, skipped, targets = {}, {}, {}
-    for number, source in enumerate(sources):
-        name = source_name(source)
-        if skip_lfs_pointers and (notice := lfs_notice(source)):
-            skipped[name] = notice
-            continue
-        options.progress(f"Checking {name}")
-        settings = settings_for(source, options, finder).with_dla() if number else first
-        checker, target = (
-            _Checker(source, settings, options.inputs),
-            with_libraries(settings.target),
+    sources = models_in(given, finder, with_configs)
+    first = settings_for(sources[0], options, finder)
+    if served_model is not None and not all(map(may_be_config, sources)):
+        raise InputError(
+            "--model names the model for a config: a .txt or .yml of nvinfer, or a config.pbtxt."
         )
+    if with_configs:
+        sources = [each for each in sources if not may_be_config(each) or _is_wanted(each)]
+    run = _Run(options, finder, is_everywhere, skip_lfs_pointers, served_model)
+    # Configs go first, as a model that one of them serves is checked with it.
+    for source in sorted(sources, key=lambda each: not may_be_config(each)):
         try:
-            if is_everywhere:
-                rows, targets[name], found = on_every_target(name, target, checker.run)
-                verdicts += rows
-            else:
-                found, targets[name] = checker.run(target), target
-            findings += found
+            run.check(source)
         except InputError as error:
             if len(sources) == 1:
                 raise
-            unreadable[name] = str(error)
+            run.unreadable[source_name(source)] = str(error)
+    return run.report(first, [*map(source_name, sources)])
 
-    resolved = next(iter(targets.values()), first.target)
-    is_mixed = len({each.name for each in targets.values()}) > 1
-    static = static_rung(findings, None if is_mixed else resolved, first.selection.left_out)
-    if unreadable and static.status is Status.PASSED:
-        static = Rung(Status.INCONCLUSIVE, f"{count(len(unreadable), 'file')} could not be read")
-    elif not targets:
-        static = not_run("every file was skipped")
-    return Report(
-        command="check",
-        target=resolved,
-        files=[name for name in map(source_name, sources) if name not in skipped],
-        findings=findings,
-        evidence=Evidence(static),
-        gates=first.gates,
-        unreadable=unreadable,
-        skipped=skipped,
-        targets=targets if is_mixed else {},
-        verdicts=verdicts,
-        options=options.words(),
-    )
+
+def _is_wanted(source: ModelSource) -> bool:
+    return is_config(source) or not Path(source_name(source)).exists()
+
+
+@dataclass
+class _Run:
+    options: Options
+    finder: ConfigFinder
+    is_everywhere: bool
+    skips_lfs_pointers: bool
+    served_model: ModelSource | None
+    findings: list[Finding] = field(default_factory=list)
+    verdicts: list[TargetVerdict] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    targets: dict[str, Target] = field(default_factory=dict)
+    configs: dict[str, str | None] = field(default_factory=dict)
+    not_compared: list[str] = field(default_factory=list)
+    served: dict[str, str] = field(default_factory=dict)
+    """The names of the models that configs were compared with, by their real paths."""
+    checked: set[str] = field(default_factory=set)
+    """Those of the paths whose models were checked for TensorRT on the way."""
+    flags: list[str] = field(default_factory=list)
+
+    def check(self, source: ModelSource) -> None:
+        name = source_name(source)
+        if self._skips(source) or (self.served and os.path.realpath(name) in self.checked):
+            return
+        self.options.progress(f"Checking {name}")
+        if may_be_config(source):
+            self._check_config(name)
+        else:
+            settings = settings_for(source, self.options, self.finder)
+            checker = _Checker(source, settings, self.options.inputs)
+            self.findings += self._diagnosed(name, settings.target, checker.run)
+
+    def _is_served(self, name: str) -> bool:
+        return bool(self.served) and os.path.realpath(name) in self.served
+
+    def _skips(self, source: ModelSource) -> bool:
+        if self.skips_lfs_pointers and (notice := lfs_notice(source)):
+            self.skipped[source_name(source)] = notice
+        return source_name(source) in self.skipped
+
+    def _check_config(self, name: str) -> None:
+        from onnxdoc.pipeline import server_config  # so that `check` of a model starts sooner
+
+        config, model = server_config.open_config(Path(name), self.served_model)
+        model = None if model is None or self._skips(model) else model
+        settings = settings_for(self._owner(config.path, model), self.options, self.finder)
+        checker = server_config.ConfigChecker(config, model, settings, self.options)
+        target = server_config.target_for(config.server, settings.target)
+        found = self._diagnosed(name, target, checker.run)
+        found = [
+            replace(each, file=name) if Path(each.file) == config.path else each for each in found
+        ]
+        self.findings += [each for each in found if each.file == name or each not in self.findings]
+        self.configs[name] = None if model is None else source_name(model)
+        self.flags = checker.flags if len(self.configs) == 1 else []
+        if model is not None:
+            self.served.setdefault(os.path.realpath(source_name(model)), source_name(model))
+            self.checked |= (
+                {os.path.realpath(source_name(model))} if config.uses_tensorrt else set()
+            )
+        elif config.uses_onnx or self.served_model is not None:
+            self.not_compared.append(name)
+
+    def _owner(self, config: Path, model: ModelSource | None) -> ModelSource:
+        """The file whose settings count: the model, unless an override names the config."""
+        stored = self.finder.find(config)
+        is_named = stored is not None and any(stored.overriding(config))
+        return model if isinstance(model, str | os.PathLike) and not is_named else config
+
+    def _diagnosed(
+        self, name: str, target: Target, check: Callable[[Target], list[Finding]]
+    ) -> list[Finding]:
+        target = with_libraries(target)
+        if not self.is_everywhere:
+            found, self.targets[name] = check(target), target
+            return found
+        rows, self.targets[name], found = on_every_target(name, target, check)
+        self.verdicts += rows
+        return found
+
+    def report(self, first: Settings, names: list[str]) -> Report:
+        targets, unreadable = self.targets, self.unreadable
+        resolved = next(iter(targets.values()), first.target)
+        is_mixed = len({each.name for each in targets.values()}) > 1
+        static = static_rung(
+            self.findings, None if is_mixed else resolved, first.selection.left_out
+        )
+        if unreadable and static.status is Status.PASSED:
+            static = Rung(
+                Status.INCONCLUSIVE, f"{count(len(unreadable), 'file')} could not be read"
+            )
+        elif self.not_compared and static.status is Status.PASSED:
+            configs = count(len(self.not_compared), "config")
+            static = Rung(Status.INCONCLUSIVE, f"{configs} not compared with a model")
+        elif not targets:
+            static = not_run("every file was skipped")
+        names = [n for n in names if n not in self.skipped and not self._is_served(n)]
+        return CheckResult(
+            command="check",
+            target=resolved,
+            files=[*names, *self.served.values()],
+            findings=self.findings,
+            evidence=Evidence(static),
+            gates=first.gates,
+            unreadable=unreadable,
+            skipped=self.skipped,
+            targets=targets if is_mixed else {},
+            verdicts=self.verdicts,
+            options=[*self.options.words(), *self.flags],
+            configs=self.configs,
+            not_compared=self.not_compared,
+        )
 
 
 @dataclass

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from onnxdoc import __version__
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.evidence import Status
-from onnxdoc.report.text_findings import by_file, fix_text, grouped, places
+from onnxdoc.report.text_findings import by_file, fix_text, grouped, is_in_config, places
 from onnxdoc.report.verdict import verdict
 from onnxdoc.results import Report
 from onnxdoc.text import printable
@@ -117,6 +117,7 @@ def _result(annotation: _Annotation, rule_index: int) -> dict[str, Any]:
     # Every finding in a model is on "line 1", so a host needs this to tell them apart.
     # GitHub reads only primaryLocationLineHash.
     identity = ascii((finding.rule, finding.message, finding.subgraph, nodes[:1]))
+    identity += ascii(finding.excerpt[0][1:]) if is_in_config(finding) and finding.excerpt else ""
     digest = hashlib.sha256(identity.encode()).hexdigest()
     return {
         "ruleId": finding.rule,

@@ -15,10 +15,18 @@ _SEVERITY_STYLES = {
 }
 
 
+def is_in_config(finding: Finding) -> bool:
+    return bool(finding.lines) and "section" in finding.values
+
+
 def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
     groups = defaultdict(list)
     for finding in findings:
-        groups[finding.rule, finding.severity, finding.message, finding.no_fix].append(finding)
+        # Each line of a config gets an annotation of its own.
+        line = finding.lines if is_in_config(finding) else ()
+        groups[finding.rule, finding.severity, finding.message, finding.no_fix, line].append(
+            finding
+        )
     return list(groups.values())
 
 
@@ -51,6 +59,10 @@ def findings_lines(findings: Iterable[Finding]) -> Iterator[Line]:
 
 
 def places(group: list[Finding], limit: int = 4) -> str:
+    if is_in_config(first := group[0]):
+        key, section = first.values["key"], first.values["section"]
+        inside = f" in {section}" if key and section else ""
+        return f"{first.file}:{first.lines[0]}{', ' * bool(key)}{key}{inside}"
     named = ((name, each.subgraph) for each in group for name in each.nodes or each.tensors)
     shown = (f"{name} (in {subgraph})" if subgraph else name for name, subgraph in named)
     return listing(dict.fromkeys(shown), limit)
@@ -63,7 +75,7 @@ def finding_lines(group: list[Finding]) -> Iterator[Line]:
     yield ["  ", label, f" {first.message}{repeats}"]
     if where := places(group):
         yield [("    at:   ", "dim"), where]
-    if first.lines:
+    if first.lines and not is_in_config(first):
         total = max(first.values.get("count", 0), len(first.lines))
         more = [f"{total - 3} more"] if total > 4 else first.lines[3:]
         yield [("    line: ", "dim"), listing([*first.lines[:3], *more])]

@@ -3,8 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
+from onnxdoc.deployment.results import BUILD_SCRIPT, CheckResult, PackageResult
 from onnxdoc.diagnosis.finding import FixKind, Severity
 from onnxdoc.evidence import Status
+from onnxdoc.report.text_findings import is_in_config
 from onnxdoc.results import BuildResult, ExplainResult, FixResult, ReduceResult, Report
 from onnxdoc.text import count, listing, shell_command
 
@@ -36,9 +38,14 @@ def verdict(report: Report) -> tuple[str, str]:
             summary += "; the results were not shown to be unchanged"
         if report.ok and (unproven := _unproven(report)):
             summary += f"; {unproven}"
+        if isinstance(report, PackageResult) and not report.written:
+            summary += "; nothing was written"
+        elif isinstance(report, PackageResult) and report.unconfirmed:
+            summary += f"; confirm {listing(report.unconfirmed, 6)}"
         return word, f"{summary}."
-    read = len(report.files) - len(report.unreadable)
-    summary = f"{found or 'no findings'} in {count(read, 'model')}"
+    summary = f"{found or 'no findings'} in {_files_read(report)}"
+    if isinstance(report, CheckResult) and report.not_compared:
+        summary += f"; {count(len(report.not_compared), 'config')} not compared with a model"
     if isinstance(report, BuildResult) and report.ok and (unproven := _unproven(report)):
         summary += f"; {unproven}"
     if report.unreadable:
@@ -46,6 +53,13 @@ def verdict(report: Report) -> tuple[str, str]:
     if report.skipped:
         summary += f"; {count(len(report.skipped), 'file')} skipped"
     return word, f"{summary}."
+
+
+def _files_read(report: Report) -> str:
+    configs = len(report.configs) if isinstance(report, CheckResult) else 0
+    models = len(report.files) - len(report.unreadable) - configs
+    kinds = [count(configs, "config")] * bool(configs)
+    return listing(kinds + [count(models, "model")] * bool(models or not configs))
 
 
 def _unproven(report: Report) -> str:
@@ -80,6 +94,14 @@ def next_step(report: Report) -> tuple[str, str | None] | None:
     if isinstance(report, ReduceResult):
         step = "see the error again, in that folder.", report.build_command
         return step if report.findings else None
+    if isinstance(report, CheckResult) and report.not_compared and not report.errors:
+        return "add --model MODEL, to compare the config with the ONNX model.", None
+    if isinstance(report, PackageResult) and report.config_file:
+        first = "confirm the marked settings, then " * bool(report.unconfirmed)
+        script = shell_command(["sh", str(report.config_file.with_name(BUILD_SCRIPT))])
+        return f"{first}copy the folder and build the engine with {report.target.title}.", script
+    if isinstance(report, PackageResult):
+        return _repair(report)
     if (repair := _repair(report)) or report.errors or not isinstance(report, BuildResult):
         return repair
     tool = " (tensorrt_rtx is its trtexec)" if report.target.is_rtx else ""
@@ -92,6 +114,9 @@ def _repair(report: Report) -> tuple[str, str | None] | None:
     serious = [each for each in report.findings if each.severity is not Severity.NOTE]
     if not serious or (isinstance(report, BuildResult) and not report.errors):
         return None
+    if wrong := next(filter(is_in_config, report.errors), None):
+        where = "" if isinstance(report, PackageResult) else f" at {wrong.file}:{wrong.lines[0]}"
+        return f"{wrong.help} ({wrong.rule}{where})", None
     first = next((each for each in serious if each.fix), None)
     if first is None or first.fix is None:
         return (f"{serious[0].help} ({serious[0].rule})", None) if report.errors else None

@@ -1,0 +1,41 @@
+"""`onnxdoc package`."""
+
+import inspect
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from onnxdoc.api.fix import fix
+from onnxdoc.config.arguments import PathArg
+from onnxdoc.config.serving import LabelsArg, ServingOptions
+from onnxdoc.deployment.results import PackageResult
+from onnxdoc.errors import InputError
+from onnxdoc.files.reader import ModelSource
+from onnxdoc.pipeline.package import package_model
+
+
+def package(
+    model: ModelSource,
+    output: PathArg,
+    *,
+    server: str,
+    batch_size: int | None = None,
+    labels: LabelsArg = None,
+    network_type: str | None = None,
+    parser_lib: PathArg | None = None,
+    parser_function: str | None = None,
+    letterbox: bool | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> PackageResult:
+    """Fix a model, and write a folder with it, a config and a script that builds the engine.
+
+    `server`, the command's `--for`, is "deepstream" or "triton". `options` are those of `fix`. For
+    DeepStream, `mean`, `std` and `bgr` go into the config. If an error is left, nothing is written.
+    """
+    serving = ServingOptions.among(locals())
+    inspect.signature(fix).bind(model, output, **options)
+    for name in ("dry_run", "in_place", "engine"):
+        if options.get(name):
+            raise InputError(f"package writes a folder, and does not take '{name}'.")
+    return package_model(model, Path(output), serving, options, partial(fix, model))

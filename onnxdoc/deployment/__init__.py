@@ -1,0 +1,1 @@
+"""Reads and writes the configs of DeepStream's nvinfer and of Triton."""

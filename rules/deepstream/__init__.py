@@ -1,0 +1,1 @@
+"""Configs of DeepStream's nvinfer, and what it demands of a model."""
