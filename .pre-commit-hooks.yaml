@@ -14,3 +14,11 @@
   files: \.onnx$
   require_serial: true
   verbose: true
+- id: onnxdoc-config
+  name: onnxdoc config
+  description: Check configs of DeepStream's nvinfer and of Triton against their models.
+  entry: onnxdoc check --configs --skip-lfs-pointers
+  language: python
+  files: (^|/)config\.pbtxt$|\.(txt|ya?ml)$  # those that are no config are passed over
+  require_serial: true
+  verbose: true

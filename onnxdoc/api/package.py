@@ -13,6 +13,8 @@ from onnxdoc.errors import InputError
 from onnxdoc.files.reader import ModelSource
 from onnxdoc.pipeline.package import package_model
 
+_NOT_PASSED = {"dry_run", "engine", "in_place"}
+
 
 def package(
     model: ModelSource,
@@ -34,8 +36,19 @@ def package(
     DeepStream, `mean`, `std` and `bgr` go into the config. If an error is left, nothing is written.
     """
     serving = ServingOptions.among(locals())
+    for name in sorted(options.keys() & _NOT_PASSED):
+        raise InputError(f"package writes a folder, and does not take '{name}'.")
     inspect.signature(fix).bind(model, output, **options)
-    for name in ("dry_run", "in_place", "engine"):
-        if options.get(name):
-            raise InputError(f"package writes a folder, and does not take '{name}'.")
     return package_model(model, Path(output), serving, options, partial(fix, model))
+
+
+def _with_options_of_fix() -> inspect.Signature:
+    """So that `help` lists them, and a new one needs no change here."""
+    own, passed = inspect.signature(package), inspect.signature(fix).parameters
+    names = (name for name in passed if name not in {*own.parameters, *_NOT_PASSED})
+    return own.replace(
+        parameters=[*list(own.parameters.values())[:-1], *map(passed.__getitem__, names)]
+    )
+
+
+package.__signature__ = _with_options_of_fix()  # type: ignore[attr-defined]

@@ -105,6 +105,10 @@ class ServerConfig:
         raise NotImplementedError
 
     @property
+    def least_batch(self) -> int:
+        return 1
+
+    @property
     def precision(self) -> str | None:
         """If the config sets one."""
         return None
@@ -115,7 +119,7 @@ class ServerConfig:
 
     def axis_ranges(self) -> Ranges:
         """What the config says about each dynamic axis of the inputs."""
-        least, most = self.input_sizes(1), self.input_sizes(self.batch_size)
+        least, most = self.input_sizes(self.least_batch), self.input_sizes(self.batch_size)
         ranges: Ranges = {}
         for each in self.inputs:
             sizes = (sizes.get(each.name, ()) for sizes in (least, most))

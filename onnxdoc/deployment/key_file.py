@@ -61,7 +61,7 @@ def _stray_line(line: str, here: Setting) -> Fault:
         advice = "Write key=value, or start the line with '#'."
         return Fault(here, "the line is no key=value, group or comment", advice)
     if here.parent is None or not pair[2]:
-        advice = "Write [property] and key=value, or end the file's name in .yml."
+        advice = "Write [property] and key=value, or end the file's name in .yml, in lower case."
         return Fault(here, f"'{pair[1]}:' is YAML, and this is a key file", advice)
     setting = here.parent.add(pair[1], here.line, pair[2])
     return Fault(setting, f"'{pair[1]}' is followed by ':', not '='", expected=pair[2])
@@ -70,6 +70,8 @@ def _stray_line(line: str, here: Setting) -> Fault:
 def integer(text: str) -> int:
     """Whatever follows a space is ignored."""
     if not (match := _INTEGER.fullmatch(text)):
+        if re.match(rf"[{SPACE}]", text) and not re.match(rf"[{SPACE}\v]*[+-]?[0-9]", text):
+            return 0  # as for a space or a comment after the final ';' of a list
         raise ValueError("it is not a whole number")
     if len(match[1].lstrip("+-0")) > 10 or not -(2**31) <= float(match[1]) < 2**31:
         raise ValueError("it is too large")

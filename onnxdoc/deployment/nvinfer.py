@@ -84,6 +84,10 @@ class Nvinfer(ServerConfig):
         return size if size and 0 < size <= MOST_BATCHES else 1
 
     @property
+    def least_batch(self) -> int:
+        return 1 if self.dla_core is None else self.batch_size
+
+    @property
     def network_type(self) -> str | None:
         """A name in NETWORK_TYPES, or None if the key holds none of theirs."""
         setting = self["network-type"]

@@ -130,7 +130,7 @@ def _guessed_type(given: Description, vision: Vision) -> str:
     if vision.coverage or vision.has_final_boxes or vision.raw_head:
         return "detector"
     is_flat = all(value.rank in (2, 4) and set((value.shape or ())[2:]) <= {1} for value in outputs)
-    if is_flat and all(is_probability(value) for value in outputs):
+    if is_flat and (given.labels or all(map(is_probability, outputs))):
         return "classifier"
     return "detector" if given.parser_function else "other"
 

@@ -31,7 +31,7 @@ _NAMED_CONFIG = re.compile(r"^[ \t]*config-file(?:-path)?[ \t]*[=:][ \t]*(\S+)",
 
 def is_config(path: Path) -> bool:
     """Whether a search should take it for one. A file that cannot be read is taken, to be reported."""
-    if path.suffix == ".pbtxt":
+    if path.suffix.lower() == ".pbtxt":
         return path.name == "config.pbtxt"
     with suppress(InputError):
         text = _text(_head(path)[: limits.CONFIG_BYTES], path)
@@ -56,7 +56,13 @@ def read_config(path: Path) -> ServerConfig:
         reason = "starts with a byte-order mark" if data.startswith(_MARKS[0]) else "is in UTF-16"
         advice = "Save it as UTF-8 with no byte-order mark (BOM)."
         faults.append(Fault(Setting("", 1, ""), f"the file {reason}", advice))
-    if path.suffix == ".pbtxt":
+    is_pbtxt = path.suffix.lower() == ".pbtxt"
+    # To protobuf a CR is a space, and so it matters only that it ends no comment.
+    if "\n" not in text.rstrip() and "\r" in text.rstrip() and ("#" in text or not is_pbtxt):
+        advice = "Save it with LF or CRLF at the end of each line."
+        faults.append(Fault(Setting("", 1, ""), "the lines end in CR alone", advice))
+        text, lines = text.replace("\r", "\n"), text.split("\r")
+    if is_pbtxt:
         from onnxdoc.deployment import pbtxt
 
         if re.search(r"^[ \t]*infer_config\b", text, re.MULTILINE):
@@ -64,10 +70,6 @@ def read_config(path: Path) -> ServerConfig:
         root, found = pbtxt.parse(_without_surrogates(text))
         return Triton(path, lines, root, faults + found)
     _require_nvinfer(text, path)
-    if "\n" not in text.rstrip() and "\r" in text.rstrip():
-        advice = "Save it with LF or CRLF at the end of each line."
-        faults.append(Fault(Setting("", 1, ""), "the lines end in CR alone", advice))
-        text, lines = text.replace("\r", "\n"), text.split("\r")
     if is_yaml:
         from onnxdoc.deployment import yaml_file
 

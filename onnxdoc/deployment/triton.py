@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from onnxdoc.analysis.inputs import is_shape_input
+from onnxdoc.analysis.inputs import is_shape_input, upstream
 from onnxdoc.deployment.config import Binding, ServerConfig, is_file
 from onnxdoc.deployment.setting import Setting, Word
 
@@ -146,6 +146,14 @@ class Triton(ServerConfig):
             found += [Tensor(entry, name, by_name.get(name)) for entry, name in named]
         return found
 
+    def may_be_shape(self, output: Binding) -> bool:
+        """Whether TensorRT may work an output out from sizes alone, and so call it a shape tensor."""
+        value = output.value
+        if value.is_input or not output.type.startswith("int") or len(output.shape or ()) > 1:
+            return False
+        sources = upstream(value, lambda node, _: node.op not in ("Shape", "Size"))
+        return self.uses_tensorrt and all(is_shape_input(each) for each in sources if each.is_input)
+
     @property
     def batch_size(self) -> int:
         return max(int(self.root.get("max_batch_size", 0)), 0)
@@ -156,7 +164,8 @@ class Triton(ServerConfig):
         short = [
             len(each.dims) + 1 == len(each.binding.shape)
             for each in self.tensors
-            if each.dims and each.binding and each.binding.shape and not each.is_shape_input
+            if each.dims and each.binding and each.binding.shape
+            if not (each.is_shape_input or self.may_be_shape(each.binding))
         ]
         return self.batch_size > 0 or (self.uses_tensorrt and bool(short) and all(short))
 

@@ -12,10 +12,15 @@ from onnxdoc.deployment.setting import Fault, Setting
 from onnxdoc.errors import InputError
 
 _INDENT_OR_TAB = re.compile(r"^([ \t]*)(?=[^\s#])|\t", re.MULTILINE)
+# Even on an empty line, as a value with no quotes might go on there.
+_TAB_AFTER_A_VALUE = re.compile(r"^ +[\w-]+: +[^\s#\"'][^#\n]*\n(?: *\r?\n)*\t", re.MULTILINE)
 
 
 def parse(text: str) -> tuple[Setting, list[Fault]]:
     root = Setting("", 1, "yaml")
+    if tab := _TAB_AFTER_A_VALUE.search(text):
+        at = Setting("", text.count("\n", 0, tab.end()) + 1, root.syntax)
+        return root, [Fault(at, "the line starts with a tab", "Indent with spaces.")]
     # PyYAML refuses a tab after a key or a value, which YAML and yaml-cpp allow.
     text = _INDENT_OR_TAB.sub(lambda match: " " if match[1] is None else match[1], text)
     try:
@@ -64,6 +69,8 @@ def _refusal(error: Exception, text: str) -> Fault:
     advice = "Write 'key: value', indented with spaces under 'property:'."
     if re.search(r"^\[property\]", text, re.MULTILINE):
         advice = "This is a key file, so end its name in .txt."
+    elif "\u00a0" in text:
+        advice = "Replace each no-break space (U+00A0) with a plain one."
     return Fault(Setting("", line, "yaml"), f"it is not YAML ({reason})", advice)
 
 

@@ -40,7 +40,7 @@ def check_models(
     finder = ConfigFinder(options.config)
     sources = models_in(given, finder, with_configs)
     first = settings_for(sources[0], options, finder)
-    if served_model is not None and not all(map(may_be_config, sources)):
+    if served_model is not None and not all(may_be_config(each, True) for each in sources):
         raise InputError(
             "--model names the model for a config: a .txt or .yml of nvinfer, or a config.pbtxt."
         )
@@ -87,7 +87,7 @@ class _Run:
         if self._skips(source) or (self.served and os.path.realpath(name) in self.checked):
             return
         self.options.progress(f"Checking {name}")
-        if may_be_config(source):
+        if self.served_model is not None or may_be_config(source):
             self._check_config(name)
         else:
             settings = settings_for(source, self.options, self.finder)

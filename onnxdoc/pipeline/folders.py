@@ -34,9 +34,12 @@ def models_in(
     return list(found.values())
 
 
-def may_be_config(source: ModelSource) -> bool:
+def may_be_config(source: ModelSource, of_any_name: bool = False) -> bool:
     """By its name, unless it starts as every ONNX model does."""
-    if not isinstance(source, str | os.PathLike) or Path(source).suffix not in _CONFIG_SUFFIXES:
+    if not isinstance(source, str | os.PathLike):
+        return False
+    suffix = Path(source).suffix.lower()
+    if suffix not in _CONFIG_SUFFIXES and (suffix == ".onnx" or not of_any_name):
         return False
     with suppress(InputError), open_file(Path(source)).open() as stream:
         return not stream.read(10).startswith((b"\x08", b"ir_version"))

@@ -53,7 +53,7 @@ def package_model(
             raise InputError(f"Packaging into {folder} would overwrite {path}, the model itself.")
     options, guesses = with_sizes(options, serving, index, settings)
     options, pixels = (
-        with_pixels(options, settings) if server == "deepstream" else (options, Pixels())
+        with_pixels(options, index, settings) if server == "deepstream" else (options, Pixels())
     )
     if target is not settings.target:
         options["target"] = target.name

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from onnxdoc.analysis.index import Index, first_conflict
 from onnxdoc.analysis.inputs import Ranges, given_sizes, is_batch_axis, required_sizes
 from onnxdoc.config.images import numbers, preprocessing
 from onnxdoc.config.profiles import parse_dims
+from onnxdoc.config.requests import RequestsArg
 from onnxdoc.config.serving import ServingOptions
 from onnxdoc.config.settings import Settings
 from onnxdoc.deployment.vision import Vision
@@ -103,8 +106,10 @@ def _takes_batches(index: Index) -> bool:
     return is_batch_axis(first, 0) and not (index.relations.cache or first_conflict(index, sizes))
 
 
-def with_pixels(options: Mapping[str, Any], settings: Settings) -> tuple[dict[str, Any], Pixels]:
-    """For DeepStream, which prepares the pixels itself and has one scale for all channels."""
+def with_pixels(
+    options: Mapping[str, Any], index: Index, settings: Settings
+) -> tuple[dict[str, Any], Pixels]:
+    """For DeepStream, which writes float32 pixels itself and has one scale for all channels."""
     said = dict(settings.stored_requests)
     said |= {name: each for name, each in options.items() if each is not None and each is not False}
     for name in ("fp16_io", "bake_preprocessing"):
@@ -113,14 +118,22 @@ def with_pixels(options: Mapping[str, Any], settings: Settings) -> tuple[dict[st
                 f"nvinfer writes float32 pixels itself, so --{name.replace('_', '-')} cannot be met."
             )
     pixels = preprocessing(said.get("mean"), said.get("std"), bool(said.get("bgr")))
-    rest = {**options, "mean": None, "std": None, "bgr": False}
-    std = pixels.std[0] if len(set(pixels.std)) == 1 else statistics.fmean(pixels.std)
+    image, requests = index.inputs[0], {}
+    if image.rank == 4 and image.dtype != np.float32:
+        requests["float_image"] = "1"
+    std = pixels.std[0]
     if len(set(pixels.std)) > 1:
-        scales, asked = ",".join(f"{std / each:.9g}" for each in pixels.std), options.get("request")
-        if isinstance(asked, Mapping):
-            rest["request"] = {**asked, "channel_scales": scales}
-        else:
-            others = [asked] if isinstance(asked, str) else asked or ()
-            rest["request"] = [*others, f"channel_scales={scales}"]
+        std = statistics.fmean(pixels.std)
+        requests["channel_scales"] = ",".join(f"{std / each:.9g}" for each in pixels.std)
+    rest = {**options, "mean": None, "std": None, "bgr": False}
+    rest["request"] = _together(options.get("request"), requests)
+    is_scaled = said.get("std") is not None or image.dtype == np.uint8
     mean = numbers("--mean", said.get("mean")) or None
-    return rest, Pixels(mean, None if said.get("std") is None else std, pixels.bgr)
+    return rest, Pixels(mean, std if is_scaled else None, pixels.bgr)
+
+
+def _together(asked: RequestsArg, more: Mapping[str, str]) -> RequestsArg:
+    if isinstance(asked, Mapping):
+        return {**asked, **more}
+    entries = [asked] if isinstance(asked, str) else asked or ()
+    return [*entries, *(f"{name}={value}" for name, value in more.items())]

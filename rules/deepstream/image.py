@@ -48,7 +48,7 @@ class NvinferInput(NvinferRule):
             yield self.config_error(
                 at,
                 f"The input '{first.name}' of onnx-file is {first.type}, and nvinfer writes float32.",
-                f"Give the model a float32 input (no --fp16-io or --bake-preprocessing), {prepared}",
+                f"Run 'onnxdoc fix --request float-image', {prepared}",
             )
         if others:
             library = config["custom-lib-path"]
@@ -84,13 +84,13 @@ class NvinferInferDims(NvinferRule):
         setting, given = config.dims, config.image_size
         is_image = config.vision and config.inputs and len(config.inputs[0].shape or ()) == 4
         own = config.vision.image_size if config.vision and is_image else (None, None, None)
-        fallback = given or (setting.value or [])[-3:]
+        fallback = given or [size for size in setting.value or () if size][-3:]
         right = [size or other for size, other in zip(own, [*fallback, 0, 0, 0], strict=False)]
         expected = right if min(right) > 0 and setting.key == "infer-dims" else None
         form = ";".join(str(size or axis) for size, axis in zip(own, "CHW", strict=True))
         advice = "" if expected else f"Give infer-dims as {form}, with the sizes to run at."
         if setting.value is not None and not given and any(setting.value):
-            message = f"{setting} is not channels, height and width, with no batch."
+            message = f"{setting} is read as {setting.value}, not as channels, height and width."
             yield self.config_error(setting, message, advice, expected)
         elif not (config.model and config.vision and config.inputs):
             return
@@ -143,8 +143,11 @@ class NvinferInputOrder(NvinferRule):
 
     def check_config(self, config: Nvinfer, context: Context) -> Findings:
         setting, axis = config["network-input-order"], config.vision and config.vision.channel_axis
-        is_parsed = config["onnx-file"].value or not config["uff-input-order"].is_set
-        if axis and _has_image(config) and is_parsed and (setting.value or 0) == int(axis == 1):
+        # A UFF model has a key of its own for this.
+        is_read = (
+            setting.is_set or config["onnx-file"].value or not config["uff-input-order"].is_set
+        )
+        if axis and _has_image(config) and is_read and (setting.value or 0) == int(axis == 1):
             own, said = ("NCHW", "NHWC") if axis == 1 else ("NHWC", "NCHW")
             image = config.inputs[0]
             yield self.config_error(

@@ -97,8 +97,9 @@ class TritonMaxBatchSize(TritonRule):
                 f"max_batch_size is {size}, and at that size '{node.label}' ({node.op}) fails."
             )
             yield self.config_error(setting, message, _FREE, 1)
-        shapes = {each.name for each in config.tensors if each.entry.get("is_shape_tensor")}
-        for each in (each for each in config.outputs if each.shape and each.name not in shapes):
+        for each in (
+            each for each in config.outputs if each.shape and not config.may_be_shape(each)
+        ):
             if (rows := rows_at(config, each, size)) not in (size, None):
                 is_frozen = rows_at(config, each, 1) == 1
                 yield self.config_error(

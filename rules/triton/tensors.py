@@ -4,9 +4,9 @@ import difflib
 import itertools
 import math
 
-from onnxdoc.kit import Binding, Context, Findings, Setting, Severity, Triton, inputs, listing
+from onnxdoc.kit import Binding, Context, Findings, Setting, Severity, Triton, listing
 
-from ._triton import BACKEND, BATCHED, CORE, PLAN, TritonRule, example
+from ._triton import BACKEND, BATCHED, CORE, PLAN, VECTOR, TritonRule, example
 
 _TWO = "net (float[N,4] a, float[N,4] b) => (y, z) { y = Add(a, b)  z = Mul(a, b) }"
 _INDICES = "net (float[N,4] x) => (y) { y = ArgMax<axis=1, keepdims=0>(x) }"
@@ -169,6 +169,11 @@ class TritonDims(TritonRule):
             is_special = tensor.is_shape_input or tensor.entry.get("allow_ragged_batch")
             if not binding or binding.shape is None or dims is None or is_special:
                 continue
+            # Triton takes the batch size off the front of an output that is a shape.
+            if config.may_be_shape(binding) and dims == [
+                (binding.value.size or 0) - config.is_batched
+            ]:
+                continue
             if binding.shape or config.is_batched:
                 yield from self._compared(config, setting, dims, binding, context)
         listed = {each.name for each in config.tensors if each.dims is not None}
@@ -248,6 +253,7 @@ class TritonDims(TritonRule):
         example('backend: "onnxruntime"', 'input { name: "x" dims: [-1, -1] }'),
     )
     near_misses = (
+        example(BATCHED, 'output { name: "y" dims: [1] }', model=VECTOR.replace("Relu", "Shape")),
         example(BATCHED, 'input { name: "x" dims: [-1] }'),
         example(PLAN, 'input { name: "x" dims: [2, 4] }'),
         example(BATCHED, 'output { name: "y" dims: [1] reshape { shape: [] } }', model=_INDICES),
@@ -375,7 +381,9 @@ class TritonShapeTensor(TritonRule):
                     yield self.config_error(
                         tensor.sizes, message, "" if expected else "Set max_batch_size: 0", expected
                     )
-            elif mark.value and (not config.uses_tensorrt or (binding and not _is_shape(binding))):
+            elif mark.value and (
+                not config.uses_tensorrt or (binding and not config.may_be_shape(binding))
+            ):
                 message = (
                     f"is_shape_tensor is set for '{name}', which is no shape tensor of an engine."
                 )
@@ -399,11 +407,3 @@ class TritonShapeTensor(TritonRule):
             model=_EXPANDS,
         ),
     )
-
-
-def _is_shape(output: Binding) -> bool:
-    """Whether TensorRT may work an output out from sizes alone."""
-    if output.value.is_input or not output.type.startswith("int") or len(output.shape or ()) > 1:
-        return False
-    sources = inputs.upstream(output.value, lambda node, _: node.op not in ("Shape", "Size"))
-    return all(inputs.is_shape_input(each) for each in sources if each.is_input)

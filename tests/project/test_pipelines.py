@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,3 +69,22 @@ def test_the_export_examples(script, needs, target, tmp_path):
 def test_the_action_uploads_its_report_after_a_failed_check():
     upload = ACTION["runs"]["steps"][-1]
     assert ("upload-sarif" in upload["uses"], "always()" in upload["if"]) == (True, True)
+
+
+def test_the_hook_for_configs_passes_over_other_text_files(cli, tmp_path, monkeypatch):
+    hooks = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
+    [hook] = [each for each in hooks if each["id"] == "onnxdoc-config"]
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(MODELS / "encoder_decoder.onnx", "net.onnx")
+    config = "[property]\nonnx-file=net.onnx\nnetwork-type=100\nmodel-color-format=2\n"
+    for name, text in {
+        "requirements.txt": "onnx\n",
+        "ci.yml": "on: push\n",
+        "pgie.txt": config,
+    }.items():
+        assert re.search(hook["files"], name)
+        Path(name).write_text(text)
+    command = hook["entry"].split()[1:]
+    assert cli(*command, "requirements.txt", "ci.yml")[0] == 0
+    status, stdout, _ = cli(*command, "requirements.txt", "pgie.txt")
+    assert (status, "pgie.txt:4, model-color-format" in stdout) == (1, True)
