@@ -18,6 +18,8 @@ from onnxdoc.graph.index import Value
 from onnxdoc.protos import Shape
 from onnxdoc.target.target import Target
 
+HEADING = "# Written by onnxdoc for --target "
+
 
 class Binding(NamedTuple):
     """An input or output of the engine."""
@@ -82,6 +84,12 @@ class ServerConfig:
 
     def _bound(self, values: Sequence[Value]) -> list[Binding]:
         return bindings(values, self.target if self.uses_tensorrt else None)
+
+    @property
+    def written_for(self) -> str | None:
+        """The target that `package` names on the first line."""
+        first = self.lines[0].strip()
+        return first.removeprefix(HEADING) if first.startswith(HEADING) else None
 
     def unconfirmed(self) -> Iterator[tuple[Setting, str]]:
         """Each setting that is marked, with the words of its mark."""

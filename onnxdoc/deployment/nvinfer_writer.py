@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 
+from onnxdoc.deployment.config import HEADING
 from onnxdoc.deployment.description import LABELS, MODEL, Description, Lines, Package, label_lines
 from onnxdoc.deployment.key_file import escaped
 from onnxdoc.deployment.nvinfer import MODES, NETWORK_TYPES, PARSER_KEYS, Nvinfer, engine_name
@@ -25,6 +26,7 @@ _BOXES = ("detector", "instance-segmentation")
 def write_nvinfer(given: Description) -> Package:
     vision, lines = Vision(given.model), Lines(Nvinfer.unconfirmed_mark)
     files: dict[str, str] = {}
+    lines.add(HEADING + given.target.name)
     lines.add("[property]")
     lines.add("gie-unique-id=1")
     lines.add("process-mode=1")

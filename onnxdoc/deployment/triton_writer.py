@@ -3,7 +3,7 @@
 from google.protobuf import text_encoding
 
 from onnxdoc.analysis.inputs import is_shape_input
-from onnxdoc.deployment.config import Binding, bindings
+from onnxdoc.deployment.config import HEADING, Binding, bindings
 from onnxdoc.deployment.description import LABELS, Description, Lines, Package, label_lines
 from onnxdoc.deployment.triton import Triton, data_type
 from onnxdoc.deployment.vision import Vision
@@ -22,6 +22,7 @@ def write_triton(given: Description) -> Package:
             "with a profile from 1."
         )
     labels = label_lines(given.labels or Vision(model).labels or ())
+    lines.add(HEADING + given.target.name)
     lines.add(f"name: {_quoted(given.name)}")
     lines.add('platform: "tensorrt_plan"')
     is_guess = batch and (inputs[0].shape or ())[0] in given.guessed_axes

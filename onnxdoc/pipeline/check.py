@@ -109,7 +109,7 @@ class _Run:
         model = None if model is None or self._skips(model) else model
         settings = settings_for(self._owner(config.path, model), self.options, self.finder)
         checker = server_config.ConfigChecker(config, model, settings, self.options)
-        target = server_config.target_for(config.server, settings.target)
+        target = server_config.target_for(config.server, settings.target, config.written_for)
         found = self._diagnosed(name, target, checker.run)
         found = [
             replace(each, file=name) if Path(each.file) == config.path else each for each in found

@@ -11,6 +11,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from onnxdoc.analysis.index import Index
 from onnxdoc.config.options import Options
 from onnxdoc.config.serving import ServingOptions
 from onnxdoc.config.settings import Settings, settings_for
@@ -26,7 +27,7 @@ from onnxdoc.errors import InputError
 from onnxdoc.files.atomic import same_file
 from onnxdoc.files.reader import ModelSource, read_model
 from onnxdoc.pipeline.destinations import model_loader
-from onnxdoc.pipeline.package_options import Pixels, with_pixels, with_sizes
+from onnxdoc.pipeline.package_options import Guesses, Pixels, with_pixels, with_sizes
 from onnxdoc.pipeline.reading import read_index
 from onnxdoc.pipeline.server_config import target_for
 from onnxdoc.results import FixResult
@@ -61,34 +62,18 @@ def package_model(
         staged = stage / _MODELS[server]
         staged.parent.mkdir(parents=True, exist_ok=True)
         fixed = replace(fix(staged, **options), target=target)
-        refused = PackageResult(**_fields(fixed), server=server)
+        unwritten = PackageResult(**_fields(fixed), server=server)
         if not fixed.ok:
-            return refused
-        index = read_index(staged, target)
-        described = Description(
-            stage.name,
-            index,
-            target,
-            fixed.profile,
-            guesses.axes_of(index),
-            shlex.split(fixed.build_command or ""),
-            fixed.fp32_layers,
-            serving.batch_size,
-            labels,
-            serving.network_type,
-            os.fspath(serving.parser_lib) if serving.parser_lib else None,
-            serving.parser_function,
-            serving.letterbox,
-            **vars(pixels),
-        )
+            return unwritten
+        described = _described(fixed, read_index(staged, target), guesses, serving, stage.name)
+        described = replace(described, labels=labels, **vars(pixels))
         package, command = _write(described, serving, stage)
-        if not (
-            checked := _checked(refused, stage / package.config, described, settings, folder)
-        ).ok:
+        checked = _checked(unwritten, stage / package.config, described, settings, folder)
+        if not checked.ok:
             return checked
         written = _publish(stage, folder, serving)
     # In place, the config may meet an engine of an earlier run.
-    checked = _checked(refused, folder / package.config, described, settings, folder)
+    checked = _checked(unwritten, folder / package.config, described, settings, folder)
     saved = folder / _MODELS[server]
     return replace(
         checked,
@@ -98,6 +83,25 @@ def package_model(
         unconfirmed=_unconfirmed(read_config(folder / package.config)),
         build_command=command,
         load_model=model_loader(read_model(saved), saved),
+    )
+
+
+def _described(
+    fixed: FixResult, index: Index, guesses: Guesses, serving: ServingOptions, name: str
+) -> Description:
+    return Description(
+        name=name,
+        model=index,
+        target=fixed.target,
+        profile=fixed.profile,
+        guessed_axes=guesses.axes_of(index),
+        build_flags=shlex.split(fixed.build_command or ""),
+        fp32_layers=fixed.fp32_layers,
+        batch_size=serving.batch_size,
+        network_type=serving.network_type,
+        parser_lib=os.fspath(serving.parser_lib) if serving.parser_lib else None,
+        parser_function=serving.parser_function,
+        letterbox=serving.letterbox,
     )
 
 

@@ -57,6 +57,8 @@ def with_sizes(
     if wanted and isinstance(declared, int):
         # Triton's batches may be smaller than the largest.
         frees |= wanted != declared or (serving.server == "triton" and wanted > 1)
+    elif wanted and first.shape:
+        frees |= _works_at(index, 1) and not _works_at(index, wanted)
     batch = _FREED_BATCH if frees and isinstance(declared, int) else declared
     samples = read_samples(options.get("inputs"), index, any_batch=frees)
     profile, guessed = settings.profile(index, samples, frees)
@@ -101,9 +103,18 @@ def _exported_area(index: Index) -> Ranges:
 
 def _takes_batches(index: Index) -> bool:
     """A decoder keeps the profile that `fix` finds for it."""
+    is_batch = is_batch_axis(index.inputs[0], 0) and not index.relations.cache
+    return is_batch and _works_at(index, _GUESSED_BATCH)
+
+
+def _works_at(index: Index, batch: int) -> bool:
+    """A dynamic axis may have been named after the export, with the size still in the graph."""
     first = index.inputs[0]
-    sizes = {first.name: [_GUESSED_BATCH, *[None] * (len(first.shape or ()) - 1)]}
-    return is_batch_axis(first, 0) and not (index.relations.cache or first_conflict(index, sizes))
+    sizes = {first.name: [batch, *[None] * (len(first.shape or ()) - 1)]}
+    rows = ((index.propagated(sizes)[value].shape or (batch,))[0] for value in index.outputs)
+    return not first_conflict(index, sizes) and all(
+        n == batch or not isinstance(n, int) for n in rows
+    )
 
 
 def with_pixels(

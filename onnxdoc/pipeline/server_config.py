@@ -16,21 +16,25 @@ from onnxdoc.files.calibration import read_cache
 from onnxdoc.files.reader import ModelSource
 from onnxdoc.graph.profile import Profile
 from onnxdoc.pipeline.reading import read_index, with_registry
-from onnxdoc.target.catalog import resolve_target
+from onnxdoc.target.catalog import TARGETS, resolve_target
+from onnxdoc.target.installed import installed_builders
 from onnxdoc.target.platforms import ALIASES
 from onnxdoc.target.target import Target
 from onnxdoc.verification.samples.user_inputs import read_samples
 
 
-def target_for(server: str, target: Target) -> Target:
-    """If nobody named a target and no classic TensorRT is installed: the server's newest release."""
-    if not target.origin.endswith("is installed") or not (
-        target.is_rtx or "no TensorRT" in target.origin
-    ):
+def target_for(server: str, target: Target, written_for: str | None = None) -> Target:
+    """If nobody named one: the config's own, an installed classic TensorRT, or the server's newest."""
+    if not target.origin.endswith("is installed"):
         return target
-    releases = (name for name in ALIASES if re.fullmatch(rf"{server}-[\d.]+", name))
-    newest = max(releases, key=lambda name: [*map(int, re.findall(r"\d+", name))])
-    found = replace(resolve_target(newest), origin=f"the default: {newest}")
+    if written_for in TARGETS:
+        found = replace(TARGETS[written_for], origin="the config was written for it")
+    elif any(not each.is_rtx for each in installed_builders()[:1]):
+        return target
+    else:
+        releases = (name for name in ALIASES if re.fullmatch(rf"{server}-[\d.]+", name))
+        newest = max(releases, key=lambda name: [*map(int, re.findall(r"\d+", name))])
+        found = replace(resolve_target(newest), origin=f"the default: {newest}")
     return replace(found, libraries=target.libraries, assumed=target.assumed)
 
 

@@ -21,9 +21,9 @@ from ._nvinfer import CONTEXT, IMAGE
 _ASKED = {"request": "float-image"}
 _CAMERA = """
     camera (uint8[N,8,6,3] x) => (y) <float[4,3,1,1] w> {
-        nchw = Transpose<perm=[0,3,1,2]>(x)
-        image = Cast<to=1>(nchw)
-        y = Conv(image, w)
+        image = Cast<to=1>(x)
+        nchw = Transpose<perm=[0,3,1,2]>(image)
+        y = Conv(nchw, w)
     }"""
 
 

@@ -8,6 +8,7 @@ CORE = "Triton's core, model_config_utils.cc"
 BACKEND = "Triton's TensorRT backend, model_state.cc, instance_state.cc and tensorrt_utils.cc"
 
 VECTOR = "net (float[N,4] x) => (y) { y = Relu(x) }"
+INDICES = "net (float[N,4] x) => (y) { y = ArgMax<axis=1, keepdims=0>(x) }"
 PLAN = 'platform: "tensorrt_plan"'
 BATCHED = f"{PLAN}\nmax_batch_size: 8"
 

@@ -219,6 +219,25 @@ class TritonEngineVersion(TritonRule):
     near_misses = (example(PLAN, files={"1/model.plan": _engine(10, 13)}),)
 
 
+class TritonStaleEngine(TritonRule):
+    """The engine is older than the model, and Triton serves it all the same."""
+
+    id = "triton-stale-engine"
+    source = BACKEND
+
+    def check_config(self, config: Triton, context: Context) -> Findings:
+        model = config.model and config.model.model.path
+        for path, _ in config.plans() if config.uses_tensorrt else ():
+            if model and path.stat().st_mtime < model.stat().st_mtime:
+                message = f"{path.parent.name}/{path.name} is older than {model}."
+                yield self.config_warning(
+                    config["default_model_filename"], message, "Build it again."
+                )
+
+    flagged = (example(PLAN, files={"1/model.plan": _engine(10, 13)}),)
+    near_misses = (example(PLAN),)
+
+
 class TritonUnconfirmed(TritonRule):
     """`onnxdoc package` marked a setting whose value the model could not tell.
 

@@ -38,7 +38,8 @@ def yolo(text=HEAD, names="{0: 'car', 1: 'bus', 2: 'van'}"):
 def packaged(model, folder, server, **options):
     result = onnxdoc.package(model, folder, server=server, **{"build": False, **options})
     assert result.ok, result.reasons
-    checked = onnxdoc.check(result.config_file, target=options.get("target"), require="static")
+    checked = onnxdoc.check(result.config_file, require="static")
+    assert checked.target.name == result.target.name
     assert checked.ok, checked.reasons
     assert not [each for each in checked.findings if each.severity == "warning" and each.lines]
     assert sorted(result.written) == sorted(path for path in folder.rglob("*") if path.is_file())
@@ -214,6 +215,7 @@ def test_a_classifier_for_triton(target, kind, tmp_path):
     [
         (HEAD, {}, 0, [1, 3, 8, 8], []),
         (HEAD, {"batch_size": 4}, 4, [3, 8, 8], []),
+        (HEAD.replace("float[1,", "float[N,"), {"batch_size": 4}, 4, [3, 8, 8], []),
         (HEAD, {"dynamic_batch": True}, 8, [3, 8, 8], ["max_batch_size"]),
         (CLASSIFIER, {"shapes": "x:4x3x8x8"}, 0, [-1, 3, 8, 8], []),
         ("net (float[N,L] x) => (y) { y = Relu(x) }", {"batch_size": 2}, 2, [-1], ["dims"]),
@@ -338,3 +340,14 @@ def test_every_flag_of_fix_is_one_of_package_and_an_argument():
     }
     arguments = inspect.signature(onnxdoc.package).parameters
     assert flags["package"] - arguments.keys() == {"no_build", "no_config", "output_format"}
+
+
+@pytest.mark.parametrize("server", ["deepstream", "triton"])
+def test_external_data_goes_with_the_model(server, tmp_path):
+    model = parse(CLASSIFIER.replace("4,3,8,8", "16,3,8,8"))
+    feeds = {"x": np.ones((1, 3, 8, 8), np.float32)}
+    expected = run(model, feeds)
+    onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, location="weights")
+    result = packaged(tmp_path / "net.onnx", tmp_path / "a", server, inputs=feeds, batch_size=2)
+    (tmp_path / "weights").unlink()
+    assert_close(expected, run(result.output, feeds))
