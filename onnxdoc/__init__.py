@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from onnxdoc.api.explain import explain
     from onnxdoc.api.fix import fix
     from onnxdoc.api.listings import RuleInfo, TargetInfo, rules, targets
+    from onnxdoc.api.package import package
     from onnxdoc.api.reduce import reduce
     from onnxdoc.api.verify import verify
+    from onnxdoc.deployment.results import CheckResult, PackageResult
     from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
     from onnxdoc.environment.result import EnvResult
     from onnxdoc.evidence import Evidence, Rung, Status
@@ -32,17 +34,21 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "BlockedError", "BuildResult", "EnvResult", "Evidence", "ExplainResult", "Finding", "Fix",
-    "FixKind",
-    "FixResult", "InputError", "OnnxdocError", "ReduceResult", "Report", "RuleInfo", "Rung",
-    "Severity", "Status", "TargetInfo", "TargetVerdict", "build", "check", "env", "explain",
-    "fix", "reduce", "rules", "targets", "verify",
+    "BlockedError", "BuildResult", "CheckResult", "EnvResult", "Evidence", "ExplainResult",
+    "Finding", "Fix", "FixKind", "FixResult", "InputError", "OnnxdocError", "PackageResult",
+    "ReduceResult", "Report", "RuleInfo", "Rung", "Severity", "Status", "TargetInfo",
+    "TargetVerdict", "build", "check", "env", "explain", "fix", "package", "reduce", "rules",
+    "targets", "verify",
 ]  # fmt: skip
 
 _EXPORTS = {
-    **{f"api.{name}": name for name in ("build", "check", "explain", "fix", "reduce", "verify")},
-    "api.env": "env",
+    **{
+        f"api.{name}": name
+        for name in __all__
+        if name.islower() and name not in ("rules", "targets")
+    },
     "api.listings": "RuleInfo TargetInfo rules targets",
+    "deployment.results": "CheckResult PackageResult",
     "diagnosis.finding": "Finding Fix FixKind Severity",
     "environment.result": "EnvResult",
     "evidence": "Evidence Rung Status",

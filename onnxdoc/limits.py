@@ -17,8 +17,8 @@ TENSOR_BYTES = 512 << 20
 CONSTANT_BYTES = 128 << 20
 """Of a constant that a fix makes."""
 
-CONFIG_BYTES = 4 << 20
-"""Of a config file."""
+TOML_BYTES = 4 << 20
+"""Of onnxdoc's own config file."""
 
 LOOP_SECONDS = 120.0
 """For one run of a model that holds a Loop."""
@@ -34,3 +34,10 @@ REPLAY_BYTES = 2 << 30
 
 REPLAY_STEPS = 200_000
 """Of evaluations of layers in one replayed run, after which a loop is given up."""
+
+CONFIG_BYTES = 256 << 10
+CONFIG_SETTINGS = 5_000
+"""Of a server's config: its size, and its lines or settings."""
+
+LABEL_BYTES = 4 << 20
+"""Of a file of labels."""

@@ -192,7 +192,7 @@ def _read_type(serialized: bytes) -> _Type:
     return protos.numpy_type(kind.tensor_type.elem_type), protos.shape_of(kind)
 
 
-def first_conflict(index: Index, input_sizes: Mapping[str, Sequence[int]]) -> Node | None:
+def first_conflict(index: Index, input_sizes: Mapping[str, Sequence[int | None]]) -> Node | None:
     """The first node that must run and cannot take these input sizes."""
     return index.propagated(input_sizes).fails(index.graph)
 

@@ -143,6 +143,7 @@ def fix(models: tuple[str, ...], no_build: bool, skip_lfs_pointers: bool, **give
 @option(_DEEPSTREAM, "--parser-function NAME", "The parser's function.")
 @option(_DEEPSTREAM, "--letterbox/--no-letterbox", "Pad frames, or stretch them.", default=None)
 @options.model
+@options.dla
 @options.diagnosis
 @options.tolerance
 @options.calibration_cache

@@ -34,7 +34,7 @@ def main() -> NoReturn:
             signal.signal(number, signal.default_int_handler)
     # A graph is millions of small objects that live to the end, so sweeping them often is waste.
     gc.set_threshold(50_000)
-    if {"fix", "verify", "build"} & set(sys.argv[1:2]) and has_two_onnxruntimes():
+    if {"fix", "package", "verify", "build"} & set(sys.argv[1:2]) and has_two_onnxruntimes():
         notify(_TWO_ONNXRUNTIMES)
     status = run(sys.argv[1:])
     gc.freeze()

@@ -18,7 +18,7 @@ from onnxdoc.errors import InputError
 from onnxdoc.files.encoding import text_of
 from onnxdoc.files.reader import open_file
 from onnxdoc.graph.profile import parse_shapes
-from onnxdoc.limits import CONFIG_BYTES
+from onnxdoc.limits import TOML_BYTES
 from onnxdoc.target.catalog import resolve_target
 from onnxdoc.target.dla import board_named
 from onnxdoc.text import first_line, suggestion
@@ -79,6 +79,13 @@ REQUEST_KEYS: dict[str, Callable[[Any], Any]] = {
     "write-cache": _text,
     "keep-fp32": _texts,
 }
+# Only `package` reads these. A parser's library is code, so only a flag names one.
+SERVING_KEYS: dict[str, Callable[[Any], Any]] = {
+    "batch-size": lambda value: positive("it", value),
+    "labels": _text,
+    "network-type": _text,
+    "letterbox": _flag,
+}
 _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
     "target": _checked(_text, resolve_target),
     "dla": board_named,
@@ -89,7 +96,9 @@ _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
     "dims": parse_dims,
     "precision": lambda value: one_of("it", value, PRECISIONS),
     "tolerance": lambda value: positive("it", value),
+    "model": _text,
     **REQUEST_KEYS,
+    **SERVING_KEYS,
 }
 _OF_A_RUN = {"fail-on": _checked(_text, lambda value: make_gates(value, None)), "exclude": _texts}
 
@@ -147,10 +156,8 @@ def _in_folder(folder: Path) -> Config | None:
 
 def _read(path: Path) -> Config | None:
     file = open_file(path)
-    if file.size > CONFIG_BYTES:
-        raise InputError(
-            f"{path} is too large for a config file, at over {CONFIG_BYTES >> 20} MiB."
-        )
+    if file.size > TOML_BYTES:
+        raise InputError(f"{path} is too large for a config file, at over {TOML_BYTES >> 20} MiB.")
     with file.open() as stream:
         return _config(stream.read(), path)
 
@@ -204,7 +211,7 @@ def _settings(
             settings[key] = readers[key](value)
         except InputError as error:
             raise InputError(f"{path}: '{written}' is wrong: {error}") from error
-        if key in ("calibrate", "write-cache"):
+        if key in ("calibrate", "labels", "model", "write-cache"):
             settings[key] = path.parent / settings[key]
         # The file may have come with a download, so it must not aim a write at any other file.
         if key == "write-cache" and not settings[key].resolve().is_relative_to(

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from onnxdoc import limits
 from onnxdoc.config.arguments import PathArg, one_of, positive
@@ -44,6 +44,12 @@ class ServingOptions(Group):
             raise InputError("--parser-function needs --parser-lib.")
         if self.parser_function is not None and not self.parser_function.isidentifier():
             raise InputError("--parser-function takes the name of a C function.")
+
+    def completed_by(self, stored: Mapping[str, Any]) -> "ServingOptions":
+        """With what the config file says for this server, where the caller did not say."""
+        foreign = _OF_DEEPSTREAM if self.server != "deepstream" else ()
+        unsaid = (name for name in stored if getattr(self, name) is None and name not in foreign)
+        return replace(self, **{name: stored[name] for name in unsaid})
 
     def label_names(self) -> list[str] | None:
         """A file has one on each line, or all on one line and joined by ';'."""

@@ -9,7 +9,7 @@ from typing import Any
 from onnxdoc.analysis.index import Index
 from onnxdoc.analysis.inputs import consistent
 from onnxdoc.config.arguments import PRECISIONS, calibration, make_gates, one_of, positive
-from onnxdoc.config.file import REQUEST_KEYS, SHAPE_KEYS, ConfigFinder
+from onnxdoc.config.file import REQUEST_KEYS, SERVING_KEYS, SHAPE_KEYS, ConfigFinder
 from onnxdoc.config.options import LibrariesArg, NamesArg, Options
 from onnxdoc.config.profiles import TypedProfile, parse_dims
 from onnxdoc.diagnosis.discovery import Selection, select_rules
@@ -39,6 +39,7 @@ class Settings:
     is_profile_shared: bool
     """The config file gives it for every model, so a model may lack what it names."""
     stored_requests: Mapping[str, Any]
+    stored_serving: Mapping[str, Any]
     board: str
 
     def with_dla(self) -> "Settings":
@@ -94,6 +95,7 @@ def settings_for(
         TypedProfile([stored.get(key, {}) for key in SHAPE_KEYS], stored.get("dims", {})),
         not shared.keys().isdisjoint(_PROFILE_KEYS),
         {key.replace("-", "_"): stored[key] for key in REQUEST_KEYS if key in stored},
+        {key.replace("-", "_"): stored[key] for key in SERVING_KEYS if key in stored},
         board_named(stored.get("dla", NO_BOARD) if options.dla is None else options.dla),
     )
 

@@ -8,7 +8,7 @@ from onnxdoc.analysis.index import Index
 from onnxdoc.graph.profile import Profile
 from onnxdoc.target.target import Target
 
-MODEL, LABELS = "model.onnx", "labels.txt"
+MODEL, LABELS, CACHE = "model.onnx", "labels.txt", "calibration.cache"
 
 
 @dataclass(frozen=True)

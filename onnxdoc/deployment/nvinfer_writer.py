@@ -1,18 +1,26 @@
 """Writes a key file for nvinfer, and the files that it names."""
 
-import struct
 from collections.abc import Sequence
 
 from onnxdoc.deployment.config import HEADING
-from onnxdoc.deployment.description import LABELS, MODEL, Description, Lines, Package, label_lines
+from onnxdoc.deployment.description import (
+    CACHE,
+    LABELS,
+    MODEL,
+    Description,
+    Lines,
+    Package,
+    label_lines,
+)
 from onnxdoc.deployment.key_file import escaped
 from onnxdoc.deployment.nvinfer import MODES, NETWORK_TYPES, PARSER_KEYS, Nvinfer, engine_name
 from onnxdoc.deployment.vision import Vision, is_probability
 from onnxdoc.errors import InputError
+from onnxdoc.files.calibration import cache_text
 from onnxdoc.target.versions import Versions
 from onnxdoc.text import count
 
-CONFIG, CACHE = "config_infer.txt", "calibration.cache"
+CONFIG = "config_infer.txt"
 _BY_TASK = {
     "detect": "detector",
     "classify": "classifier",
@@ -61,7 +69,9 @@ def _engine(given: Description, lines: Lines, files: dict[str, str]) -> str:
     lines.add(f"network-mode={mode}")
     if is_typed:
         lines.add("strongly-typed=1")
-    if mode in (1, 3):
+    if any(flag.startswith("--calib=") for flag in flags):
+        lines.add(f"int8-calib-file={CACHE}")
+    elif mode in (1, 3):
         lines.add("# nvinfer allows INT8 only with a cache. The model's Q/DQ nodes set the scales.")
         lines.add(f"int8-calib-file={CACHE}")
         files[CACHE] = _cache(given)
@@ -74,15 +84,11 @@ def _engine(given: Description, lines: Lines, files: dict[str, str]) -> str:
 
 
 def _cache(given: Description) -> str:
-    major, minor = given.target.version
-    lines = [f"TRT-{major}{minor:0{1 + (major > 9)}}00-EntropyCalibration2"]
     scales = {}
     for node in given.model.nodes_of("QuantizeLinear", "DequantizeLinear"):
-        scale = node.input(1).constant
-        if scale is not None and scale.size and node.input().name.isprintable():
+        if (scale := node.input(1).constant) is not None and scale.size:
             scales[node.input().name] = float(abs(scale).max())
-    lines += [f"{name}: {struct.pack('>f', scale).hex()}" for name, scale in scales.items()]
-    return "\n".join([*lines, ""])
+    return cache_text(scales, given.target.version)
 
 
 def _image(given: Description, vision: Vision, lines: Lines) -> None:

@@ -96,9 +96,14 @@ _MESSAGES = {
 }
 
 
-@cache
 def model_config() -> Any:
     """The class of the message."""
+    return _classes()["ModelConfig"]
+
+
+@cache
+def _classes() -> dict[str, Any]:
+    """All are kept, since protobuf lets the garbage collector take those that nothing holds."""
     file = descriptor_pb2.FileDescriptorProto(name="triton.proto", syntax="proto3")
     for name, words in _ENUMS.items():
         values = file.enum_type.add(name=name).value
@@ -110,7 +115,7 @@ def model_config() -> Any:
             _add_field(message, each)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("ModelConfig"))
+    return dict(message_factory.GetMessageClassesForFiles([file.name], pool))
 
 
 def _add_field(message: descriptor_pb2.DescriptorProto, entry: str) -> None:

@@ -27,16 +27,19 @@ _RANGE_LINE = re.compile(r"(.*[^:\s]) (-?(?:\d+\.\d*(?:e[+-]\d+)?|\d+e[+-]\d+|in
 _LEVELS = 127
 
 
-def write_cache(path: Path, scales: Mapping[str, float], version: tuple[int, ...]) -> None:
+def cache_text(scales: Mapping[str, float], version: tuple[int, ...]) -> str:
     """The header names the one calibrator that trtexec, DLA and DeepStream take a cache from."""
     major, minor = version[:2]
     number = f"{major}{minor:02}00" if major > 9 else f"{major}{minor}00"
-    lines = [f"TRT-{number}-EntropyCalibration2\n"] + [
-        f"{name}: {struct.pack('>f', scale).hex()}\n"
-        for name, scale in scales.items()
-        if name.isprintable() and 1e-29 < scale < 1e38
-    ]
-    write_atomically(path, (line.encode() for line in lines))
+    usable = {
+        name: scale for name, scale in scales.items() if name.isprintable() and 1e-29 < scale < 1e38
+    }
+    lines = (f"{name}: {struct.pack('>f', scale).hex()}" for name, scale in usable.items())
+    return "\n".join([f"TRT-{number}-EntropyCalibration2", *lines, ""])
+
+
+def write_cache(path: Path, scales: Mapping[str, float], version: tuple[int, ...]) -> None:
+    write_atomically(path, [cache_text(scales, version).encode()])
 
 
 def is_cache(path: Path) -> bool:

@@ -16,6 +16,7 @@ from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, Status, not_run
 from onnxdoc.files.reader import ModelSource, source_name
+from onnxdoc.pipeline.cores import on_all_cores
 from onnxdoc.pipeline.every_target import on_every_target
 from onnxdoc.pipeline.folders import is_config, lfs_notice, may_be_config, models_in
 from onnxdoc.pipeline.reading import read_index, with_libraries, with_registry
@@ -24,6 +25,8 @@ from onnxdoc.target.dla import NO_BOARD
 from onnxdoc.target.target import Target
 from onnxdoc.text import count
 from onnxdoc.verification.samples.user_inputs import InputsArg, read_samples
+
+_Checked = tuple[list[TargetVerdict], Target, list[Finding]]
 
 
 def check_models(
@@ -47,14 +50,9 @@ def check_models(
     if with_configs:
         sources = [each for each in sources if not may_be_config(each) or _is_wanted(each)]
     run = _Run(options, finder, is_everywhere, skip_lfs_pointers, served_model)
-    # Configs go first, as a model that one of them serves is checked with it.
-    for source in sorted(sources, key=lambda each: not may_be_config(each)):
-        try:
-            run.check(source)
-        except InputError as error:
-            if len(sources) == 1:
-                raise
-            run.unreadable[source_name(source)] = str(error)
+    run.check(sources)
+    if len(sources) == 1 and run.unreadable:
+        raise next(iter(run.unreadable.values()))
     return run.report(first, [*map(source_name, sources)])
 
 
@@ -71,7 +69,7 @@ class _Run:
     served_model: ModelSource | None
     findings: list[Finding] = field(default_factory=list)
     verdicts: list[TargetVerdict] = field(default_factory=list)
-    unreadable: dict[str, str] = field(default_factory=dict)
+    unreadable: dict[str, InputError] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     targets: dict[str, Target] = field(default_factory=dict)
     configs: dict[str, str | None] = field(default_factory=dict)
@@ -82,17 +80,42 @@ class _Run:
     """Those of the paths whose models were checked for TensorRT on the way."""
     flags: list[str] = field(default_factory=list)
 
-    def check(self, source: ModelSource) -> None:
-        name = source_name(source)
-        if self._skips(source) or (self.served and os.path.realpath(name) in self.checked):
-            return
-        self.options.progress(f"Checking {name}")
-        if self.served_model is not None or may_be_config(source):
-            self._check_config(name)
-        else:
-            settings = settings_for(source, self.options, self.finder)
+    def check(self, sources: Sequence[ModelSource]) -> None:
+        """Configs go first, as a model that one of them serves is checked with it."""
+        models = []
+        for source in (each for each in sources if not self._skips(each)):
+            if self.served_model is None and not may_be_config(source):
+                models.append(source)
+                continue
+            self.options.progress(f"Checking {(name := source_name(source))}")
+            try:
+                self._check_config(name)
+            except InputError as error:
+                self.unreadable[name] = error
+        models = [
+            each for each in models if os.path.realpath(source_name(each)) not in self.checked
+        ]
+        # Settings that are wrong concern the whole run, and not one file.
+        work = [(each, settings_for(each, self.options, self.finder).with_dla()) for each in models]
+        with on_all_cores(self._of_model, work) as outcomes:
+            for number, name in enumerate(map(source_name, models), 1):
+                self.options.progress(
+                    f"Checking {name}" + f" ({number} of {len(models)})" * (len(models) > 1)
+                )
+                if isinstance(outcome := next(outcomes), InputError):
+                    self.unreadable[name] = outcome
+                else:
+                    rows, self.targets[name], found = outcome
+                    self.verdicts += rows
+                    self.findings += found
+
+    def _of_model(self, work: tuple[ModelSource, Settings]) -> _Checked | InputError:
+        source, settings = work
+        try:
             checker = _Checker(source, settings, self.options.inputs)
-            self.findings += self._diagnosed(name, settings.target, checker.run)
+            return self._diagnosed(source_name(source), settings.target, checker.run)
+        except InputError as error:
+            return error
 
     def _is_served(self, name: str) -> bool:
         return bool(self.served) and os.path.realpath(name) in self.served
@@ -105,12 +128,14 @@ class _Run:
     def _check_config(self, name: str) -> None:
         from onnxdoc.pipeline import server_config  # so that `check` of a model starts sooner
 
-        config, model = server_config.open_config(Path(name), self.served_model)
+        config, model = server_config.open_config(Path(name), self._model_for(Path(name)))
         model = None if model is None or self._skips(model) else model
         settings = settings_for(self._owner(config.path, model), self.options, self.finder)
-        checker = server_config.ConfigChecker(config, model, settings, self.options)
         target = server_config.target_for(config.server, settings.target, config.written_for)
-        found = self._diagnosed(name, target, checker.run)
+        settings = replace(settings, target=target).with_dla()
+        checker = server_config.ConfigChecker(config, model, settings, self.options)
+        rows, self.targets[name], found = self._diagnosed(name, target, checker.run)
+        self.verdicts += rows
         found = [
             replace(each, file=name) if Path(each.file) == config.path else each for each in found
         ]
@@ -125,6 +150,12 @@ class _Run:
         elif config.uses_onnx or self.served_model is not None:
             self.not_compared.append(name)
 
+    def _model_for(self, config: Path) -> ModelSource | None:
+        if self.served_model is not None or not (stored := self.finder.find(config)):
+            return self.served_model
+        tables = (stored.shared, *stored.overriding(config))
+        return next((each["model"] for each in reversed(tables) if "model" in each), None)
+
     def _owner(self, config: Path, model: ModelSource | None) -> ModelSource:
         """The file whose settings count: the model, unless an override names the config."""
         stored = self.finder.find(config)
@@ -133,17 +164,19 @@ class _Run:
 
     def _diagnosed(
         self, name: str, target: Target, check: Callable[[Target], list[Finding]]
-    ) -> list[Finding]:
+    ) -> _Checked:
         target = with_libraries(target)
-        if not self.is_everywhere:
-            found, self.targets[name] = check(target), target
-            return found
-        rows, self.targets[name], found = on_every_target(name, target, check)
-        self.verdicts += rows
-        return found
+        return (
+            on_every_target(name, target, check)
+            if self.is_everywhere
+            else ([], target, check(target))
+        )
 
     def report(self, first: Settings, names: list[str]) -> Report:
-        targets, unreadable = self.targets, self.unreadable
+        targets, unreadable = (
+            self.targets,
+            {name: str(each) for name, each in self.unreadable.items()},
+        )
         resolved = next(iter(targets.values()), first.target)
         is_mixed = len({each.name for each in targets.values()}) > 1
         static = static_rung(

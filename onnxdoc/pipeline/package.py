@@ -11,13 +11,14 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from onnxdoc.analysis import int8
 from onnxdoc.analysis.index import Index
 from onnxdoc.config.options import Options
 from onnxdoc.config.serving import ServingOptions
 from onnxdoc.config.settings import Settings, settings_for
 from onnxdoc.deployment import nvinfer_writer, triton_writer
 from onnxdoc.deployment.config import ServerConfig
-from onnxdoc.deployment.description import LABELS, MODEL, Description, Package
+from onnxdoc.deployment.description import CACHE, LABELS, MODEL, Description, Package
 from onnxdoc.deployment.reader import read_config
 from onnxdoc.deployment.results import BUILD_SCRIPT, PackageResult
 from onnxdoc.diagnosis.context import Context
@@ -31,6 +32,7 @@ from onnxdoc.pipeline.package_options import Guesses, Pixels, with_pixels, with_
 from onnxdoc.pipeline.reading import read_index
 from onnxdoc.pipeline.server_config import target_for
 from onnxdoc.results import FixResult
+from onnxdoc.target.dla import NO_BOARD
 
 _WRITERS = {"deepstream": nvinfer_writer.write_nvinfer, "triton": triton_writer.write_triton}
 _CONFIGS = {"deepstream": nvinfer_writer.CONFIG, "triton": triton_writer.CONFIG}
@@ -46,6 +48,7 @@ def package_model(
 ) -> PackageResult:
     """`fix` takes an output and `options`."""
     settings = settings_for(model, Options.among(options))
+    serving = serving.completed_by(settings.stored_serving)
     target, server = target_for(serving.server, settings.target), serving.server
     labels, index = serving.label_names(), read_index(model, target)
     _require_room(folder, [_CONFIGS[server], _MODELS[server], BUILD_SCRIPT], serving)
@@ -58,10 +61,22 @@ def package_model(
     )
     if target is not settings.target:
         options["target"] = target.name
+    stored, on_dla = settings.stored_requests, settings.board != NO_BOARD
+    if on_dla and server != "deepstream":
+        raise InputError("package takes --dla only for DeepStream.")
+    has_scales = settings.requests or options.get("calibrate") is not None or "calibrate" in stored
+    needs_cache = (
+        settings.precision == "int8" and has_scales and int8.needs_cache(target, ["dla"] * on_dla)
+    )
     with _staging(folder) as stage:
         staged = stage / _MODELS[server]
         staged.parent.mkdir(parents=True, exist_ok=True)
+        if needs_cache and not (options.get("write_cache") or "write_cache" in stored):
+            options["write_cache"] = stage / CACHE
         fixed = replace(fix(staged, **options), target=target)
+        if needs_cache and fixed.cache and fixed.cache != stage / CACHE:
+            shutil.copy(fixed.cache, stage / CACHE)
+        fixed = replace(fixed, cache=None) if fixed.cache == stage / CACHE else fixed
         unwritten = PackageResult(**_fields(fixed), server=server)
         if not fixed.ok:
             return unwritten
@@ -149,7 +164,7 @@ def _write(described: Description, serving: ServingOptions, stage: Path) -> tupl
             shutil.copy(library, stage / "lib" / library.name)
             described = replace(described, parser_lib=f"lib/{library.name}")
     package = _WRITERS[serving.server](described)
-    paths = {"--onnx": _MODELS[serving.server], "--saveEngine": package.engine}
+    paths = {"--onnx": _MODELS[serving.server], "--saveEngine": package.engine, "--calib": CACHE}
     words = (word.partition("=") for word in described.build_flags)
     tool, *flags = [flag + sign + paths.get(flag, value) for flag, sign, value in words]
     script = _script(tool, flags)

@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxdoc.analysis.index import Index, first_conflict
 from onnxdoc.analysis.inputs import Ranges, given_sizes, is_batch_axis, required_sizes
+from onnxdoc.config.calibration import folder_of
 from onnxdoc.config.images import numbers, preprocessing
 from onnxdoc.config.profiles import parse_dims
 from onnxdoc.config.requests import RequestsArg
@@ -140,6 +141,9 @@ def with_pixels(
     rest["request"] = _together(options.get("request"), requests)
     is_scaled = said.get("std") is not None or image.dtype == np.uint8
     mean = numbers("--mean", said.get("mean")) or None
+    if settings.precision == "int8" and folder_of(said.get("calibrate")):
+        # The images are prepared as nvinfer will prepare its frames.
+        rest |= {"mean": pixels.mean, "std": std if is_scaled or mean else 255, "bgr": pixels.bgr}
     return rest, Pixels(mean, std if is_scaled else None, pixels.bgr)
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from onnxdoc import __version__
+from onnxdoc.deployment.results import CheckResult, PackageResult
 from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.results import Accuracy, BuildResult, ExplainResult, FixResult, ReduceResult, Report
 from onnxdoc.target.target import Target
@@ -34,6 +35,11 @@ def report_json(report: Report) -> str:
         body["skipped"] = report.skipped
         body["file_targets"] = {file: _target(each) for file, each in report.targets.items()}
         body["verdicts"] = [asdict(each) for each in report.verdicts]
+    if isinstance(report, CheckResult):
+        body["configs"] = report.configs
+    if isinstance(report, PackageResult):
+        body |= {"server": report.server, "config_file": report.config_file}
+        body |= {"written": report.written, "unconfirmed": report.unconfirmed}
     if isinstance(report, FixResult):
         body["applied"] = [_finding(finding) for finding in report.applied]
         body["fp32_layers"] = report.fp32_layers

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from onnxdoc.deployment.results import PackageResult
 from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.evidence import Status
 from onnxdoc.report.lines import Line
@@ -91,6 +92,9 @@ def _rolled_back(findings: list[Finding]) -> Iterator[Line]:
 
 
 def _products(result: BuildResult) -> Iterator[str]:
+    if isinstance(result, PackageResult):
+        yield from (f"Wrote {path}" for path in result.written)
+        return
     if isinstance(result, ReduceResult):
         yield from (f"Wrote {path}" for path in (result.output, *result.companions) if path)
         return

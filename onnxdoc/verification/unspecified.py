@@ -47,7 +47,7 @@ def _untie(node: Node, names: set[str], expected: Tensors, actual: Tensors) -> N
     if len(node.results) < 2 or not classes:
         return
     labels, tables = (names & _copies(value) for value in node.results)
-    for scores in (expected[name] for name in tables):
+    for scores in (expected[name] for name in tables if expected[name].ndim == 2):
         is_top = scores >= scores.max(1, keepdims=True) - _ROUNDING * abs(scores).max(
             1, keepdims=True
         )

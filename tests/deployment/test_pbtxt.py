@@ -1,7 +1,7 @@
 """The reader of config.pbtxt, against Triton's own schema."""
 
 import pytest
-from google.protobuf import text_format
+from google.protobuf import message_factory, text_format
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,7 +27,7 @@ def described(message):
             return {each.name: each.number for each in field.enum_type.values}
         return described(field.message_type) if field.message_type else field.type
 
-    empty = message._concrete_class()
+    empty = message_factory.GetMessageClass(message)()
     return {
         field.name: (
             kind(field),

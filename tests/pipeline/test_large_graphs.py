@@ -14,6 +14,8 @@ from onnxdoc import protos
 from onnxdoc.analysis import inference
 from onnxdoc.analysis.index import Index
 from onnxdoc.files.reader import read_model
+from onnxdoc.pipeline import cores
+from onnxdoc.report.json_report import report_json
 from onnxdoc.verification import comparison
 from onnxdoc.verification.runtime import parts, runner
 from onnxdoc.verification.validity import checker_complaint
@@ -87,3 +89,15 @@ def test_a_large_original_is_closed_before_the_other_opens(monkeypatch):
         "g (float[2,64] x) => (y) <float[64,64] w> { h = MatMul(x, w) y = com.microsoft.QuickGelu(h) }"
     )
     assert fix(model).evidence.parity.status == "passed" and len(opened) == 2
+
+
+@pytest.mark.parametrize("target", ["jetpack-5", "all"])
+def test_a_folder_on_all_cores_gives_the_same_report(target, tmp_path, monkeypatch):
+    for name, family in FAMILIES.items():
+        onnx.save(model_of(family, 24), tmp_path / f"{name}.onnx")
+    (tmp_path / "empty.onnx").touch()
+    reports = []
+    for seconds in (1e9, -1):
+        monkeypatch.setattr(cores, "_WORTH_SECONDS", seconds)
+        reports.append(report_json(onnxdoc.check(tmp_path, target=target)))
+    assert reports[0] == reports[1] and "empty.onnx is empty" in reports[0]

@@ -10,6 +10,7 @@ import jsonschema
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import onnxdoc
 from glib import GLib, needs_glib
@@ -351,3 +352,34 @@ def test_external_data_goes_with_the_model(server, tmp_path):
     result = packaged(tmp_path / "net.onnx", tmp_path / "a", server, inputs=feeds, batch_size=2)
     (tmp_path / "weights").unlink()
     assert_close(expected, run(result.output, feeds))
+
+
+@pytest.mark.parametrize("dla", [None, "orin"])
+def test_images_are_calibrated_as_nvinfer_will_prepare_them(dla, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for number, pixels in enumerate(
+        np.random.default_rng(0).integers(0, 256, (4, 8, 8, 3), np.uint8)
+    ):
+        Image.fromarray(pixels).save(photos / f"{number}.png")
+    model = parse("g (float[1,3,8,8] x) => (y) <float[4,3,3,3] w> { c = Conv(x, w) y = Relu(c) }")
+    options = {"precision": "int8", "calibrate": photos, "calibration_method": "max", "dla": dla}
+    out = tmp_path / "out"
+    result = onnxdoc.package(
+        model, out, server="deepstream", target="deepstream-7.1-jetson", build=False, **options
+    )
+    assert result.ok, result.reasons
+    assert read_cache(out / "calibration.cache")["x"] * 127 == pytest.approx(1, 0.01)
+    text = result.config_file.read_text()
+    assert "int8-calib-file=calibration.cache" in text and ("enable-dla=1" in text) == bool(dla)
+    assert ("--calib=calibration.cache" in result.build_command) == bool(dla)
+    assert onnxdoc.check(result.config_file).ok
+
+
+def test_the_config_file_gives_the_batch_and_the_model_of_a_config(tmp_path):
+    onnx.save(parse("g (float[N,3] x) => (y) { y = Relu(x) }"), tmp_path / "m.onnx")
+    (tmp_path / "onnxdoc.toml").write_text(
+        'batch-size = 5\nletterbox = true\n[[overrides]]\nfiles = "*.pbtxt"\nmodel = "m.onnx"\n'
+    )
+    result = onnxdoc.package(tmp_path / "m.onnx", tmp_path / "out", server="triton", build=False)
+    assert "max_batch_size: 5" in result.config_file.read_text()
+    assert list(onnxdoc.check(result.config_file).configs.values()) == [str(tmp_path / "m.onnx")]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 import onnxdoc
-from support import OLD_ONNXRUNTIME, examples, fix, needs_rtx, run
+from support import FIXTURES, OLD_ONNXRUNTIME, examples, fix, needs_rtx, run
 
 MODES = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"]
@@ -253,3 +253,9 @@ def test_either_class_of_a_tie_passes_and_no_other():
 
     assert status(0.25, 0.2500001) == "passed"
     assert status(0.24999, 0.25001) == "failed"
+
+
+def test_a_forest_whose_scores_stay_in_a_map_is_verified():
+    result = fix(FIXTURES / "lightgbm.onnx", "trt-10.14")
+    assert result.evidence.parity.status == "passed"
+    assert [each.rule for each in result.errors] == ["map-output"]
