@@ -16,6 +16,7 @@ Dim: TypeAlias = int | str | None
 Shape: TypeAlias = tuple[Dim, ...]
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
+_INT, _INTS = AttributeProto.INT, AttributeProto.INTS
 
 
 def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
@@ -236,6 +237,11 @@ def fits(declared: Sequence[Dim] | None, sizes: Sequence[Dim]) -> bool:
 
 
 def attribute_value(attribute: AttributeProto) -> Any:
+    # The commonest kinds first, as ONNX's own function tries a dozen.
+    if (kind := attribute.type) == _INTS and not attribute.ref_attr_name:
+        return attribute.ints[:]
+    if kind == _INT and not attribute.ref_attr_name:
+        return attribute.i
     value = onnx.helper.get_attribute_value(attribute)
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 

@@ -121,6 +121,7 @@ class Operands:
 ShapeFunction = Callable[[Operands], Fact | Sequence[Fact]]
 SHAPE_FUNCTIONS: dict[str, ShapeFunction] = {}
 _DEFERRED: list[Callable[[], object]] = []
+_DEFERRED_OPS: set[str] = set()
 _LOADING = threading.RLock()
 
 
@@ -137,8 +138,12 @@ def infers(ops: str) -> Callable[[ShapeFunction], ShapeFunction]:
     return register
 
 
-def defer(load: Callable[[], object]) -> None:
-    """Put off an import that registers lowerings or shape functions until a model needs them."""
+def defer(load: Callable[[], object], ops: str = "") -> None:
+    """Put off an import that registers lowerings or shape functions until a model needs them.
+
+    `ops` are those of ONNX's own operators that it has shape functions for.
+    """
+    _DEFERRED_OPS.update(ops.split())
     _DEFERRED.append(load)
 
 
@@ -150,7 +155,9 @@ def load_deferred() -> None:
 
 
 def shape_function_of(node: Node) -> ShapeFunction | None:
-    if _DEFERRED and (node.op != node.proto.op_type or not is_defined_by_onnx(node.op, "")):
+    if _DEFERRED and (
+        node.op in _DEFERRED_OPS or "." in node.op or not is_defined_by_onnx(node.op, "")
+    ):
         load_deferred()
     return SHAPE_FUNCTIONS.get(node.op) or SHAPE_FUNCTIONS.get(f"*.{node.proto.op_type}")
 

@@ -33,12 +33,22 @@ def main() -> NoReturn:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
     # A graph is millions of small objects that live to the end, so sweeping them often is waste.
-    gc.set_threshold(50_000)
+    gc.set_threshold(150_000)
     if {"fix", "package", "verify", "build"} & set(sys.argv[1:2]) and has_two_onnxruntimes():
         notify(_TWO_ONNXRUNTIMES)
     status = run(sys.argv[1:])
+    if sys.argv[1:2] == ["check"]:
+        _exit_at_once(status)
     gc.freeze()
     sys.exit(status)
+
+
+def _exit_at_once(status: int) -> NoReturn:
+    """A check leaves nothing to clean up, and taking the interpreter apart is a tenth of its time."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    os._exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -28,7 +28,7 @@ def diagnose(index: Index, rules: Iterable[Rule], context: Context) -> list[Find
     found = (
         f for rule in rules if rule.applies(context.target) for f in _run(rule, index, context)
     )
-    findings = [replace(finding, file=index.model.name) for finding in found]
+    findings = [finding.in_file(index.model.name) for finding in found]
     return by_severity(findings)
 
 

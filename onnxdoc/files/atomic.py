@@ -1,7 +1,6 @@
 """Files that appear whole or not at all, and a folder for those that do not last."""
 
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -32,7 +31,7 @@ def require_writable(path: Path) -> None:
 
 def write_atomically(path: Path, blocks: Iterable[bytes]) -> None:
     """A link at `path` is replaced, not followed: what it leads to may be shared."""
-    partial = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}.partial")
+    partial = path.with_name(f".{path.name[:64]}.{os.urandom(4).hex()}.partial")
     try:
         with partial.open("xb") as stream:
             stream.writelines(blocks)

@@ -1,7 +1,7 @@
 """What several families use."""
 
-from importlib import import_module
-
 from onnxdoc.kit import defer
 
-defer(lambda: import_module(".lowerings", __name__))
+from .lowerings import register_all
+
+defer(register_all, "LayerNormalization")

@@ -30,8 +30,7 @@ def perm_of(node: Node | None) -> Perm | None:
     """The permutation, if the node is a Transpose whose rank is known."""
     if node is None or node.op != "Transpose":
         return None
-    rank = None if node.attr("perm") else node.input().rank
-    perm = tuple(node.attr("perm") or reversed(range(rank or 0)))
+    perm = tuple(node.attr("perm") or reversed(range(node.input().rank or 0)))
     return perm if perm and sorted(perm) == list(range(len(perm))) else None
 
 

@@ -62,5 +62,13 @@ def kind_of(node: Node, target: Target) -> Kind:
 
 
 def nodes_of_kind(model: Index, target: Target, kind: Kind) -> list[Node]:
-    nodes = model.nodes_of(*(op for op in model.by_op if op not in target.operators))
-    return [node for node in nodes if kind_of(node, target) is kind and node.graph.is_parsed]
+    found: list[Node] = []
+    for op, nodes in model.by_op.items():
+        if op in target.operators or not nodes:
+            continue
+        # Only for a plugin does the kind depend on more than the operator.
+        may_vary = target.loaded or nodes[0].proto.op_type in stock_plugins()
+        if may_vary or kind_of(nodes[0], target) is kind:
+            own = (node for node in nodes if not may_vary or kind_of(node, target) is kind)
+            found += (node for node in own if node.graph.is_parsed)
+    return found

@@ -24,6 +24,8 @@ class Region:
         self._flips: dict[Node, Flip | None] = {}
         self.values: dict[Value, None] = {}
         self._grow(seed)
+        self._entries = {value: self._find_entry(value) for value in self.values}
+        self._exits = {value: self._find_exits(value) for value in self.values}
         self.transposes = [node for value in self.values for node in self._transposes_at(value)]
         edges = [(self._pins(value), self._cost(value)) for value in self.values]
         cut, self._side = min_cut(edges, _FLIPPED, _ORIGINAL)
@@ -68,7 +70,7 @@ class Region:
         flip = self._flip(node)
         return node if flip and flip.transposes_outputs and flip.data else None
 
-    def _entry(self, value: Value) -> Node | None:
+    def _find_entry(self, value: Value) -> Node | None:
         """The Transpose that brings the value into the region."""
         node = value.producer
         if node and node.graph is self._graph and perm_of(node) and node.input() not in self.values:
@@ -76,19 +78,23 @@ class Region:
         return None
 
     def _is_absorbing(self, value: Value) -> bool:
-        entry = self._entry(value)
+        entry = self._entries[value]
         return entry is not None and perm_of(entry) != inverse(self._perm)
 
-    def _exits(self, value: Value) -> list[Node]:
+    def _find_exits(self, value: Value) -> list[Node]:
         """The Transposes that flip the value already."""
-        flips = (node for node in value.consumers if perm_of(node) == self._perm)
+        flips = (
+            node
+            for node in value.consumers
+            if node.op == "Transpose" and perm_of(node) == self._perm
+        )
         return [n for n in flips if n.graph is self._graph and n.output not in self.values]
 
     def _transposes_at(self, value: Value) -> list[Node]:
-        return [node for node in (self._entry(value), *self._exits(value)) if node]
+        return [node for node in (self._entries[value], *self._exits[value]) if node]
 
     def _wanted_by(self, value: Value) -> set[Hashable]:
-        exits = set(self._exits(value))
+        exits = set(self._exits[value])
         pins: set[Hashable] = {_ORIGINAL} if value.is_output else set()
         for node, slot in value.uses:
             if node in exits:
@@ -105,7 +111,7 @@ class Region:
     def _pins(self, value: Value) -> set[Hashable]:
         if self._is_absorbing(value):
             return self._wanted_by(value)
-        made_by = _FLIPPED if self._entry(value) else self._producer(value) or _ORIGINAL
+        made_by = _FLIPPED if self._entries[value] else self._producer(value) or _ORIGINAL
         return self._wanted_by(value) | {made_by}
 
     def _cost(self, value: Value) -> float:
@@ -140,23 +146,23 @@ class Region:
             constant = value.constant
             assert constant is not None
             return patch.expr(constant.transpose(self._perm))
-        if entry := self._entry(value):
+        if entry := self._entries[value]:
             before = perm_of(entry) or ()
             return patch.expr(entry.input()).transpose([before[axis] for axis in self._perm])
-        exits = self._exits(value)
+        exits = self._exits[value]
         return patch.expr(exits[0].output) if exits else patch.expr(value).transpose(self._perm)
 
     def _reconnect(
         self, patch: Patch, value: Value, in_new_layout: Callable[[Value], Expr]
     ) -> None:
-        for node in self._exits(value):
+        for node in self._exits[value]:
             if in_new_layout(value).operand is not node.output:
                 patch.replace(node.output, in_new_layout(value))
         made_flipped = self._producer(value) in self._side
         if not self._wanted_by(value) <= self._side:
             if made_flipped:
                 patch.replace(value, in_new_layout(value).transpose(inverse(self._perm)))
-        elif made_flipped or self._entry(value):
+        elif made_flipped or self._entries[value]:
             for node in filter(self._is_shape, value.consumers):
                 axes = inverse(self._perm)[node.attr("start") : node.attr("end")]
                 patch.replace(node.output, patch.shape_of(in_new_layout(value)).gather(ints(axes)))
