@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from onnxdoc.evidence import Word
 from onnxdoc.graph.profile import Profile
 from onnxdoc.target.target import Target
 
@@ -15,6 +16,19 @@ if TYPE_CHECKING:
 # Each collection stops growing here, so that memory does not follow the log's length.
 MAX_NAMES = 20_000
 MAX_LINES = 200
+
+
+class Stage(Word):
+    """What a run was doing."""
+
+    START = "start"
+    """Loading libraries, starting CUDA and reading options."""
+    PARSE = "parse"
+    BUILD = "build"
+    CALIBRATE = "calibrate"
+    LOAD = "load"
+    RUN = "run"
+    EXIT = "exit"
 
 
 @dataclass
@@ -74,6 +88,10 @@ class Sighting:
     """How many of the lines are marked as errors."""
     names: dict[str, None] = field(default_factory=dict)
     """The nodes or tensors that the lines name."""
+    stage: Stage | None = None
+    """The last one that the log announced before the first line."""
+    is_mild: bool = False
+    """Whether every line is marked as a warning or as information."""
 
 
 class Scratch(NamedTuple):
@@ -127,6 +145,9 @@ class Log:
     timings: Counter[str] = field(default_factory=Counter)
     """A layer profile, in microseconds."""
     kernels: list[Kernel] = field(default_factory=list)
+
+    success: str = "the engine was built"
+    """What passed, if anything did."""
 
     def seen(self, *ids: str) -> list[Sighting]:
         return [each for each in self.sightings if each.signature.id in ids]

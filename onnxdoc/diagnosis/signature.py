@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnxdoc.diagnosis.log import Log, Sighting
+from onnxdoc.diagnosis.log import Log, Sighting, Stage
 from onnxdoc.evidence import Word
 
 
@@ -19,6 +19,22 @@ class Role(Word):
     """It follows from an earlier error."""
     CONTEXT = "context"
     """It is evidence for another message, and is not reported."""
+
+
+class Fault(Word):
+    """What has to change."""
+
+    MODEL = "model"
+    PROGRAM = "program"
+    """The code that calls TensorRT."""
+    CONFIG = "config"
+    """Options, profiles and config files."""
+    MACHINE = "machine"
+    """The hardware, or what is installed on it."""
+    ENGINE = "engine"
+    """The engine's file."""
+    TENSORRT = "tensorrt"
+    """A defect of TensorRT's own."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +52,8 @@ class Reading:
     is_general: bool = False
     nodes: Sequence[str] = ()
     values: Mapping[str, Any] = field(default_factory=dict)
+    fault: Fault | None = None
+    stage: Stage | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +77,16 @@ class Signature:
     """Any program might print it, so by itself it does not make a file a TensorRT log."""
     read: Callable[[Sighting, Log], Reading] | None = None
     """For a message whose meaning depends on the version, or on the lines around it."""
+    fault: Fault | None = None
+    """Left out, it is the model if the message points to a rule, and otherwise open."""
+    stage: Stage | None = None
+    """Left out, it is worked out from the line and those before it."""
+    is_symptom: bool = False
+    """Many faults end in it, so it gives way to a message that names one."""
+    quotes: bool = False
+    """Its line repeats another message, which is not to be taken for an error of its own."""
+    when: Callable[[str], object] | None = None
+    """A further test of the line, for phrases that are too common by themselves."""
 
 
 # A module of rules lists these in `LOG_CHECKS`. They find what no single line says.

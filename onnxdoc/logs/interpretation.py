@@ -1,13 +1,14 @@
 """Decides how a run ended, and which of its messages is the cause."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from onnxdoc.diagnosis.discovery import all_rules, log_knowledge
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.diagnosis.log import Log, Sighting
-from onnxdoc.diagnosis.signature import Reading, Role
+from onnxdoc.diagnosis.signature import Fault, Reading, Role, Signature
+from onnxdoc.logs.grammar import parts_of
 from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
 from onnxdoc.logs.state import State
 from onnxdoc.logs.wording import gist
@@ -20,6 +21,9 @@ _FIELD = re.compile(r"\{(\w+)\}")
 _TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
 _MAX_NODES = 50
 _SAME_BURST = 3
+_SAME_FAILURE = 20  # lines within which a symptom and a known cause are one event
+
+_StructureReader = Callable[[Sighting, Log], Reading]
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,21 @@ def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     state = Scanner(log, knowledge.signatures).scan(blocks)
     _adopt_version(log)
     fatal_from = _decide(state)
-    read = [(each, _reading(each, log)) for each in log.sightings]
-    findings = [*_weighed(read, log, fatal_from)]
+    structure = _structure_reader(knowledge.signatures)
+    read = [(each, _reading(each, log, structure)) for each in log.sightings]
+    findings = [*_weighed(read, log, fatal_from, structure)]
     findings += [_finding(each, log) for check in knowledge.checks for each in check(log)]
     rank = list(Severity).index
     findings.sort(key=lambda f: (rank(f.severity), f.values["role"] != Role.REMARK, f.lines[:1]))
     return Interpretation(log, findings, _is_recognised(state, read))
+
+
+def _structure_reader(signatures: Iterable[Signature]) -> _StructureReader:
+    """The rules say what the parts of an error mean, in a signature that has no phrase."""
+    readers = (each.read for each in signatures if each.id == UNKNOWN_ERROR.id and each.read)
+    return next(
+        readers, lambda seen, _: Reading(f"{gist(seen.text)}.", "Read the lines before it.")
+    )
 
 
 def _adopt_version(log: Log) -> None:
@@ -78,14 +91,10 @@ def _decide(state: State) -> int:
     return success
 
 
-def _reading(sighting: Sighting, log: Log) -> Reading:
+def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Reading:
     signature = sighting.signature
     if signature is UNKNOWN_ERROR:
-        place = _filled("[[ at a {op} node]]", sighting.fields)
-        advice = "'onnxdoc check' may know the cause from the model, and 'onnxdoc reduce' can find its nodes."
-        reading = Reading(
-            f"An error that onnxdoc does not know{place}: {gist(sighting.text)}.", advice
-        )
+        reading = structure(sighting, log)
     elif signature is UNKNOWN_WARNING:
         message = f"{count(sighting.count, 'warning')} that onnxdoc does not know, such as: {gist(sighting.text)}."
         reading = Reading(message, "A warning does not stop a build.")
@@ -96,19 +105,29 @@ def _reading(sighting: Sighting, log: Log) -> Reading:
         reading = Reading(_filled(signature.message, fields), _filled(signature.help, fields))
     follows = any(each in sighting.before for each in signature.follows)
     name = reading.id or signature.id
+    role = Role.CONSEQUENCE if follows else reading.role or signature.role
+    rules = reading.rules
+    if rules is None:
+        rules = [name] * (name in all_rules()) + list(signature.rules)
+    nodes = reading.nodes or list(sighting.names if "node" in sighting.fields else ())
+    stage, fault = reading.stage or signature.stage, reading.fault or signature.fault
+    fault = fault or (Fault.MODEL if rules else None)
+    if role is Role.CAUSE:
+        stage = stage or structure(sighting, log).stage
+        if not nodes and fault is Fault.MODEL and (layer := parts_of(sighting.text).layer):
+            nodes = [layer]
     return replace(
         reading,
         id=name,
-        role=Role.CONSEQUENCE if follows else reading.role or signature.role,
-        rules=[name] * (name in all_rules()) + list(signature.rules)
-        if reading.rules is None
-        else reading.rules,
+        role=role,
+        rules=rules,
         is_general=reading.is_general or signature.is_general,
         flags=reading.flags or signature.flags,
         lines=[*sighting.lines, *reading.lines],
-        nodes=reading.nodes
-        or list(sighting.names if "node" in sighting.fields else ())[:_MAX_NODES],
+        nodes=nodes[:_MAX_NODES],
         values={"count": sighting.count, **sighting.fields, **reading.values},
+        fault=fault,
+        stage=stage,
     )
 
 
@@ -121,20 +140,52 @@ def _filled(template: str, fields: dict[str, str]) -> str:
     )
 
 
-def _weighed(read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int) -> Iterator[Finding]:
+def _is_vague(sighting: Sighting) -> bool:
+    return sighting.signature is UNKNOWN_ERROR or sighting.signature.is_symptom
+
+
+def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
+    """Those that name a fault, and the first that does not if it comes well before them."""
+    known = [each for each, _ in standing if not _is_vague(each)]
+    known = [each for each in known if not each.is_mild] or known
+    vague = [(each, reading) for each, reading in standing if _is_vague(each)]
+    # An error of which nothing can be said may be the noise of any library.
+    telling = [
+        each
+        for each, reading in vague
+        if reading.id != UNKNOWN_ERROR.id or _TENSORRT_MARKS.search(each.text)
+    ]
+    if not telling:
+        return known or [each for each, _ in vague[:1]]
+    first = telling[0]
+    burst = [each for each in telling if each.lines[0] <= first.lines[0] + _SAME_BURST]
+    first = next((each for each in burst if each.signature.is_symptom), first)
+    reach = _SAME_FAILURE if first.signature.is_symptom else _SAME_BURST
+    if all(each.is_mild and each.last_line < first.lines[0] - _SAME_FAILURE for each in known):
+        return [first]
+    return [first] * (first.lines[0] < known[0].lines[0] - reach) + known
+
+
+def _weighed(
+    read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int, structure: _StructureReader
+) -> Iterator[Finding]:
     causes = [] if log.passed else [(s, r) for s, r in read if r.role is Role.CAUSE]
     standing = [(s, r) for s, r in causes if s.last_line > fatal_from]
-    known = [s.lines[0] for s, _ in standing if s.signature is not UNKNOWN_ERROR]
-    has_cause, consequences = bool(known), []
+    chosen, consequences = _true_causes(standing), []
+    # A closing line that says where the run failed tells more than another program's exception.
+    has_summary = any(
+        s.signature.help and r.role is s.signature.role is Role.CONSEQUENCE for s, r in read
+    )
+    if has_summary:
+        silent = [s for s, r in standing if r.id == UNKNOWN_ERROR.id and r.fault is None]
+        first = min(s.lines[0] for s, r in read if r.role is Role.CONSEQUENCE)
+        chosen = [s for s in chosen if s.lines[0] < first or not any(s is e for e in silent)]
     for sighting, reading in read:
         stands = any(sighting is each for each, _ in standing)
         if reading.role is Role.CONTEXT:
             continue
-        if stands and sighting.signature is UNKNOWN_ERROR:
-            # It may be the true cause only if it comes first, and is not the start of a known one.
-            is_first = not has_cause or (known and sighting.lines[0] < min(known) - _SAME_BURST)
-            has_cause, known = True, [] if is_first else known
-            reading = reading if is_first else replace(reading, role=Role.CONSEQUENCE)
+        if stands and not any(sighting is each for each in chosen):
+            reading = replace(reading, role=Role.RISK if sighting.is_mild else Role.CONSEQUENCE)
         if reading.role is Role.CONSEQUENCE:
             consequences.append(sighting)
         elif reading.role is Role.CAUSE and not stands:
@@ -148,8 +199,8 @@ def _weighed(read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int) ->
         else:
             yield _finding(reading, log, sighting)
     late = [each for each in consequences if each.last_line > fatal_from]
-    if log.passed is False and not has_cause:
-        yield _finding(_without_cause(late, log), log, late[0] if late else None)
+    if log.passed is False and not chosen:
+        yield _without_cause(late, log, structure)
     elif log.passed is False and late:
         total = sum(each.count for each in late)
         reading = Reading(
@@ -163,23 +214,37 @@ def _weighed(read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int) ->
         yield _finding(reading, log)
 
 
-def _without_cause(consequences: list[Sighting], log: Log) -> Reading:
-    specific = next((each.signature for each in consequences if each.signature.help), None)
-    lines = consequences[0].lines if consequences else [log.verdict_line]
-    if specific:
-        return Reading(specific.message, specific.help, Role.CAUSE, specific.id, lines=lines)
-    message = "The run failed, and the log does not show why."
-    advice = "Give the whole log, with standard error; --verbose shows more."
-    return Reading(message, advice, Role.CAUSE, "unknown-error", lines=lines)
+def _without_cause(consequences: list[Sighting], log: Log, structure: _StructureReader) -> Finding:
+    """All that is left is what the closing lines say of the stage."""
+    telling = (s for s in consequences if s.signature.role is Role.CONSEQUENCE and s.signature.help)
+    if seen := next(telling, None):
+        return _finding(replace(_reading(seen, log, structure), role=Role.CAUSE), log, seen)
+    seen = consequences[0] if consequences else None
+    reading = Reading(
+        "The run failed, and the log does not show why.",
+        "Give the whole log, with standard error; --verbose shows more.",
+        Role.CAUSE,
+        UNKNOWN_ERROR.id,
+        lines=seen.lines if seen else [log.verdict_line],
+        stage=structure(seen, log).stage if seen else None,
+    )
+    return _finding(reading, log, seen)
 
 
 def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Finding:
     assert reading.id and reading.role
     shown = sighting.context if sighting else []
-    if sighting and sighting.signature is not UNKNOWN_ERROR:
+    if sighting and not _is_vague(sighting):
         shown = [each for each in shown if each[0] == sighting.lines[0]]
     rules = [reading.id] * (reading.id in all_rules()) if reading.rules is None else reading.rules
-    own = {"role": reading.role, "rules": list(rules), "flags": list(reading.flags)}
+    own: dict[str, object] = {
+        "role": reading.role,
+        "rules": list(rules),
+        "flags": list(reading.flags),
+    }
+    if reading.role is Role.CAUSE:
+        own |= {"stage": reading.stage, "fault": reading.fault}
+        own["is_known"] = bool(sighting and not _is_vague(sighting) and sighting.signature.role is Role.CAUSE)
     return Finding(
         reading.id,
         _SEVERITIES.get(reading.role, Severity.NOTE),
@@ -198,7 +263,14 @@ def _is_recognised(state: State, read: list[tuple[Sighting, Reading]]) -> bool:
     is_a_run = (
         log.facts.tool not in (None, "Python") or log.facts.gpu or log.facts.inputs or log.timed
     )
-    if state.endings or is_a_run or log.kernels or log.timings or log.engine_layers:
+    if (
+        state.endings
+        or state.has_traceback
+        or is_a_run
+        or log.kernels
+        or log.timings
+        or log.engine_layers
+    ):
         return True
     return any(
         state.is_about_tensorrt or not reading.is_general or _TENSORRT_MARKS.search(sighting.text)

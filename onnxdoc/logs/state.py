@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from onnxdoc.diagnosis.log import Log, Mark
+from onnxdoc.diagnosis.log import Log, Mark, Stage
 from onnxdoc.diagnosis.phrase import Phrase
 
 _NUMBER = re.compile(r"-?\d{1,18}")
@@ -33,6 +33,10 @@ class State:
     is_about_tensorrt: bool = False
     follower: Callable[[Line], bool] | None = None
     """It is given each line for as long as it answers True."""
+    next_line: Literal["", "error", "source"] = ""
+    """What the next line is known to be: an error with no mark of its own, or a traceback's code."""
+    stage: Stage | None = None
+    has_traceback: bool = False
     heading: str = ""
     timed_layer: str = ""
     node: Mark | None = None
@@ -60,7 +64,7 @@ class State:
         for fact in ("workspace_mib", "precision", "model", "latency_ms", "gpu_latency_ms"):
             setattr(facts, fact, None)
             self._ranks.pop(fact, None)
-        self.latest, self.node, self.timed_layer = {}, None, ""
+        self.latest, self.node, self.timed_layer, self.stage = {}, None, "", None
         self.starts = [*self.starts[-999:], line]
 
     def end_run(

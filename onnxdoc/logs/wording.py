@@ -3,24 +3,43 @@
 import re
 
 _ERROR = re.compile(
-    r"\[(?:E|F|!|ERROR|FATAL)\]|\[E:onnxruntime|\bERROR\b(?:\]|:| from | +nvinfer)|\bError(?: Code:? ?|\[)\d"
+    r"\[(?:E|F|!|(?i:error|fatal|critical))\]|\[E:onnxruntime|\bERROR\b(?:\]|:| from | +nvinfer| - )"
+    r"|\bError(?: Code:? ?|\[)\d|(?:^|\s)[EF]\d{4} \d\d:|: [EF] tensorflow/|\[ONNXRuntimeError\]"
     r"|(?:^|[\s.])[A-Z][A-Za-z]{0,40}(?:Error|Exception)(?::|$)|\bAssertion\b[^\n]{0,300}?failed|#assertion"
+    r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
+    r"|\b(?i:cuda (?:failure|error)):"
 )
-_WARNING = re.compile(r"\[(?:W|WARNING|WARN)\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer)")
-_CALM = re.compile(r"\[(?:I|V|INFO|VERBOSE)\]")
-LEVEL_WORDS = frozenset(b"e f w error fatal warn warning assertion exception".split())
+_WARNING = re.compile(
+    r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"
+    r"|(?:^|\s)W\d{4} \d\d:|: W tensorflow/"
+)
+_CALM = re.compile(
+    r"\[(?:I|V|(?i:info|verbose|debug))\]|\b(?:INFO|VERBOSE|DEBUG)(?::| - )|(?:^|\s)I\d{4} \d\d:"
+)
+LEVEL_WORDS = frozenset(
+    b"e f w error fatal critical warn warning assertion exception unavailable failed failure what"
+    b" unsupported invalid".split()
+)
 
 _TAG = re.compile(
-    r"\[(?:[EFWIV!]|TRT|TensorRT|GIE|ERROR|WARNING|INFO|VERBOSE)\]:? *(?:(?:ERROR|WARNING): *)?"
+    r"\[(?:[EFWIV!]|TRT|TensorRT|GIE|ERROR|WARNING|INFO|VERBOSE|error|warning)\]:? *(?:(?:ERROR|WARNING): *)?"
+    r"|[EWI]\d{4} [\d:.]{8,15} +\d+ [\w.]+:\d+\] | - (?:ERROR|WARNING) - |\[UID = \d+\]: "
+    r"|ERROR: ?\[?[Tt]orch[-_][^\]:]{0,60}(?:\] - |:)"
 )
+_TAG_REACH = 400
 _NOISE = re.compile(
-    r"^(?:Error\[\d+\]: |\d+: |ERROR: |\[\d\] |\[?[\w./]{1,80}\.[ch]pp(?::\w{0,80}){1,4}\]?:? "
-    r"|\w{1,40}::\w{1,60}: "
+    r"^(?:Error\[\d+\]: |\d+: |(?:INTERNAL )?ERROR: |\[\d\d?\] |\[[\w./]{1,80}\.(?:[ch]pp|cu|h):[^\]]{0,200}\] "
+    r"|[\w./]{1,80}\.[ch]pp(?::\w{0,80}){1,4}:? |\w{1,40}::\w{1,60}: |\w{1,40}: (?=Error Code)|what\(\): "
     r"|Error Code:? \d+: |In node -?\d+ .{0,400}?[A-Z]_[A-Z_]{2,30}: |Assertion failed: )"
 )
 _CATEGORY = re.compile(r"^[A-Z][\w ]{2,24} \((.*?)\)?$")
-_SOURCE_PLACE = re.compile(r" ?In [\w()]{1,80} at /\S{1,200}:\d+")
-_CONDITION = re.compile(r'^[^"]{0,600}&& "([^"]{1,600})"\)?$')
+_SOURCE_PLACE = re.compile(
+    r" ?In [\w()~]{1,80} at \S{1,200}:\d+|(?<=check failed) at: \S{1,200}(?=,)"
+)
+# A failed condition, and then the sentence that says the same.
+_CONDITION = re.compile(
+    r'^.{0,600}&& "([^"]{12,600})"\)?$|^(?=.{0,300}(?:[=<>]=|[!<>] ?\w|\(\))).{1,400}?[\w)\]"]: ([A-Z]\w* [^=]{12}.*)$'
+)
 _SHOWN = 300
 
 
@@ -28,13 +47,19 @@ def level_of(line: str) -> str:
     """'error', 'warning' or ''. The level that a logger gave counts for more than the words."""
     error, other = _ERROR.search(line), _WARNING.search(line) or _CALM.search(line)
     if other and (error is None or other.start() < error.start()):
-        return "warning" if other.re is _WARNING else ""
+        # Some programs pass all that TensorRT says to their own log as information.
+        return "warning" if other.re is _WARNING else "error" * (": Error Code " in line)
     return "error" if error else ""
+
+
+def is_calm(line: str) -> bool:
+    """Whether a line that is no error or warning is marked as information."""
+    return bool(_CALM.search(line))
 
 
 def unprefixed(line: str) -> str:
     """Without timestamps, container names and level tags."""
-    tags = list(_TAG.finditer(line, 0, 200))
+    tags = list(_TAG.finditer(line, 0, _TAG_REACH))
     return line[tags[-1].end() :].strip() if tags else line.strip()
 
 
@@ -46,7 +71,9 @@ def gist(line: str) -> str:
         text = text[noise.end() :]
     if had_code:
         text = _CATEGORY.sub(r"\1", text)
-    return shortened(_CONDITION.sub(r"\1", text).strip().rstrip(".?!"))
+    if "Assertion failed: " in line or "&&" in text or not had_code:
+        text = _CONDITION.sub(lambda found: found[1] or found[2], text)
+    return shortened(text.strip().rstrip(".?!"))
 
 
 def shortened(text: str) -> str:

@@ -74,7 +74,7 @@ def _outcome(kind: str, log: Log) -> Rung:
         return Rung(Status.INCONCLUSIVE, "the log shows no failure, and no end of a build")
     if not log.passed:
         return Rung(Status.FAILED, f"the run failed (line {log.verdict_line})")
-    detail, facts = f"the engine was built (line {log.verdict_line})", log.facts
+    detail, facts = f"{log.success} (line {log.verdict_line})", log.facts
     if facts.latency_ms is not None:
         detail += f"; median latency {facts.latency_ms:g} ms"
     if facts.gpu_latency_ms is not None:

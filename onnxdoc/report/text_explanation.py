@@ -9,6 +9,23 @@ from onnxdoc.results import ExplainResult
 from onnxdoc.text import dims_text
 
 _HEADINGS = ("Cause", "Also in the model", "Worth attention", "Worth knowing", "Harmless")
+_STAGES = {
+    "start": "starting up",
+    "parse": "parsing the model",
+    "build": "building the engine",
+    "calibrate": "calibrating for INT8",
+    "load": "loading the engine",
+    "run": "running the engine",
+    "exit": "shutting down",
+}
+_FAULTS = {
+    "model": "the model",
+    "program": "the calling program",
+    "config": "the options or the config",
+    "machine": "the machine, or what is installed on it",
+    "engine": "the engine's file",
+    "tensorrt": "probably TensorRT itself",
+}
 
 
 def explanation_lines(result: ExplainResult) -> Iterator[Line]:
@@ -47,3 +64,8 @@ def log_facts(result: ExplainResult) -> Iterator[tuple[str, str]]:
         )
     for name, sizes in facts.profile.items():
         yield "Profile", f"{name} {' to '.join(dict.fromkeys(map(dims_text, sizes)))}"
+    cause = result.errors[0].values if result.errors else {}
+    if stage := _STAGES.get(cause.get("stage", "")):
+        yield "Failed in", stage
+    if fault := _FAULTS.get(cause.get("fault", "")):
+        yield "At fault", fault

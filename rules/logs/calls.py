@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, operators
+from onnxdoc.kit.logs import Fault
 
+from ._advice import ENV
 from .memory import workspace_setting
 
 _IN_THE_GRAPH = (
@@ -21,7 +23,9 @@ _PRECISION = operators.names("""
 """)
 _BINDINGS = operators.names("""
     num_bindings get_binding_shape set_binding_shape get_binding_name get_binding_index
-    binding_is_input execute_async_v2
+    binding_is_input execute_async_v2 execute_async get_binding_dtype get_profile_shape
+    getNbBindings getBindingIndex getBindingDimensions getBindingName getBindingDataType bindingIsInput
+    setBindingDimensions enqueueV2 enqueue all_binding_shapes_specified active_optimization_profile
 """)
 # What was removed: from which version, and what to do.
 _REMOVED = {
@@ -37,22 +41,85 @@ _REMOVED = {
     ),
     "build_engine": ("10.0", "Use builder.build_serialized_network."),
     "build_cuda_engine": ("8.0", "Use builder.build_serialized_network."),
+    "max_batch_size": ("10.0", "Take the batch from the input's shape."),
+    "fp16_mode": ("8.0", "Use config.set_flag(trt.BuilderFlag.FP16), or from 11 an FP16 graph."),
+    "int8_mode": ("8.0", "Use config.set_flag(trt.BuilderFlag.INT8), or from 11 Q/DQ nodes."),
+    **dict.fromkeys(("UffParser", "CaffeParser", "--uff", "--deploy"), ("10.0", "Export to ONNX.")),
+    **dict.fromkeys(
+        ("--batch", "--maxBatch"), ("10.0", "Use --shapes, or --minShapes to --maxShapes.")
+    ),
     "STRICT_TYPES": ("10.0", "Use OBEY_PRECISION_CONSTRAINTS."),
+}
+_REMOVED |= {
+    "setMaxWorkspaceSize": ("10.0", "Use setMemoryPoolLimit."),
+    "buildEngineWithConfig": ("10.0", "Use buildSerializedNetwork."),
+    "setMaxBatchSize": _REMOVED["max_batch_size"],
+    "destroy": ("10.0", "Use delete."),
+}
+_ADDED = {
+    **dict.fromkeys(
+        operators.names("""
+            num_io_tensors get_tensor_name get_tensor_shape get_tensor_dtype get_tensor_mode set_input_shape
+            set_tensor_address execute_async_v3 TensorIOMode enqueueV3 getNbIOTensors getIOTensorName setTensorAddress
+        """),
+        "8.5",
+    ),
+    **dict.fromkeys(
+        ("set_memory_pool_limit", "MemoryPoolType", "setMemoryPoolLimit", "--memPoolSize"), "8.4"
+    ),
+    **dict.fromkeys(
+        ("--skipInference", "--builderOptimizationLevel", "builder_optimization_level"), "8.6"
+    ),
+    "build_serialized_network": "8.0",
 }
 
 
 def _removed(seen: Sighting, log: Log) -> Reading:
     name = seen.fields["name"].partition("=")[0]
-    if name in _REMOVED:
-        version, advice = _REMOVED[name]
-        return Reading(f"The program uses {name}, which TensorRT removed in {version}.", advice)
+    is_ours = re.search(r"tensorrt|nvinfer", seen.text) or name.startswith("-")
     if "NoneType" in seen.text:
         return Reading("", "", Role.CONSEQUENCE, is_general=True)
+    if name in _REMOVED and (is_ours or "_" in name):
+        version, advice = _REMOVED[name]
+        return Reading(
+            f"The program uses {name}, which TensorRT removed in {version}.",
+            f"{advice} Or install the older TensorRT that the program was written for."
+            if version != "11.0"
+            else advice,
+        )
+    if name in _ADDED:
+        return Reading(
+            f"The program uses {name}, which came with TensorRT {_ADDED[name]}, and an older one is installed.",
+            f"Update TensorRT, or use the older call. {ENV}",
+            id="newer-api",
+        )
+    if "module 'tensorrt' has" in seen.text and name in (
+        "Logger",
+        "Builder",
+        "Runtime",
+        "__version__",
+    ):
+        return Reading(
+            f"The module tensorrt has no {name}, so it is not the real one, or is half installed.",
+            f"Rename any file or folder of your own that is called tensorrt, and then reinstall it. {ENV}",
+            id="shadowed-package",
+            fault=Fault.MACHINE,
+        )
+    if "module 'numpy' has" in seen.text and name in ("bool", "int", "float", "object"):
+        return Reading(
+            f"np.{name} was removed in NumPy 1.24, and this TensorRT or program still uses it.",
+            "Install numpy 1.23, or update the package that uses it.",
+            id="numpy-too-new",
+            fault=Fault.MACHINE,
+        )
     if name.startswith("-"):
         message = f"This trtexec has no option {name}."
-        return Reading(message, "See trtexec --help.", id="unknown-option", is_general=True)
-    message = f"The program uses {name}, which the installed package lacks."
-    return Reading(message, "Check its version.", is_general=True)
+        return Reading(
+            message, "See trtexec --help.", id="unknown-option", fault=Fault.CONFIG, is_general=True
+        )
+    message = f"The program uses {name}, which the object or the installed package lacks."
+    advice = "Check that the program was written for the installed version."
+    return Reading(message, f"{advice} {ENV}" if is_ours else advice, is_general=not is_ours)
 
 
 def _pool_in_bytes(log: Log) -> Iterator[Reading]:
@@ -71,8 +138,15 @@ LOG_CHECKS = [_pool_in_bytes]
 SIGNATURES = [
     Signature(
         "removed-api",
-        ("has no attribute '<name>'", "Unknown option: <name>"),
+        (
+            "has no attribute '<name>'",
+            "Unknown option: <name>",
+            "has no member named '<name>'",
+            "'<name>': is not a member of 'nvinfer1",
+        ),
         by="name",
+        fault=Fault.PROGRAM,
+        is_symptom=True,
         read=_removed,
     ),
 ]

@@ -1,9 +1,14 @@
-"""What DeepStream, onnxruntime's provider and the DLA ask of a model."""
+"""What DeepStream's nvinfer asks of its config and its model."""
 
 from onnxdoc.kit import Role, Signature
+from onnxdoc.kit.logs import Stage
+
+from ._advice import ENV, of_config, of_machine
+
+_CHECK = "'onnxdoc check' on nvinfer's config compares it with the model."
 
 SIGNATURES = [
-    Signature(
+    of_config(
         "deepstream-batch",
         ("Backend has maxBatchSize <has> whereas <wanted> has been requested",),
         "The engine takes a batch of {has}, and DeepStream's batch-size is {wanted}.",
@@ -15,36 +20,131 @@ SIGNATURES = [
         "deepstream-rebuild",
         (
             "Deserialize engine failed because file path",
+            "Deserialize engine failed from file",
             "deserialize backend context from engine from file <> failed, try rebuild",
             "deserialize engine from file <> failed",
         ),
-        "DeepStream found no engine to load, and builds one.",
-        "That is normal on a first run.",
+        "DeepStream found no engine that it can load, and builds one.",
+        "That is normal on a first run. If it happens each time, set model-engine-file to the file that it writes.",
         Role.HARMLESS,
     ),
-    Signature(
-        "provider-needs-shapes",
-        ("TensorRT input: <tensor> has no shape specified",),
-        "onnxruntime's TensorRT provider finds no recorded shape for {tensor}, where it divides the graph.",
-        "Run onnxruntime's symbolic_shape_infer on the model first.",
-    ),
-    Signature(
-        "dla-fallback",
-        (
-            "layer <node> is not supported on DLA, falling back to GPU",
-            "Unsupported on DLA. Switching this layer's device type to GPU",
-            "does not support dynamic shapes in any dimension",
-            "DLA only supports FP16 and Int8 precision type",
-        ),
-        "Some layers cannot run on the DLA, and run on the GPU.",
-        "The DLA needs static shapes and FP16 or INT8. Leave a detection head on the GPU.",
-        Role.RISK,
-    ),
-    Signature(
+    of_config(
         "deepstream-config",
         ("failed to match config params",),
         "The engine does not fit nvinfer's config, usually in its batch size.",
         "Set batch-size to the model's, or free the batch with 'onnxdoc fix --dynamic-batch'.",
         Role.CONSEQUENCE,
+    ),
+    of_config(
+        "deepstream-parser",
+        ("Could not find output coverage layer", "Could not find output bbox layer"),
+        "The engine runs, and nvinfer reads its outputs with the default parser, which fits only DetectNet.",
+        "Set parse-bbox-func-name and custom-lib-path to a parser for this model; for one that is no detector, "
+        "set network-type.",
+        stage=Stage.RUN,
+    ),
+    of_config(
+        "deepstream-outputs",
+        ("Failed to parse bboxes", "Failed to parse classification attributes"),
+        "The output parser does not understand the model's outputs.",
+        "Export the model as that parser expects, and check parse-bbox-func-name, num-detected-classes and "
+        "output-blob-names.",
+        follows=("deepstream-parser",),
+        stage=Stage.RUN,
+    ),
+    of_config(
+        "deepstream-library",
+        ("Could not open lib: <library>, error string", "Could not open custom lib"),
+        "nvinfer cannot load the library that custom-lib-path names[[, {library}]].",
+        "Compile it on this machine, for this DeepStream and CUDA (CUDA_VER), and check the path, which is relative to "
+        "the config. If the file is there, ldd shows what it lacks.",
+        quotes=True,
+        stage=Stage.START,
+    ),
+    of_config(
+        "deepstream-function",
+        (
+            "dlsym failed to get func <name> pointer",
+            "Could not find Custom Engine Creation Function '<name>'",
+            "Custom parse function not found",
+            "Failed to find custom parse function",
+        ),
+        "The library in custom-lib-path has no function of the name that the config gives[[, {name}]].",
+        "Check parse-bbox-func-name and engine-create-func-name for spelling and trailing spaces, and compile the "
+        'library again; the function must be extern "C".',
+    ),
+    of_config(
+        "deepstream-no-model",
+        (
+            "since there is no model file matched",
+            "Cannot access ONNX file",
+            "Cannot access prototxt file",
+            "Cannot access caffemodel file",
+            "Could not open labels file",
+            "Cannot access mean image file",
+            "Failed to open TLT encoded model file",
+            "Could not parse <> file path",
+            "Could not parse custom library path",
+        ),
+        "A file that nvinfer needs is missing, or the config names none: {gist}.",
+        "Check onnx-file, model-engine-file and labelfile-path; paths are relative to the config. With no engine "
+        "that loads, it needs a model to build one from.",
+    ),
+    of_config(
+        "deepstream-setting",
+        (
+            "Configuration file parsing failed",
+            "Configuration file not provided",
+            "Failed to load config file",
+            "Error while parsing config file",
+            "Failed to parse group",
+            "Failed to parse config file",
+        ),
+        "DeepStream cannot read its config: {gist}.",
+        f"Check the config's path, and the key that the line before names. {_CHECK}",
+        is_symptom=True,
+        stage=Stage.START,
+    ),
+    of_config(
+        "deepstream-input",
+        (
+            "dims.nbDims in config does not match model dims",
+            "Explicit config dims is invalid",
+            "Explicit Build optimization profile is invalid",
+            "default input_layer is not a image",
+            "not equal to number of input channels",
+            "bindings has wildcard dims",
+            "build model failed due to BuildParams",
+            "Failed to initialize non-image input layers",
+        ),
+        "nvinfer's config does not fit the model's input: {gist}.",
+        "Set infer-dims (C;H;W), offsets and network-input-order to the model's, and drop force-implicit-batch-dim for "
+        f"ONNX. It feeds one image; other inputs need a custom library or nvdspreprocess. {_CHECK}",
+    ),
+    of_config(
+        "deepstream-output-names",
+        (
+            "Could not find output layer '<name>'",
+            "Could not find output blob <name>",
+            "Invalid output layer name specified <name>",
+            "No output layers specified",
+        ),
+        "The output[[ '{name}']] that is asked for is not the model's.",
+        f"Give the real names in output-blob-names, or leave it out for ONNX. {_CHECK}",
+    ),
+    of_machine(
+        "deepstream-element",
+        (
+            'no element "nvinfer"',
+            'no element "nvstreammux"',
+            "No such element or plugin 'nvinfer'",
+            "Unable to create NvStreamMux",
+            "Failed to create 'primary_gie'",
+            "Failed to create element",
+        ),
+        "GStreamer cannot load DeepStream's plugins.",
+        "Delete ~/.cache/gstreamer-1.0 and run 'gst-inspect-1.0 nvinfer', which names the library that is missing. "
+        f"DeepStream needs exactly its own TensorRT and CUDA. {ENV}",
+        stage=Stage.START,
     ),
 ]

@@ -1,55 +1,148 @@
 """An engine file that does not load where it is run."""
 
-from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from functools import partial
 
-_SERIAL_VERSIONS = {"205": "8.2", "213": "8.4", "232": "8.5"}
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Fault, Stage
+
+from ._advice import ENV, REBUILD
+
+_SERIAL_VERSIONS = {"205": "8.2", "213": "8.4", "232": "8.5", "236": "8.6"}
+_loading = partial(Signature, fault=Fault.ENGINE, stage=Stage.LOAD)
 
 
 def _other_version(seen: Sighting, log: Log) -> Reading:
     def named(key: str) -> str:
-        number = seen.fields[key]
+        number = seen.fields.get(key, "")
         version = _SERIAL_VERSIONS.get(number)
         return f"{number} (TensorRT {version})" if version else number
 
     formats = ""
     if seen.fields.get("built"):
-        formats = f": its format is {named('built')}, and this library's is {named('here')}"
+        what = "version" if "." in seen.fields["built"] else "format"
+        formats = f": its {what} is {named('built')}, and this library's is {named('here')}"
     return Reading(
         f"The engine was built by another TensorRT version{formats}.",
-        "Rebuild it with the library that will run it. Two installations often coexist, so check "
-        "the library path.",
+        "Rebuild it with the library that will run it. Two installations often coexist, as with trtexec beside "
+        f"pip's package, or two containers, so check the library path. {ENV}",
+    )
+
+
+def _not_an_engine(seen: Sighting, log: Log) -> Reading:
+    if any(0 < each.lines[0] - seen.lines[0] < 3 for each in log.seen("timing-cache")):
+        return Reading("", "", Role.CONSEQUENCE)
+    return Reading(
+        "The file is not an engine that this TensorRT can read. Most often another version built it; or Ultralytics put "
+        "JSON metadata ahead of it; or it is another file, such as the ONNX model, or is damaged.",
+        f"'onnxdoc explain FILE' on the engine tells which. {REBUILD}",
     )
 
 
 SIGNATURES = [
-    Signature(
+    _loading(
         "engine-version",
         (
             "Current Version: <here>, Serialized Engine Version: <built>",
             "Version tag does not match",
+            "expecting library version <here> got <built>,",
             "engine plan file is not compatible with this version of TensorRT",
+            "Serialization version is not supported",
+            "targets a different Torch-TensorRT ABI Version",
+            "targets an incompatible Torch-TensorRT ABI",
         ),
         read=_other_version,
     ),
-    Signature(
+    _loading(
         "not-an-engine",
         (
             "Magic tag does not match",
-            "magicTag == rt::kPLAN_MAGIC_TAG",
+            "PLAN_MAGIC_TAG",
+            "kPLAN_MAGIC_TAG",
+            "kEXPECTED_MAGIC_TAG",
             "Trying to load an engine created with incompatible serialization version",
+            "Failed to verify a plan tag",
+            "Plan file is incorrect",
         ),
-        "The file is not a bare engine. Ultralytics puts JSON ahead of it; or it is the ONNX file, "
-        "or was read as text, or is from a distant version.",
-        "'onnxdoc explain FILE' on the engine tells which.",
+        read=_not_an_engine,
     ),
-    Signature(
+    _loading(
+        "engine-damaged",
+        (
+            "Size specified in header does not match archive size",
+            "header.size == blobSize",
+            "bufferSize >= minBufferSize",
+            "Length in header does not match remaining archive length",
+            "checksum does not match",
+            "CRC-32 checksum",
+        ),
+        "The engine file is damaged: it was cut short in a copy, or written or read as text.",
+        "Compare its size with the original's, and open it in binary mode; copy it again, or rebuild it.",
+    ),
+    _loading(
+        "engine-missing",
+        (
+            "Cannot deserialize with an empty memory buffer",
+            "condition: (blob) != nullptr",
+            "condition: (size) > 0",
+            "Engine is empty. Nothing to deserialize",
+            "Engine blob is empty",
+            "Error opening engine file",
+            "Error loading engine file",
+            "Failed to open engine file for reading",
+        ),
+        "No engine was read: the path is wrong, or the file is empty because its build had failed.",
+        "Check the path and the file's size, and build it again if it is empty.",
+    ),
+    _loading(
         "engine-gpu",
         (
             "generated on an incompatible device, expecting compute <here> got compute <built>",
             "generated on an incompatible device",
+            "No compatible device was found for instantiating TensorRT engine",
+            "No compatible device found on system to run program",
         ),
         "The engine was built for another GPU[[: for compute capability {built}, and this one has {here}]].",
         "Rebuild it on the machine that will run it.",
+    ),
+    _loading(
+        "engine-platform",
+        (
+            "Platform specific tag mismatch",
+            "was not built to run on the loaded TensorRT runtime platform",
+            "engine was not built to target",
+        ),
+        "The engine was built for another operating system or processor.",
+        REBUILD,
+    ),
+    _loading(
+        "engine-host-code",
+        (
+            "getEngineHostCodeAllowed",
+            "EngineHostCodeAllowed",
+            "engine_host_code_allowed",
+            "host code is not allowed",
+            "engine with lean runtime",
+        ),
+        "The engine is version-compatible, so it holds code, and the runtime was not told to trust that.",
+        "Set runtime.engine_host_code_allowed = True before loading it; trtexec takes --versionCompatible.",
+        fault=Fault.PROGRAM,
+    ),
+    _loading(
+        "engine-runtime",
+        ("Unexpected call to stub",),
+        "The runtime library lacks code that the engine needs: the lean or dispatch runtime is linked, or another version.",
+        f"Link the full nvinfer library of the version that built the engine, or rebuild it. {ENV}",
+        fault=Fault.MACHINE,
+    ),
+    _loading(
+        "engine-read-as-text",
+        ("codec can't decode byte",),
+        "A binary file was read as text. Ultralytics does this to an engine that it did not export, as it expects JSON "
+        "metadata at the start.",
+        "Open the file with 'rb'; for Ultralytics, export the engine with its own command.",
+        is_general=True,
+        is_symptom=True,
+        fault=Fault.PROGRAM,
     ),
     Signature(
         "engine-device-model",
@@ -58,12 +151,23 @@ SIGNATURES = [
         "Rebuild it on the machine that will run it.",
         Role.RISK,
     ),
-    Signature(
+    _loading(
         "engine-not-loaded",
-        ("Engine deserialization failed", "Could not deserialize engine"),
+        (
+            "Engine deserialization failed",
+            "Could not deserialize engine",
+            "Failed to deserialize engine",
+            "Failed to deserialize cuda engine",
+            "Deserialize the cuda engine failed",
+            "Unable to deserialize the TensorRT engine",
+            "unable to create TensorRT engine",
+            "unable to load plan file to auto complete config",
+            "'NoneType' object has no attribute 'create_execution_context'",
+            "'NoneType' object has no attribute 'num_",
+        ),
         "The engine cannot be loaded. Usually another TensorRT version or another GPU built it, "
         "or a plugin is not registered.",
-        "'onnxdoc explain FILE' on the engine tells its version.",
+        f"'onnxdoc explain FILE' on the engine tells its version. {REBUILD}",
         Role.CONSEQUENCE,
     ),
 ]

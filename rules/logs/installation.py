@@ -1,55 +1,322 @@
-"""The GPU, its driver and the libraries."""
+"""Libraries, packages and containers, and what a GPU lacks."""
+
+import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Stage, gist
+
+from ._advice import ENV, number, of_config, of_machine
+
+_LIBRARY = re.compile(r"[\w.+-]{1,100}\.(?:so(?:\.\d+){0,4}|dll)(?!\w)", re.IGNORECASE)
+_OF_JETSON = ("nvdla", "nvmedia", "nvcudla", "nvos", "nvrm", "nvbuf")
+_ON_A_JETSON = (
+    "It belongs to the Jetson's own system. Start a container with --runtime nvidia (for docker build, "
+    "make that the default runtime), from an image for the host's JetPack; on the host, install the "
+    "JetPack package that has it, such as nvidia-l4t-dla-compiler."
+)
+# By a part of the library's name: what to do when it is missing.
+_SOURCES = {
+    _OF_JETSON: _ON_A_JETSON,
+    (
+        "libcuda.",
+        "nvcuda",
+        "nvidia-ml",
+    ): "It comes with the NVIDIA driver. Install that, and start a container with --gpus all.",
+    ("zlibwapi",): "cuDNN 8 needs zlib on Windows. Put the 64-bit zlibwapi.dll on {path}.",
+    (
+        "builder_resource",
+    ): "It comes with TensorRT, and must lie beside the nvinfer library of the same version. Add that folder to {path}.",
+    ("nvinfer", "nvonnxparser", "nvparsers", "myelin", "tensorrt_rtx"): (
+        "Install the TensorRT whose major version is in that name, and add its lib folder to {path}."
+    ),
+    (
+        "cudnn",
+    ): "Install the cuDNN whose major version is in that name, and add its folder to {path}.",
+    ("cublas", "cudart", "nvrtc", "cufft", "curand", "cusparse"): (
+        "Install the CUDA whose version is in that name and add its folder to {path}, or use a build for "
+        "the CUDA that you have."
+    ),
+    ("onnxruntime_providers",): (
+        "Usually a library that it needs is missing. Install the TensorRT, CUDA and cuDNN versions that "
+        "this onnxruntime was built for, and add their folders to {path}."
+    ),
+}
 
 
-def _no_driver(seen: Sighting, log: Log) -> Reading:
-    others = (s for s in log.sightings if s is not seen and s.signature.role is Role.CAUSE)
-    if any(each.lines[0] <= seen.lines[0] for each in others):
-        message = "With no GPU, TensorRT adds a CUDA driver error to other errors."
-        return Reading(message, "It is not the cause.", Role.HARMLESS)
-    if log.passed:
-        message = "CUDA found no usable driver, and the build did not need one."
-        return Reading(message, "Nothing need be done.", Role.HARMLESS)
-    advice = "Check nvidia-smi, and that the container is given the GPU."
-    return Reading("CUDA finds no GPU, or a driver that is too old.", advice)
+def _missing_library(seen: Sighting, log: Log) -> Reading:
+    before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", seen.text)[0]
+    name = next(reversed(_LIBRARY.findall(before)), "")
+    is_windows = name.lower().endswith(".dll") or "DLL" in seen.text or "LoadLibrary" in seen.text
+    advice = next(
+        (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
+        "Check that it exists, or compile it, and add its folder and those of the libraries that it needs to {path}.",
+    )
+    message = (
+        f"The library {name} cannot be loaded."
+        if name
+        else "A library, or one that it needs, cannot be loaded."
+    )
+    if "file too short" in seen.text or "invalid ELF" in seen.text:
+        message = f"The library {name or 'that is named'} is an empty or damaged file."
+        advice = "In a container on a Jetson, that is a file which the NVIDIA runtime did not mount: use --runtime nvidia. Otherwise reinstall it."
+    advice = advice.format(path="PATH" if is_windows else "LD_LIBRARY_PATH")
+    return Reading(message, f"{advice} {ENV}", values={"library": name}, is_general=not name)
+
+
+def _mismatch(seen: Sighting, log: Log) -> Reading:
+    advice = "Install or compile both for the same versions, and remove the other copy from the library path."
+    if any(part in seen.text for part in _OF_JETSON):
+        advice = "The container or wheel is for another JetPack than the host's. Use one for the same L4T release, with --runtime nvidia."
+    elif re.search(r"_ZNK?\d(?:c10|torch|at)", seen.text):
+        advice = "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this torch, or compile the extension again."
+    return Reading(
+        f"Two libraries are of versions that do not fit: {gist(seen.text)}.", f"{advice} {ENV}"
+    )
+
+
+def _missing_package(seen: Sighting, log: Log) -> Reading:
+    name = seen.fields.get("name", "")
+    advice = "Install it with the pip of the Python that runs the program."
+    if name.startswith("tensorrt"):
+        advice = (
+            "Install tensorrt into this Python, with its bindings and libs packages in one version. On a "
+            "Jetson it comes with JetPack, for the system's Python only: make the environment with --system-site-packages."
+        )
+    elif name in ("uff", "graphsurgeon"):
+        advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
+    elif name.startswith("cuda"):
+        advice = "Install cuda-python. From 13 on, import from cuda.bindings."
+    is_ours = name.startswith(
+        ("tensorrt", "torch_tensorrt", "torch2trt", "pycuda", "polygraphy", "onnx", "uff", "pyds")
+    )
+    what = f"what the program asks of {name}" if "import name" in seen.text else name
+    return Reading(f"Python cannot import {what}.", f"{advice} {ENV}", is_general=not is_ours)
+
+
+def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:
+    sm = seen.fields.get("sm", "")
+    coded = re.fullmatch(r"0x([0-9a-f]{1,2})0(\d)", sm)
+    level = int(coded[1], 16) * 10 + int(coded[2]) if coded else number(sm)
+    newer = "Use a later TensorRT: RTX 30 needs 7.2.1, RTX 40 needs 8.5, and RTX 50 needs 10.8."
+    older = "Use an older TensorRT or a newer GPU: Kepler and Maxwell end with 8.5.3, Pascal before 10.0, and Volta with 10.4."
+    advice = f"{newer} {older}" if level is None or level == 75 else older if level < 75 else newer
+    which = f" (compute capability {level // 10}.{level % 10})" if level else ""
+    return Reading(f"This TensorRT release does not support the GPU{which}.", f"{advice} {ENV}")
 
 
 SIGNATURES = [
-    Signature(
+    of_machine(
         "unsupported-gpu",
-        ("Unsupported SM: <sm>", "Target GPU SM <sm> is not supported by this TensorRT release"),
-        "This TensorRT release does not support the GPU (SM {sm}).",
-        "RTX 30 needs 7.2.1, RTX 40 needs 8.5, and RTX 50 later than 10.7. Pascal ends before 10.0, "
-        "and Kepler and Maxwell with 8.5.3.",
-    ),
-    Signature(
-        "cuda-start",
-        ("CUDA initialization failure with error<code...>", "factory function returned nullptr"),
-        "CUDA cannot start. The driver, CUDA and this TensorRT build do not fit together, or no GPU is visible.",
-        "Error 35 is a driver that is too old, 100 is no GPU, and 2 is no memory. Use a supported "
-        "set, or a container.",
-        follows=("unsupported-gpu",),
-    ),
-    Signature(
-        "no-driver",
         (
-            "catchCudaError",
-            "Cuda Runtime (In",
-            "CUDA driver version is insufficient",
-            "no CUDA-capable device is detected",
+            "Unsupported SM: <sm>",
+            "Unsupported SM",
+            "Target GPU SM <sm> is not supported",
+            "is not yet supported in this version of the container",
+            "No supported GPU(s) detected to run this container",
         ),
-        read=_no_driver,
+        read=_unsupported_gpu,
+    ),
+    of_machine(
+        "gpu-lacks-type",
+        (
+            "require hardware with <type> support",
+            "requires hardware with <type> support",
+            "with <type> precision require hardware",
+            "<type> is not supported on this platform",
+            "<type> precision require<>Ampere",
+            "only supported on Turing",
+            "not compatible with GPU arch",
+        ),
+        "The GPU lacks the hardware for what the model or the flags ask[[ ({type})]]: {gist}.",
+        "Use a precision that it has, such as FP16, or another GPU. INT8 needs compute capability 6.1, "
+        "BF16 8.0 (Ampere), FP8 8.9 (Ada or Hopper) and FP4 10.0 (Blackwell).",
     ),
     Signature(
+        "slow-precision",
+        ("without native <type> support", "<type> not supported by platform"),
+        "The GPU has no fast {type}, or this TensorRT is too old to know the GPU.",
+        "The build goes on in another precision, and gains nothing from the flag.",
+        Role.RISK,
+    ),
+    of_machine(
         "missing-library",
         (
-            "<library>: cannot open shared object file",
-            "Could not load library <library>",
-            "Unable to open library: <library>",
+            "cannot open shared object file",
+            "Could not load library",
+            "Unable to open library",
+            "Unable to load library",
+            "unable to load shared library",
+            "Failed to load library",
+            "Failed to load shared library",
+            "Is it on your PATH",
+            "Is it on your loader path",
+            "Could not locate <>.dll",
+            ".dll was not found",
+            "Could not find module<>.dll",
+            "Error loading<>.dll",
+            "LoadLibrary failed with error",
+            "DLL load failed",
+            "WinError 126",
+            "file too short",
+            "invalid ELF header",
+            "needed by <>not found (try using -rpath",
         ),
-        "The library {library} cannot be loaded.",
-        "Install it, or add its folder to the library path.",
         is_general=True,
+        read=_missing_library,
+        follows=("library-mismatch",),
+    ),
+    of_machine(
+        "library-mismatch",
+        (
+            "undefined symbol",
+            "undefined reference to",
+            "symbol lookup error",
+            "version <>GLIBC<> not found",
+            "version <>GLIBCXX<> not found",
+            "version <>CXXABI<> not found",
+            "version <>.so<> not found (required by",
+            "The specified procedure could not be found",
+            "WinError 127",
+            "LoadLibrary failed with error 127",
+            "procedure entry point",
+            "Cannot load symbol",
+            "compiled against <> but is linked against",
+            "Loaded runtime CuDNN library",
+            "cuDNN version incompatibility",
+            "CUDNN_STATUS_SUBLIBRARY",
+            "CUDNN_STATUS_VERSION_MISMATCH",
+            "Loaded TensorRT <> but linked TensorFlow against",
+            "compiled using NumPy 1.x cannot be run in",
+        ),
+        is_general=True,
+        quotes=True,
+        read=_mismatch,
+    ),
+    of_machine(
+        "myelin-library",
+        (
+            "Compiled against <built> but running against <loaded>.)",
+            "Compiled against <built> but running against <loaded...>",
+        ),
+        "The engine was built with {built}, and this process loads another version, {loaded}. PyTorch "
+        "often brings an older one.",
+        "Use the same libraries to build and to run: put them first on the library path "
+        f"(LD_LIBRARY_PATH), import tensorrt before torch, or rebuild here. {ENV}",
+    ),
+    of_machine(
+        "missing-package",
+        (
+            "No module named '<name>'",
+            "No module named <name>",
+            "cannot import name 'cudart' from '<name>'",
+            "cannot import name 'cuda' from '<name>'",
+            "Module: '<name>' is required but could not be imported",
+        ),
+        read=_missing_package,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "install-failed",
+        (
+            "Failed building wheel for tensorrt",
+            "Failed to build tensorrt",
+            "No matching distribution found for <>tensorrt",
+            "TensorRT does not currently build wheels for Tegra",
+            "TensorRT currently only builds wheels for",
+            "is only a placeholder project on PyPI",
+            "is not a supported wheel on this platform",
+        ),
+        "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
+        "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python version "
+        f"that the release supports, and allow NVIDIA's package index. {ENV}",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "missing-headers",
+        (
+            "NvInfer.h: No such file",
+            "NvOnnxParser.h: No such file",
+            "cuda_runtime_api.h: No such file",
+            "cannot find -lnvinfer",
+            "cannot find -lnvonnxparser",
+            "cannot find -lnvparsers",
+        ),
+        "The compiler does not find TensorRT or CUDA: {gist}.",
+        "Install the development packages, and give their include and lib folders to the build; pip's "
+        f"wheel has no headers. nvparsers was removed in 10.0. {ENV}",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "missing-tool",
+        (
+            "trtexec: command not found",
+            "trtexec: not found",
+            "command not found: trtexec",
+            "trtexec' is not recognized",
+            "No such file or directory: 'trtexec'",
+        ),
+        "trtexec is not on PATH.",
+        f"It lies in /usr/src/tensorrt/bin, or in the bin folder of the archive; pip's wheel lacks it. {ENV}",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "wrong-architecture",
+        (
+            "exec format error",
+            "Illegal instruction (core dumped)",
+            "wrong ELF class",
+            "is not a valid Win32 application",
+        ),
+        "The program, a library or the image was built for another processor.",
+        "Use a build for this machine, such as aarch64 on a Jetson. If NumPy dies there, set "
+        f"OPENBLAS_CORETYPE=ARMV8. {ENV}",
+        is_general=True,
+    ),
+    of_machine(
+        "static-tls",
+        ("cannot allocate memory in static TLS block",),
+        "A library that needs thread-local storage, often libgomp on a Jetson, is loaded too late.",
+        "Name it in LD_PRELOAD, or import its package first.",
+        quotes=True,
+    ),
+    of_machine(
+        "container-runtime",
+        (
+            "could not select device driver",
+            "unknown or invalid runtime name: nvidia",
+            "Unknown runtime specified nvidia",
+            "nvidia-container-cli: initialization error",
+            "nvidia-container-cli: mount error",
+            "invoking the NVIDIA Container Runtime Hook directly",
+        ),
+        "Docker cannot give the container a GPU: {gist}.",
+        "Install the driver and the NVIDIA Container Toolkit on the host, run 'nvidia-ctk runtime "
+        f"configure' and restart Docker. On a Jetson use --runtime nvidia. {ENV}",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "device-permission",
+        ("NvRmMemInitNvmap failed", "NvRmGpuLibOpen failed", "NvRmMemMgrInit failed"),
+        "The process may not open the Jetson's GPU devices.",
+        f"Add the user to the groups video and render, and start a container with --runtime nvidia. {ENV}",
+    ),
+    of_machine(
+        "disk-full",
+        ("No space left on device", "Disk quota exceeded"),
+        "The disk is full.",
+        "Free some space where the engine and the temporary files go. For /dev/shm, raise --shm-size.",
+        is_general=True,
+    ),
+    of_config(
+        "cannot-write",
+        (
+            "Saving engine to file failed",
+            "Cannot open engine file",
+            "Cannot write to FileStreamWriter",
+            "Serialize engine failed",
+            "failed to serialize cuda engine to file",
+        ),
+        "The engine was built, and its file cannot be written.",
+        "Give a folder that exists and that this user may write to, with room on the disk.",
     ),
 ]

@@ -20,6 +20,17 @@ def _two_types(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _missing_type(seen: Sighting, log: Log) -> Reading:
+    name = seen.fields.get("type", "")
+    name = {"2": "UINT8", "7": "INT64", "8": "STRING", "11": "float64", "DOUBLE": "float64"}.get(
+        name, name
+    )
+    return Reading(
+        f"A tensor has a type that this TensorRT lacks{f' ({name})' * bool(name)}.",
+        "Convert it to float32 or INT32; 'onnxdoc fix' does where that is exact.",
+    )
+
+
 SIGNATURES = [
     Signature(
         "int64-narrowed",
@@ -45,12 +56,6 @@ SIGNATURES = [
         "Inputs and outputs of INT64, such as {tensor}, take 8 bytes an element, where up to 8.6 they took 4.",
         "Take the buffers' types from the engine.",
         Role.HARMLESS,
-    ),
-    Signature(
-        "binding-type",
-        ("unexpected datatype <got> for inference input '<tensor>', expecting <wanted>",),
-        "{tensor} is sent as {got}, and the engine takes {wanted}.",
-        "INT64 is bound as INT32 up to 8.6, and as INT64 from 9.0. Take the types from the engine.",
     ),
     Signature(
         "type-mismatch",
@@ -86,10 +91,9 @@ SIGNATURES = [
             "Found unsupported datatype (<type>) when importing initializer",
             "Unsupported ONNX data type: <type>",
             "Failed to convert ONNX date type to TensorRT data type",
-            "Failed to import initializer",
+            "Failed to convert ONNX data type to TensorRT data type",
         ),
-        "A tensor has a type that this TensorRT lacks[[ ({type})]]. Type 11 is float64.",
-        "Convert it to float32 or INT32; 'onnxdoc fix' does where that is exact.",
         follows=("external-weights", "uint8-interface"),
+        read=_missing_type,
     ),
 ]

@@ -3,6 +3,10 @@
 import math
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, count
+from onnxdoc.kit.logs import Fault, Stage, gist
+
+from ._advice import ENV, number, of_machine
+from ._stages import stage_of
 
 _MIB = 2**20
 # Without --verbose, a clue this few lines before the error is taken to belong to it.
@@ -25,6 +29,7 @@ def workspace_setting(log: Log, mib: int) -> str:
         "Python": python if pools else f"config.max_workspace_size = {mib} << 20",
         "onnxdoc": f"--workspace {mib}",
         "onnxruntime": f"the provider option trt_max_workspace_size={mib * _MIB}",
+        "Torch-TensorRT": f"workspace_size={mib} << 20",
         "tao-converter": f"-w {mib * _MIB}",
     }.get(log.facts.tool or "", command)
 
@@ -33,10 +38,6 @@ def _enough(needed: int | None, log: Log) -> int:
     """A round number of MiB."""
     least = needed / _MIB if needed else max(1024, 2 * (log.facts.workspace_mib or 0))
     return int(2 ** math.ceil(math.log2(max(least, 1))))
-
-
-def _number(text: str | None) -> int | None:
-    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else None
 
 
 def _too_small(
@@ -50,6 +51,7 @@ def _too_small(
         f"{start}{sizes}.",
         f"Raise the workspace: {workspace_setting(log, _enough(needed, log))}.",
         id="workspace-too-small",
+        fault=Fault.CONFIG,
         lines=lines,
         values={"needed_mib": needed and math.ceil(needed / _MIB), "workspace_mib": limit},
     )
@@ -76,6 +78,7 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
             Role.CONSEQUENCE if is_reported else None,
             "out-of-memory",
             lines=[] if is_reported else [clues[0][0]],
+            fault=Fault.MACHINE,
         )
     if "QuantizeLinear" in node and ("ConvTranspose" in node or "Deconv" in node):
         return Reading(
@@ -90,9 +93,16 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
             log, f"{start}. Its {which}", skipped.least, skipped.available / _MIB, [skipped.line]
         )
     if clues := clue("workspace-limits-tactics"):
-        needed = _number(clues[0][1].get("requested"))
+        needed = number(clues[0][1].get("requested"))
         return _too_small(
             log, f"{start}. A candidate", needed, log.facts.workspace_mib, [clues[0][0]]
+        )
+    if clues := clue("tactic-failed"):
+        return _with_reason(start, gist(clues[0][1].get("reason", "")), clues[0][0])
+    if "dla" in (log.facts.command or "").lower() or "DLA" in node:
+        return Reading(
+            f"{start} in a build for the DLA.",
+            "Allow GPU fallback and keep that part on the GPU, or use smaller static shapes; 'onnxdoc check --dla' lists the layers.",
         )
     is_deconvolution = "ConvTranspose" in node or "Deconvolution" in node
     limit = log.facts.workspace_mib or (
@@ -108,12 +118,35 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
     fused = " The brackets name the two ends of a fused region." * ("ForeignNode" in node)
     return Reading(
         f"{start}, and the log shows no lack of memory, so it may be a defect in TensorRT.{fused}",
-        "'onnxdoc reduce' finds the nodes at fault; a later TensorRT may have the fix.",
+        "--verbose shows why each tactic was skipped; if for memory, raise the workspace. Otherwise 'onnxdoc reduce' "
+        "finds the nodes at fault, and a later TensorRT may have the fix.",
     )
 
 
+def _with_reason(start: str, reason: str, line: int) -> Reading:
+    message, lower = f"{start}. Its tactic was skipped with: {reason}.", reason.lower()
+    advice = "That is a limit or a defect of TensorRT. Try a later release or another precision; 'onnxdoc reduce' finds the nodes."
+    fault: Fault | None = Fault.TENSORRT
+    rules = []
+    if any(word in lower for word in ("out of memory", "outofmemory", "cuda error 2 ", "allocat")):
+        return Reading(
+            f"{message} The GPU ran out of memory.",
+            _LESS_MEMORY,
+            id="out-of-memory",
+            lines=[line],
+            fault=Fault.MACHINE,
+        )
+    if "unknown input tensor" in lower:
+        advice = "Attention inside an If or a loop does this: write it out as MatMul and Softmax, as 'onnxdoc fix' does."
+        fault, rules = Fault.MODEL, ["attention-in-subgraph"]
+    elif any(word in lower for word in ("nvrtc", "ptx", "driver", "cublas", "no kernel image")):
+        advice = f"Check that this TensorRT and its CUDA libraries suit the GPU and the driver; if so, try a later release. {ENV}"
+        fault = None
+    return Reading(message, advice, lines=[line], fault=fault, rules=rules)
+
+
 def _out_of_memory(seen: Sighting, log: Log) -> Reading:
-    requested, limit = _number(seen.fields.get("requested")), log.facts.workspace_mib
+    requested, limit = number(seen.fields.get("requested")), log.facts.workspace_mib
     # TensorRT-RTX says this of its workspace, as it builds with no GPU.
     from_rtx = "localCheckMacros" in seen.text
     is_over = requested and (requested > limit * _MIB if limit and log.target.is_rtx else from_rtx)
@@ -123,7 +156,14 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
     if log.passed:
         message = f"Memory ran out{amount} while tactics were tried. They were skipped, and the build passed."
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
-    return Reading(f"The GPU ran out of memory{amount}.", _LESS_MEMORY)
+    advice = _LESS_MEMORY
+    if requested and requested >= 2**40:
+        advice = "No GPU has that much, so a size is unbounded: lower the maximum shapes, and look for a size that depends on data."
+    elif "pycuda" in seen.text or "cuMem" in seen.text:
+        advice = f"If the engine is dynamic, check that no buffer is sized from a shape that holds -1. {advice}"
+    elif stage_of(seen, log) in (Stage.LOAD, Stage.RUN):
+        advice = "Free the GPU of other work and use fewer contexts, or rebuild with smaller maximum shapes or FP16."
+    return Reading(f"The GPU ran out of memory{amount}.", advice)
 
 
 def _skipped_for_memory(seen: Sighting, log: Log) -> Reading:
@@ -162,8 +202,37 @@ SIGNATURES = [
         ),
         by="node",
         read=_no_implementation,
+        stage=Stage.BUILD,
     ),
     Signature(
+        "tactic-failed",
+        (
+            "Skipping tactic <> due to exception <reason...>",
+            "Skipping tactic <> due to Myelin error: <reason...>",
+        ),
+        "Some tactics failed and were skipped, such as: {reason}.",
+        "That matters only if a layer is left with none.",
+        Role.REMARK,
+        quotes=True,
+        when=lambda line: "insufficient workspace" not in line and "mem budget" not in line,
+    ),
+    of_machine(
+        "host-out-of-memory",
+        (
+            "std::bad_alloc",
+            "bad allocation",
+            "Cannot allocate memory",
+            "MemoryError",
+            "paging file is too small",
+            "cuMemHostAlloc failed: out of memory",
+        ),
+        "The host ran out of memory, or a buffer was given an absurd size.",
+        "Add RAM or swap, or use smaller maximum shapes. With a dynamic engine, check that no buffer is sized from a "
+        "shape that holds -1.",
+        is_general=True,
+        follows=("out-of-memory",),
+    ),
+    of_machine(
         "out-of-memory",
         (
             "OutOfMemory (Requested size was <requested> bytes",
@@ -174,6 +243,20 @@ SIGNATURES = [
             "OutOfMemory Error in",
             "CUDA out of memory",
             "Cuda failure: out of memory",
+            "CUDA error: out of memory",
+            "failure 2: out of memory",
+            "failed: out of memory",
+            "(out of memory",
+            "CUDA_ERROR_OUT_OF_MEMORY",
+            "cudaErrorMemoryAllocation",
+            "CUDNN_STATUS_ALLOC_FAILED",
+            "CUBLAS_STATUS_ALLOC_FAILED",
+            "GPU memory allocation failed",
+            "Failed to allocate memory for requested buffer of size <requested>",
+            "CUDA error 2 for <requested>-byte allocation",
+            "CUDA error 2 allocating <requested>-byte",
+            "unable to allocate memory for input",
+            "unable to allocate memory for output",
         ),
         read=_out_of_memory,
     ),

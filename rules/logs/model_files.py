@@ -1,15 +1,17 @@
 """A model file, or its weights, that cannot be read."""
 
-from onnxdoc.kit import Signature
+from onnxdoc.kit.logs import Stage
+
+from ._advice import of_model
 
 SIGNATURES = [
-    Signature(
+    of_model(
         "not-onnx",
         ('has no field named "version"',),
         "The file is a Git LFS pointer, not the model itself.",
         "Run 'git lfs pull'.",
     ),
-    Signature(
+    of_model(
         "unreadable-model",
         (
             "MODEL_DESERIALIZE_FAILED",
@@ -17,21 +19,57 @@ SIGNATURES = [
             "Failed to parse the ONNX model",
             "Could not open file <>.onnx",
             "Input file cannot be found",
+            "Input is not a regular file",
+            "Error parsing text-format <>ModelProto",
+            "Error parsing message",
+            "Protobuf parsing failed",
+            "INVALID_PROTOBUF",
+            "Does the model file exist and contain a valid ONNX model",
         ),
         "The file is missing, damaged, or not an ONNX model.",
-        "'onnxdoc check' on it says which.",
-        follows=("not-onnx", "external-weights", "follow-up"),
+        "Check the path and the file's size; 'onnxdoc check' on it says which.",
+        follows=("not-onnx", "external-weights", "unsupported-type"),
+        is_symptom=True,
+        stage=Stage.PARSE,
     ),
-    Signature(
+    of_model(
         "external-weights",
-        ("Failed to open file: <file>", "convertOnnxWeights(initializer, &weights, ctx)"),
-        "The parser cannot read the model's weights[[ from {file}]].",
-        "Keep the data files beside the model, and give the parser the model's path and not its bytes.",
-        follows=("unsupported-type",),
+        (
+            "Failed to open file: <file>",
+            "Failed to read weights from external file: <file>",
+            "convertOnnxWeights(initializer",
+            "Failed to import initializer",
+            "Failed to import initialzer",
+            "Unexpected size for the external weights",
+            "are not allowed in ONNX external weights",
+            "should be stored in <file>, but it",
+        ),
+        "The parser cannot read the model's weights[[ from {file}]]. Most often they are external data, and that file "
+        "is missing or the model was parsed from bytes.",
+        "Keep the data files beside the model, and give the parser the model's path (parse_from_file). If it has no "
+        "external data, 'onnxdoc check' names the weight.",
+        rules=("unsupported-type",),
+        follows=("unsupported-type", "uint8-interface"),
+        stage=Stage.PARSE,
     ),
-    Signature(
+    of_model(
+        "model-too-new",
+        (
+            "Unsupported model IR version",
+            "is under development and support for this is limited",
+            "Current official support for domain",
+        ),
+        "The model is from a later ONNX than this runtime knows: {gist}.",
+        "Update the runtime, or export with a lower opset and IR version.",
+        stage=Stage.PARSE,
+    ),
+    of_model(
         "model-over-2gb",
-        ("exceeds maximum protobuf size of 2GB",),
+        (
+            "exceeds maximum protobuf size of 2GB",
+            "exceeded maximum protobuf size of 2GB",
+            "larger than the 2GiB limit",
+        ),
         "A tool tried to hold a model of over 2 GB in one message.",
         "Save it with external data, and pass its path.",
     ),

@@ -10,11 +10,12 @@ from onnxdoc.kit import (
     operators,
     stock_plugins,
 )
+from onnxdoc.kit.logs import Fault
 
 from .._shared.operator_kinds import MAKERS, READERS
 
 _FIX = "No plugin is needed: 'onnxdoc fix' can express it in other operators."
-_OPSET = 24
+_OPSET = 99  # the newest that the installed ONNX knows
 
 
 def _stock(op: str, log: Log, is_loading: bool) -> Reading:
@@ -39,6 +40,7 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
         f"{'loading the engine' if is_loading else 'parsing'}, "
         "and check plugin_version and plugin_namespace.",
         id="plugin-not-registered",
+        fault=Fault.PROGRAM,
         rules=("missing-plugin", "plugin-namespace", "plugin-attribute"),
     )
 
@@ -46,7 +48,10 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
 def missing_operator(seen: Sighting, log: Log) -> Reading:
     """The parser asks for a plugin whenever it has no importer, so the name tells what is wrong."""
     op, target = seen.fields.get("op", ""), log.target
-    is_loading = any("deserialize" in each.text.lower() for each in log.sightings)
+    is_loading = (
+        any("deserializ" in each.text.lower() for each in log.sightings)
+        and "node" not in seen.fields
+    )
     title = target.title if log.has_version else "this TensorRT"
     if not op:
         return Reading(
@@ -56,6 +61,14 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
             if any(each.fields.get("op") for each in log.seen(seen.signature.id, "no-importer"))
             else None,
             rules=("unsupported-operator", "missing-plugin", "third-party-plugin"),
+        )
+    if is_loading and op not in stock_plugins():
+        return Reading(
+            f"The engine uses the plugin {op}, which is not registered in the process that loads it.",
+            "Before loading it, call trt.init_libnvinfer_plugins(logger, '') and load the plugin's own library, with "
+            "ctypes.CDLL, LD_PRELOAD or trtexec's --plugins.",
+            id="plugin-not-registered",
+            fault=Fault.PROGRAM,
         )
     if op in ("NonZero", "NonMaxSuppression", "Compress", "Unique"):
         first = first_versions().get(op)
@@ -73,7 +86,10 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         if first and log.has_version and op in target.operators:
             message = f"The standard operator {op} runs as a plugin, and the stock plugins are not registered."
             return Reading(
-                message, "Call init_libnvinfer_plugins first.", id="plugin-not-registered"
+                message,
+                "Call init_libnvinfer_plugins first.",
+                id="plugin-not-registered",
+                fault=Fault.PROGRAM,
             )
         when = "classic TensorRT has it" if target.is_rtx else f"it came with {first}"
         message = f"{op} is a standard operator that {title} lacks; {when if first else 'no version has it'}."
@@ -93,7 +109,8 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
     return Reading(
         f"{op} is a third-party plugin, and its library is not loaded.",
-        f"Load it both to build and to run; trtexec takes {flag}=LIBRARY.",
+        f"Load it both to build and to run; trtexec takes {flag}=LIBRARY. If the exporter made the operator up, "
+        "export without it.",
         id="third-party-plugin",
     )
 
@@ -125,6 +142,7 @@ SIGNATURES = [
             "Plugin not found, are the plugin name",
             "IPluginCreator not found in Plugin Registry",
             "<op> plugin creator version <> was not found in plugin registry",
+            "failed to load <op> plugin",
             "plugin was not found in the plugin registry",
             "and operator: <op> (<>): UNSUPPORTED_NODE: false",
             "UNSUPPORTED_NODE: false",

@@ -65,7 +65,7 @@ SIGNATURES = [
         ("missing required field<>", "Could not create plugin", "Could not create the plugin"),
         "A plugin[[ ({op})]] refuses its attributes.",
         "One is missing, misspelt or of the wrong type; 'onnxdoc check' says which.",
-        follows=("plugin-tensors", "ssd-sizes", "plugin-not-found"),
+        follows=("plugin-tensors", "ssd-sizes", "plugin-not-found", "missing-library"),
     ),
     Signature(
         "static-plugin",

@@ -1,10 +1,27 @@
 """Reads where a run ends, and which node or layer it is working on."""
 
 import re
+from functools import partial
 
-from onnxdoc.kit.logs import MAX_NAMES, Layer, Line, Mark, Scratch, State, numbers, reads
+from onnxdoc.kit.logs import MAX_NAMES, Layer, Line, Mark, Scratch, Stage, State, numbers, reads
 
 _OPERAND = re.compile(r"\[([^\[\]]{1,300}) -> \(([-\d, ]{0,200})\)")
+_STAGES = {
+    Stage.PARSE: ("Start parsing network model", "Input filename:", "Beginning ONNX file parsing"),
+    Stage.BUILD: (
+        "Finish parsing network model",
+        "Finished parsing network model",
+        "Completed parsing of ONNX file",
+        "Building an engine",
+        "Building engine with configuration",
+        "timing cache in use",
+        "Graph construction and optimization completed",
+        "Post Processing Calibration data",
+    ),
+    Stage.CALIBRATE: ("Starting Calibration",),
+    Stage.LOAD: ("Loaded engine size",),
+    Stage.RUN: ("Starting inference", "allocation in IExecutionContext creation"),
+}
 
 
 @reads("&&&& PASSED", "&&&& FAILED")
@@ -28,10 +45,28 @@ def _built(state: State, line: Line) -> None:
     state.end_run(line.number, passed=True)
 
 
+def _enter(stage: Stage, state: State, line: Line) -> None:
+    state.stage = stage
+
+
+for _stage, _phrases in _STAGES.items():
+    reads(*_phrases)(partial(_enter, _stage))
+
+
+@reads("Traceback (most recent call last)")
+def _traceback(state: State, line: Line) -> None:
+    state.has_traceback = True
+
+
+@reads('File "<>", line')
+def _frame(state: State, line: Line) -> None:
+    state.next_line = "source"
+
+
 @reads(
-    "While parsing node number <> [<op> -> <output>]",
-    "While parsing node number <> [<op>]",
-    "In node <> with name: <node> and operator: <op> (",
+    "While parsing node number <position> [<op> -> <output>]",
+    "While parsing node number <position> [<op>]",
+    "In node <position> with name: <node> and operator: <op> (",
     "Parsing node: <node> [<op>]",
 )
 def _parsing(state: State, line: Line) -> None:
@@ -40,6 +75,8 @@ def _parsing(state: State, line: Line) -> None:
 
 @reads("In function <function>:")
 def _importer(state: State, line: Line) -> None:
+    if line.text.endswith(":"):
+        state.next_line = "error"
     named = re.fullmatch(r"check([A-Z]\w+)", line.fields["function"])
     if named and (state.node is None or line.number - state.node.line > 1):
         state.node = Mark(line.number, {"op": named[1]}, "")

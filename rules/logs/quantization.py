@@ -44,15 +44,6 @@ SIGNATURES = [
         read=_without_scale,
     ),
     Signature(
-        "no-calibration",
-        (
-            "Calibration failure occurred with no scaling factors detected",
-            "Assertion min_ <= max_ failed",
-        ),
-        "INT8 was asked for, and neither Q/DQ nodes nor a working calibrator gave the scales.",
-        "Supply calibration data or a cache, or quantize the graph beforehand.",
-    ),
-    Signature(
         "no-calibrator",
         ("Calibrator is not being used", "Calibrator won't be used in explicit"),
         "No calibrator is in use. That is right for a model with Q/DQ nodes; otherwise the INT8 "
@@ -64,6 +55,7 @@ SIGNATURES = [
         "asymmetric-quantization",
         (
             "only supports symmetric quantization",
+            "shiftIsAllZeros",
             "Non-zero zero point is not supported",
             "has 'zero_point' which is not an initializer",
         ),
@@ -81,9 +73,12 @@ SIGNATURES = [
     ),
     Signature(
         "quantized-table",
-        ("Quantized constant (<tensor>) is only allowed before DQ",),
-        "The INT8 constant {tensor} feeds something other than DequantizeLinear.",
-        "'onnxdoc fix' dequantizes it first.",
-        rules=("narrow-integer-arithmetic",),
+        (
+            "Quantized constant (<tensor>) is only allowed before DQ",
+            "<tensor>: Int8 constant is only allowed before DQ",
+        ),
+        "The INT8 constant {tensor} feeds something other than DequantizeLinear, such as an Identity on a shared zero point.",
+        "'onnxdoc fix' folds the constant, or dequantizes it first.",
+        rules=("narrow-integer-arithmetic", "aliased-int8-constant"),
     ),
 ]

@@ -33,6 +33,13 @@ _TOOLS = {
         "PolygraphyException",
         "[!] Could not parse ONNX",
     ),
+    "Triton": (
+        "model_lifecycle.cc",
+        "model_repository_manager.cc",
+        "TRITONBACKEND",
+        "UNAVAILABLE: Invalid argument",
+    ),
+    "Torch-TensorRT": ("[Torch-TensorRT", "torch_tensorrt", "Error thrown at core/"),
     "Python": ("Traceback (most recent call last)",),
 }
 _COMMAND = re.compile(

@@ -1,6 +1,11 @@
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, dims_text, listing
+from onnxdoc.kit.logs import Stage, gist
+
+from ._advice import number, of_config
+from ._stages import stage_of
+from .running import at_run_time
 
 _GIVE_SHAPES = (
     "Give --minShapes, --optShapes and --maxShapes for each dynamic input, under its real name."
@@ -52,7 +57,50 @@ def _no_profile(log: Log) -> Iterator[Reading]:
             )
 
 
+def _misfit(seen: Sighting, log: Log) -> Reading:
+    if stage_of(seen, log) is Stage.RUN:
+        return at_run_time(seen, log)
+    node = f" ({seen.fields['node']})" if seen.fields.get("node") else ""
+    return Reading(
+        f"The shapes that reach a node{node} do not fit it, at some sizes of the profile or at all: {gist(seen.text)}.",
+        "Check min, opt and max against the sizes that the model takes; with no profile, trtexec takes 1 for each "
+        "dynamic axis. 'onnxdoc check' with the same shapes names the node.",
+    )
+
+
+def _channels(seen: Sighting, log: Log) -> Reading:
+    fields = seen.fields
+    has, wanted, groups = (number(fields.get(key)) for key in ("has", "wanted", "groups"))
+    node = f" ({fields['node']})" if fields.get("node") else ""
+    message = f"The channels that reach a convolution{node} do not fit its weights"
+    message += f": it has {has} of them, and the input needs {wanted}." if has and wanted else "."
+    if groups and groups > 1:
+        is_one_group = bool(has and wanted and has == wanted * groups)
+        return Reading(
+            f"{message} It is grouped, in {groups} groups"
+            + (
+                ", and the counts differ by just that, so it gets the channels of one group."
+                if is_one_group
+                else "."
+            ),
+            "Check its group attribute, and the channels that the layer before gives.",
+        )
+    # Only the first convolution has weights for the 1, 3 or 4 channels of an image.
+    given = number(fields.get("channels"))
+    if has and wanted and given and given > 4 and has * given / wanted in (1, 3, 4):
+        return Reading(
+            f"{message} The weights are for {has * given // wanted} channels, and it gets {given}.",
+            "The input is probably NHWC where the model takes NCHW. Check its shape and the profile.",
+        )
+    return Reading(
+        message,
+        "Check the input's channels, the class count and the model's size against the weights.",
+    )
+
+
 def _changed_volume(seen: Sighting, log: Log) -> Reading:
+    if stage_of(seen, log) is Stage.RUN:
+        return at_run_time(seen, log)
     before, after = (seen.fields.get(key, "") for key in ("before", "after"))
     sizes = f" ({before} to {after})" if before and after else ""
     if sizes and all(
@@ -70,16 +118,18 @@ def _changed_volume(seen: Sighting, log: Log) -> Reading:
 
 LOG_CHECKS = [_profile_without_effect, _no_profile]
 SIGNATURES = [
-    Signature(
+    of_config(
         "profile-missing",
         (
             "no optimization profile has been defined",
             "<tensor>: dynamic input is missing dimensions in profile",
             "dynamic input is missing dimensions in profile",
             "Please provide an optimization profile",
+            "Dynamic input tensor <tensor> is missing dimensions in profile",
         ),
         "A dynamic input[[ ({tensor})]] has no range of sizes.",
         _GIVE_SHAPES,
+        follows=("profile-order", "profile-invalid"),
     ),
     Signature(
         "profile-assumed",
@@ -93,13 +143,16 @@ SIGNATURES = [
         rules=("profile-missing", "profile-unknown-input"),
         by="tensor",
     ),
-    Signature(
+    of_config(
         "profile-unknown-input",
-        ('Cannot find input tensor with name "<tensor>"',),
+        (
+            'Cannot find input tensor with name "<tensor>"',
+            "Invalid inputs were provided to the optimization profile: <tensor>",
+        ),
         "The profile names '{tensor}', which is not an input of the model.",
         "Use the input's real name.",
     ),
-    Signature(
+    of_config(
         "profile-mismatch",
         (
             "for dimension number <axis> in profile <> does not match network definition (got "
@@ -115,16 +168,6 @@ SIGNATURES = [
         "Match the model or drop the shapes; 'onnxdoc fix --dynamic-batch' frees a batch size.",
     ),
     Signature(
-        "outside-profile",
-        (
-            "profileMinDims.d[i] <= dimensions.d[i]",
-            "profileMaxDims.d[i] >= dimensions.d[i]",
-            "does not satisfy any optimization profiles",
-        ),
-        "The engine was given a size outside its profile.",
-        "Rebuild it with a wider range, or resize the input.",
-    ),
-    Signature(
         "frozen-size",
         (
             "IShuffleLayer <node>: reshaping failed for tensor: <> reshape would change volume "
@@ -133,9 +176,10 @@ SIGNATURES = [
             "reshape would change volume <before> to <after>",
             "reshape would change volume",
             "reshape changes volume",
+            "reshape wildcard -1 has infinite number of solutions",
             "reshape wildcard -1 has no integer solution",
         ),
-        rules=("frozen-batch", "invalid-branch"),
+        rules=("frozen-batch", "invalid-branch", "vector-times-batch"),
         read=_changed_volume,
     ),
     Signature(
@@ -145,9 +189,15 @@ SIGNATURES = [
             "dimensions not compatible for elementwise",
             "violate shape constraints",
             "are not self-consistent",
+            "all concat input tensors must have the same dimensions",
+            "dimensions must be equal for concat",
+            "Failed to broadcast tensors elementwise",
+            "incompatible shapes for tensors that need to be broadcastable",
+            "elementwise inputs must have same dimensions",
+            "last dimension of input0 = <> and second to last dimension of input1",
+            "ISliceLayer has out of bounds access",
         ),
-        "The shapes that reach a node[[ ({node})]] do not fit it, at some sizes of the profile or at all.",
-        "'onnxdoc check' with the same shapes names the node.",
+        read=_misfit,
         rules=("frozen-size", "invalid-branch"),
         follows=("frozen-size", "shared-dimension-name"),
     ),
@@ -164,14 +214,15 @@ SIGNATURES = [
         "channel-mismatch",
         (
             "kernel weights has count <has> but <wanted> was expected",
+            "count of <has> weights in kernel, but kernel dimensions <> with <channels> input channels, <> "
+            "output channels and <groups> groups were specified. Expected Weights count is <> = <wanted>",
             "weights in kernel, but kernel dimensions",
+            "group and the kernel shape misalign with the channel size",
+            "group count must divide",
             "number of kernel weights does not match tensor dimensions",
             "Kernel weight dimension failed to broadcast to input",
-            "not equal to max model size",
         ),
-        "The channels that reach a convolution[[ ({node})]] do not fit its weights"
-        "[[: it has {has} of them, and the input needs {wanted}]].",
-        "Check the input's channels and layout, the class count and the model's size.",
+        read=_channels,
     ),
     Signature(
         "dynamic-channels",

@@ -1,0 +1,67 @@
+"""Puts a message together again that was broken over lines."""
+
+import re
+from collections.abc import Sequence
+
+# How a message starts: a time, a level, or the name of what reports it.
+_START = re.compile(
+    r"\[\d\d[/:-]\d|\[?\d{4}-\d\d-\d\d|\d+:\d\d:\d\d|[IWEF]\d{4} |&&&& |Traceback |\s*File \""
+    r"|\[(?:[EFWIV!]|TRT|TensorRT|(?i:error|warn|warning|info))\]|(?:\*\* )?(?:ERROR|WARNING|INFO)\b"
+    r"|[\w.]{1,120}(?:Error|Exception|Warning): |In node -?\d|I[A-Z]\w+::\w+: Error"
+    r"|Killed|Segmentation fault|Aborted|terminate called"
+)
+_WIDTHS = range(40, 400)
+_USUAL_WIDTHS = (80, 120)
+_MOST_LINES = 8
+_LONGEST = 1000
+
+
+def unwrap(lines: list[str]) -> bool:
+    """Join the lines that a terminal cut at its width, and leave empty ones so that numbers hold."""
+    width = max(map(len, lines), default=0)
+    if width not in _WIDTHS:
+        return False
+    full = {line for line in lines if len(line) == width}
+    if len(full) < 2 and width not in _USUAL_WIDTHS:
+        return False
+    heads = [
+        at
+        for at, line in enumerate(lines[:-1])
+        if line in full and _goes_on(lines[at + 1]) and _START.match(line)
+    ]
+    if not heads or (len(full) < 2 and lines[heads[0]].endswith((".", ")"))):
+        return False
+    for head in heads:
+        parts = [lines[head]]
+        for at in range(head + 1, min(head + _LONGEST, len(lines))):
+            if len(parts[-1]) < width - 1 or not _goes_on(lines[at]):
+                break
+            parts[-1] = parts[-1].ljust(width)  # copying drops a space at the end
+            parts.append(lines[at])
+            lines[at] = ""
+        lines[head] = "".join(parts)
+    return True
+
+
+def _goes_on(line: str) -> bool:
+    return bool(line) and not _START.match(line)
+
+
+def following(lines: Sequence[str], at: int) -> list[str]:
+    """The lines after this one that may be the rest of its message."""
+    rest = []
+    for line in lines[at + 1 : at + _MOST_LINES]:
+        if len(line) > _LONGEST or _START.match(line):
+            break
+        rest.append(line)
+    return rest
+
+
+def joinings(parts: Sequence[str]) -> list[str]:
+    """The message if it was broken between words, and if its longest lines were cut anywhere."""
+    width = max(map(len, parts[:-1]))
+    return [" ".join(parts), "".join(f"{each} " if len(each) < width else each for each in parts)]
+
+
+def is_unfinished(text: str) -> bool:
+    return text.count("(") > text.count(")") or text.count('"') % 2 == 1 or text.endswith("&&")

@@ -1,0 +1,48 @@
+"""Tells the stage at which an error arose."""
+
+import re
+
+from onnxdoc.kit import Log, Sighting
+from onnxdoc.kit.logs import Stage, parts_of
+
+# The names of calls, functions and source files. The first stage that fits is taken.
+_PLACES = {
+    Stage.EXIT: r"~|dealloc|destroy|terminatecommon|cudeleter|unload|::free\b",
+    Stage.CALIBRATE: r"calibrat|histogram",
+    Stage.LOAD: r"deserializ|archivereader|readarchive|parseplan|readheader|iruntime|runtime\.cpp"
+    r"|createexecutioncontext|initializeexecutioncontext",
+    Stage.START: r"createinfer|libloader|createcaskkernellibrary",
+    Stage.PARSE: r"import[a-z]|parsenode|parsegraph|onnx|itensor::|inetworkdefinition|network\.cpp add",
+    Stage.BUILD: r"builder|optimiz|network\.cpp|graph\w*\.cpp|node\.cpp|tactic|codegen|checksanity",
+    Stage.RUN: r"executioncontext|enqueue|execute|runner|shapemachine|engine\.cpp|icudaengine|reformat",
+}
+_PATTERNS = {stage: re.compile(pattern) for stage, pattern in _PLACES.items()}
+_SAME_FAILURE = 30
+
+
+def stage_of(seen: Sighting, log: Log) -> Stage | None:
+    parts = parts_of(seen.text)
+    places = (parts.call.lower(), f"{parts.source} {parts.function}".lower())
+    own = next(
+        (s for place in places for s, names in _PATTERNS.items() if names.search(place)), None
+    )
+    if seen.stage is Stage.CALIBRATE and own in (None, Stage.RUN, Stage.EXIT):
+        return Stage.CALIBRATE
+    if own in (Stage.START, Stage.CALIBRATE, Stage.LOAD):
+        return own
+    closing = (
+        each.signature.stage
+        for each in log.seen(*CLOSING)
+        if 0 <= each.lines[0] - seen.lines[0] <= _SAME_FAILURE
+    )
+    # The builder runs kernels to time them, and the parser works out shapes with the builder's code.
+    return (
+        seen.signature.stage
+        or next(closing, None)
+        or own
+        or ("op" in seen.fields and Stage.PARSE)
+        or seen.stage
+    )
+
+
+CLOSING = ("start-failed", "parse-failed", "build-failed", "engine-not-loaded", "run-failed")

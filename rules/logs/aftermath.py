@@ -1,0 +1,208 @@
+"""Lines that name no cause: how a process died, and what each tool says after a failure."""
+
+import re
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Fault, Stage
+
+from ._advice import ENV, REDUCE, TRY_TRTEXEC, of_machine
+from ._stages import stage_of
+
+_WHOLE_LOG = "Give the whole log, with standard error; --verbose shows more."
+_KILLED = re.compile(
+    r"(?:^|[\]|>:.] ?|\d |\.\.\.)Killed(?:: 9)?$|\d [Kk]illed \S|^Killed trtexec|zsh: killed"
+    r"|(?:code|status):? \(?(?:137|-9)\b|SIGKILL|OOMKilled|Kill(?:ed)? process"
+)
+
+
+def _crash(seen: Sighting, log: Log) -> Reading:
+    stage = stage_of(seen, log)
+    if stage in (Stage.PARSE, Stage.BUILD):
+        advice = (
+            "Probably the model sets off a defect of TensorRT; or two TensorRT versions are mixed, "
+            f"or a plugin fails. Try a later release. {REDUCE}"
+        )
+    elif stage is Stage.CALIBRATE:
+        advice = "Check that the calibrator gives a device buffer of the full size for every input."
+    elif stage in (Stage.LOAD, Stage.RUN):
+        advice = (
+            "Check that the engine and the context are not null, that the runtime and the logger "
+            f"outlive them, and that each buffer is large enough. {TRY_TRTEXEC}"
+        )
+    else:
+        advice = f"Run it with --verbose, or under gdb, to see where. Mixed library versions do this. {ENV}"
+    return Reading("The process crashed with no error message.", advice, stage=stage)
+
+
+def _closing(id: str, stage: Stage, phrases: tuple[str, ...], message: str, help: str) -> Signature:
+    return Signature(id, phrases, message, help, Role.CONSEQUENCE, stage=stage)
+
+
+SIGNATURES = [
+    of_machine(
+        "killed",
+        (
+            "Killed",
+            "code 137",
+            "code: 137",
+            "status 137",
+            "code -9",
+            "SIGKILL",
+            "OOMKilled",
+            "Kill process",
+        ),
+        "The system killed the process, nearly always because the host ran out of memory. On a "
+        "Jetson the GPU shares that RAM.",
+        "Add swap, close other programs, or raise the container's memory limit; or lower the "
+        "workspace and the maximum shapes. dmesg confirms it.",
+        follows=("out-of-memory", "host-out-of-memory"),
+        when=_KILLED.search,
+    ),
+    Signature(
+        "no-output",
+        ("Network must have at least one output",),
+        "The network has no output, because parsing failed and the program went on to build.",
+        "Print the parser's errors; marking an output by hand does not help. Only a network that "
+        "is written layer by layer needs mark_output.",
+        Role.CONSEQUENCE,
+        stage=Stage.PARSE,
+    ),
+    Signature(
+        "no-engine",
+        (
+            "Assertion enginePtr != nullptr failed",
+            "Assertion engine != nullptr failed",
+            "engine != nullptr' failed",
+            "Assertion `engine' failed",
+            "Assertion 'engine' failed",
+            "Assertion failed: engine != nullptr",
+            "a bytes-like object is required, not 'NoneType'",
+            "'NoneType' object does not support the context manager",
+            "AttributeError: __enter__",
+            "'NoneType' object has no attribute 'serialize'",
+            "deserialize_cuda_engine(): incompatible function arguments",
+        ),
+        "The program got no engine, because of an earlier error that the log does not show.",
+        "Print the parser's errors and the builder's log, and check each result for None.",
+        Role.CONSEQUENCE,
+    ),
+    Signature(
+        "crash",
+        (
+            "Segmentation fault",
+            "core dumped",
+            "SIGSEGV",
+            "Signal (11) received",
+            "exit code 139",
+            "exit code -11",
+            "0xC0000005",
+            "access violation",
+            "double free or corruption",
+            "free(): invalid",
+        ),
+        help=_WHOLE_LOG,
+        role=Role.CONSEQUENCE,
+        is_general=True,
+        read=_crash,
+    ),
+    Signature(
+        "start-failed",
+        ("Builder creation failed", "runtime creation failed", "unable to create TensorRT runtime"),
+        "TensorRT cannot start. No model was read yet, so the installation is at fault.",
+        ENV,
+        Role.CONSEQUENCE,
+        fault=Fault.MACHINE,
+        stage=Stage.START,
+    ),
+    _closing(
+        "parse-failed",
+        Stage.PARSE,
+        (
+            "While parsing node number",
+            "Invalid Node -",
+            "Failed to parse onnx file",
+            "Failed to parse the ONNX file",
+            "Failure while parsing ONNX file",
+            "Parsing model failed",
+            "Could not parse ONNX correctly",
+            "failed to load ONNX file",
+            "failed to build network since parsing model errors",
+        ),
+        "The model could not be parsed, and the log does not show the parser's reason.",
+        "'onnxdoc check' on the model gives it; or print parser.get_error(i).",
+    ),
+    _closing(
+        "build-failed",
+        Stage.BUILD,
+        (
+            "Engine could not be created from network",
+            "Network validation failed",
+            "Invalid Engine. Please ensure the engine was built correctly",
+            "Build engine failed from config file",
+            "TensorRT EP could not build engine",
+            "TensorRT EP failed to create engine",
+            "Building serialized network failed in TensorRT",
+            "Building TensorRT engine failed",
+            "Engine building failed",
+            "Network And Config setup failed",
+        ),
+        "The engine could not be built, and the log does not show the builder's reason.",
+        f"{_WHOLE_LOG} 'onnxdoc check' tells whether the model is at fault.",
+    ),
+    _closing(
+        "run-failed",
+        Stage.RUN,
+        (
+            "FAILED_EXECUTION",
+            "Error occurred during inference",
+            "Inference enqueue failed",
+            "Failed to enqueue trt inference batch",
+            "Failed to enqueue inference batch",
+            "Failed to queue input batch for inferencing",
+            "Failed to dequeue output from inferencing",
+            "execution context enqueue failed",
+            "unable to enqueue for inference",
+            "execute_async_v3()' failed",
+        ),
+        "The engine failed as it ran, and the log does not show TensorRT's reason.",
+        f"Check the input shapes and the buffers. {TRY_TRTEXEC}",
+    ),
+    Signature(
+        "follow-up",
+        (
+            "--- Begin node ---",
+            "--- End node ---",
+            "In function <>:",
+            "failed to build network",
+            "Failed to create engine from model",
+            "Engine creation failed",
+            "Engine set up failed",
+            "Building engine failed",
+            "Network creation failed",
+            "Inference set up failed",
+            "Unable to create engine",
+            "failed to build trt engine",
+            "build engine file failed",
+            "build backend context failed",
+            "generate backend failed",
+            "Failed to create NvDsInferContext instance",
+            "Failed to create network using custom network creation function",
+            "Failed to get cuda engine from custom library API",
+            "Failed to set pipeline to PAUSED",
+            "NvDsInfer Error: NVDSINFER",
+            "nvinfer error:NVDSINFER",
+            "Internal data stream error",
+            "App run failed",
+            "failed to load all models",
+            "INVALID_STATE: std::exception",
+            "FAILED | Runtime:",
+        ),
+        role=Role.CONSEQUENCE,
+    ),
+    Signature(
+        "abort",
+        ("terminate called", "what(): std::exception"),
+        role=Role.CONSEQUENCE,
+        is_general=True,
+    ),
+]

@@ -1,0 +1,78 @@
+"""INT8 calibration."""
+
+from functools import partial
+
+from onnxdoc.kit import Log, Reading, Sighting, Signature
+from onnxdoc.kit.logs import Fault, Stage
+
+from .cuda import cache_not_used
+
+_calibration = partial(Signature, stage=Stage.CALIBRATE)
+
+
+def _no_data(seen: Sighting, log: Log) -> Reading:
+    if "--calib" in (log.facts.command or ""):
+        return cache_not_used(seen, log)
+    return Reading(
+        "The calibrator gave no memory for an input.",
+        "Return a device pointer for every input, in the order of the names that get_batch is given.",
+        fault=Fault.PROGRAM,
+    )
+
+
+SIGNATURES = [
+    _calibration("calibration-cache-unused", ("memory must be valid if nbElem",), read=_no_data),
+    _calibration(
+        "no-calibration",
+        (
+            "Calibration failure occurred with no scaling factors detected",
+            "Calibrator data loader provided no data",
+            "INT8 calibrator not specified",
+        ),
+        "INT8 was asked for, and neither Q/DQ nodes nor a working calibrator gave the scales.",
+        "Supply calibration data or a cache, and check that the calibrator finds its files and returns a batch; or "
+        "quantize the graph beforehand.",
+        follows=("calibrator-raised", "out-of-memory", "calibration-file"),
+        fault=Fault.CONFIG,
+    ),
+    _calibration(
+        "calibrator-raised",
+        (
+            "Exception caught in get_batch()",
+            "Exception caught in get_batch_size()",
+            "Exception caught in read_calibration_cache()",
+            "Exception caught in write_calibration_cache()",
+            "Tried to call pure virtual function",
+        ),
+        "The program's calibrator raised an exception: {gist}.",
+        "get_batch(names) must return a list with one device pointer, as an int, for each input, and None at the end. "
+        "Call the base class's __init__, and define all four methods.",
+        fault=Fault.PROGRAM,
+        quotes=True,
+    ),
+    _calibration(
+        "calibration-range",
+        ("Assertion min_ <= max_ failed", "Assertion min <= max failed", "Assertion maxRange >= 0"),
+        "Calibration found no valid range for a tensor, as when it holds NaN or infinity, or is empty.",
+        "Check the calibration data and its preprocessing, and constants such as a mask of -inf; delete an old cache.",
+    ),
+    _calibration(
+        "calibration-file",
+        (
+            "Can not open provided calibration cache file",
+            "impossible to read tensor scales from provided calibration cache",
+            "INT8 calibration file not specified",
+        ),
+        "The calibration cache is missing or cannot be read.",
+        "Check its path (--calib, or int8-calib-file), or build in FP16.",
+        fault=Fault.CONFIG,
+    ),
+    _calibration(
+        "calibration-scales",
+        ("Could not find scales for tensor <tensor>",),
+        "A tensor[[ ({tensor})]] has no INT8 scale: the calibrator gave no batch, or the cache is for another model.",
+        "Delete the cache and calibrate again, with a calibrator that returns data.",
+        is_symptom=True,
+        fault=Fault.CONFIG,
+    ),
+]

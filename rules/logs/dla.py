@@ -1,0 +1,83 @@
+"""The Deep Learning Accelerator of a Jetson."""
+
+from onnxdoc.kit import Role, Signature
+
+from ._advice import ENV, of_config, of_machine
+
+SIGNATURES = [
+    Signature(
+        "dla-fallback",
+        (
+            "layer <node> is not supported on DLA, falling back to GPU",
+            "is not running on DLA, falling back to GPU",
+            "Unsupported on DLA. Switching this layer's device type to GPU",
+            "does not support dynamic shapes in any dimension",
+            "DLA only supports FP16 and Int8 precision type",
+            "Switching to GPU fallback",
+            "DLA supports only <> subgraphs per DLA core",
+        ),
+        "Some layers cannot run on the DLA, and run on the GPU.",
+        "The DLA needs static shapes and FP16 or INT8. Leave a detection head on the GPU.",
+        Role.RISK,
+    ),
+    of_config(
+        "dla-needs-fallback",
+        (
+            "layer <node> is not supported on DLA and falling back to GPU is not enabled",
+            "falling back to GPU is not enabled",
+            "GPU fallback is not enabled",
+            "GPU fallback not enabled",
+            "GPU fallback is disabled",
+            "GPU fallback (--allowGPUFallback) not allowed",
+            "forceToUseNvmIO",
+            "I/O formats for safe DLA capability are restricted",
+        ),
+        "A layer[[ ({node})]] or a conversion of the I/O format cannot run on the DLA, and may not run on the GPU.",
+        "Add --allowGPUFallback (BuilderFlag.GPU_FALLBACK). For the DLA alone, replace that layer and give "
+        "--inputIOFormats and --outputIOFormats that it has; 'onnxdoc check --dla' lists the layers.",
+    ),
+    of_machine(
+        "no-dla",
+        (
+            "Cannot create DLA engine",
+            "Trying to use DLA core",
+            "Total number of available DLA Cores",
+            "available number of DLA cores",
+            "DLA core id is not valid",
+            "getDLACore() >= 0",
+            "dlaCore >= 0",
+            "getNbDLACores()",
+            "not supported without DLA cores",
+            "TensorRT build with DLA disabled",
+            "DLA is not supported with",
+        ),
+        "The DLA core that was asked for is not there. Only Xavier, AGX Orin and Orin NX have a DLA; an Orin Nano, "
+        "an older Jetson and a desktop GPU have none.",
+        "Drop --useDLACore or enable-dla, or choose core 0. On a board that has one, check the power mode, and "
+        f"start a container with --runtime nvidia. {ENV}",
+    ),
+    of_config(
+        "dla-precision",
+        (
+            "DLA supports only fp16 or int8",
+            "DLA requires<>FP16",
+            "FP32 precision is not supported on DLA",
+        ),
+        "The DLA computes only in FP16 or INT8.",
+        "Build with --fp16 or --int8.",
+    ),
+    of_config(
+        "dla-failure",
+        (
+            "Failure to submit program to DLA",
+            "Failure to load program",
+            "NVMEDIA_DLA",
+            "RegionType::kNVM",
+            "DLA Node compilation Failed",
+        ),
+        "The DLA could not compile, load or run its part of the network: {gist}.",
+        "Build without the DLA to be sure of it. Then use smaller static inputs, or keep more layers on the GPU so "
+        "that it has fewer and smaller parts. Several of these are defects that a later JetPack has fixed.",
+        is_symptom=True,
+    ),
+]

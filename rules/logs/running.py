@@ -1,0 +1,243 @@
+"""Mistakes of the program that runs an engine."""
+
+from functools import partial
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Fault, Stage, gist
+
+from ._advice import TRY_TRTEXEC
+
+_mistake = partial(Signature, fault=Fault.PROGRAM, stage=Stage.RUN)
+_BAD_SHAPE = ("outside-profile", "static-shape", "wrong-rank", "unknown-tensor", "profile-in-use")
+
+
+def at_run_time(seen: Sighting, log: Log) -> Reading:
+    return Reading(
+        f"The input shapes are within the profile, and do not fit the model: {gist(seen.text)}.",
+        "Give inputs that agree with each other and that the model can take, such as a multiple of its "
+        "stride. If they are right, the export froze a size: 'onnxdoc check' with these shapes finds it.",
+        id="shapes-at-run-time",
+        rules=("frozen-size", "frozen-batch", "shape-mismatch"),
+        stage=Stage.RUN,
+    )
+
+
+SIGNATURES = [
+    _mistake(
+        "outside-profile",
+        (
+            "Supplied binding dimension <shape> for bindings<>maximum dimension in profile is <most>, "
+            "minimum dimension in profile is <least>,",
+            "Set dimension <shape> for tensor <> does not satisfy any optimization profiles. Valid "
+            "range for profile <>: <least>..<most>",
+            "profileMinDims.d[i] <= dimensions.d[i]",
+            "profileMaxDims.d[i] >= dimensions.d[i]",
+            "does not satisfy any optimization profiles",
+            "does not satisfy any optimization profile",
+            "condition: satisfyProfile",
+            "exceed min ~ max range",
+            "model expected the shape of dimension <> to be between <least> and <most> but received <shape>",
+            "failed to find any Optimization Profile among",
+            "No optimization profile matches the input shapes",
+            "with batchDims: <shape> is not supported",
+        ),
+        "The engine was given a size[[ ({shape})]] outside its profile[[, which runs from {least} to {most}]].",
+        "Rebuild it with min and max shapes that hold that size, or resize, pad or split the input.",
+    ),
+    _mistake(
+        "static-shape",
+        (
+            "Static dimension mismatch while setting input shape",
+            "engineDims.d[i] == dims.d[i]",
+            "engineDims.d[i] == dimensions.d[i]",
+            "built with static shapes for input tensor",
+            "input size <shape> not equal to max model size",
+        ),
+        "The input's shape[[ ({shape})]] differs from the engine's on an axis that is fixed.",
+        "Give the shape that the engine was built for, in its layout; or export with that axis dynamic, "
+        "and rebuild with a profile.",
+    ),
+    _mistake(
+        "wrong-rank",
+        (
+            "engineDims.nbDims == dims.nbDims",
+            "dimensions.nbDims ==",
+            "model expected <> dimensions but received",
+        ),
+        "The input has another number of axes than the engine's; often the batch axis is missing.",
+        "Give the full shape, as get_tensor_shape shows it.",
+    ),
+    _mistake(
+        "shape-not-set",
+        (
+            "allInputDimensionsSpecified",
+            "allInputShapesSpecified",
+            "Not all shapes are specified",
+            "inputDimensionSpecified",
+            "failed to specify the dimensions of all input",
+            "not all input dimensions are specified",
+            "The shapes of the inputs: <> cannot be inferred",
+        ),
+        "The engine has a dynamic input whose shape the program did not set, or whose shape was refused.",
+        "Call set_input_shape (before 8.5, set_binding_shape) for every dynamic input before each run, "
+        "with a shape inside the profile, and check its result.",
+        follows=_BAD_SHAPE,
+    ),
+    _mistake(
+        "dynamic-buffer",
+        (
+            "negative dimensions are not allowed",
+            "tensor with negative dimension",
+            "bad_array_new_length",
+            "can't convert negative value to unsigned",
+        ),
+        "A buffer was sized from a shape that still holds -1.",
+        "Set the input shapes first, and then take the sizes from the context and not from the engine; or "
+        "allocate for the profile's maximum.",
+        is_general=True,
+        is_symptom=True,
+    ),
+    _mistake(
+        "buffer-not-set",
+        (
+            "Address is not set for input tensor <tensor>. ",
+            "Neither address or allocator is set for output tensor <tensor>. ",
+            "profileObliviousBindings",
+            "condition: bindings[",
+            "bindings != nullptr",
+        ),
+        "The program gave no buffer for an input or an output[[ ({tensor})]]. The model is not at fault.",
+        "Give every input and output a device address before the run: set_tensor_address for each name "
+        "that get_tensor_name lists, or a full array of bindings.",
+        follows=("unknown-tensor",),
+    ),
+    _mistake(
+        "unknown-tensor",
+        (
+            "Cannot find binding of given name: <tensor>",
+            "Given invalid tensor name: <tensor>",
+            "given invalid tensor name",
+            "Invalid tensor name",
+            "bindingIndex >= 0 && bindingIndex <",
+            "bindingIsInput(bindingIndex)",
+            "Could not find a TensorRT engine binding for",
+            "Invalid Feed Input Name:<tensor>",
+        ),
+        "The program asks for a tensor[[ ({tensor})]] that is not among the engine's inputs and outputs, or "
+        "takes an output for an input.",
+        "List the real names with get_tensor_name, and use those; they come from the export.",
+    ),
+    _mistake(
+        "implicit-batch-call",
+        (
+            "batchSize > 0 && batchSize <= mEngine.getMaxBatchSize",
+            "batchSize <= mEngine.getMaxBatchSize",
+            "condition: !mEngine.hasImplicitBatchDimension",
+            "condition: mEngine.hasImplicitBatchDimension",
+        ),
+        "The batch size or the call does not suit the engine: {gist}.",
+        "An engine from ONNX has an explicit batch: make that axis dynamic, set the input's shape, and call "
+        "execute_v2 or a later form. An implicit-batch engine takes execute, up to its max_batch_size.",
+    ),
+    _mistake(
+        "profile-in-use",
+        (
+            "mOptimizationProfile >= 0",
+            "has been chosen by another IExecutionContext",
+            "profileIndex >= 0 && profileIndex <",
+            "exceeds the number of profiles that the engine holds",
+        ),
+        "The execution context has no optimization profile: the one asked for does not exist, or another "
+        "context holds it.",
+        "Build one profile for each context and select it with set_optimization_profile_async, or use one context.",
+    ),
+    _mistake(
+        "shared-context",
+        ("already loaded binary graph",),
+        "Two threads use one execution context at once.",
+        "Give each thread its own context and stream, or lock around the call.",
+    ),
+    _mistake(
+        "input-on-host",
+        (
+            "Expected input tensors to have device cuda",
+            "Expected all tensors to be on the same device",
+            "must reside in host memory",
+        ),
+        "A tensor is on the wrong device: {gist}.",
+        "Move the model and its inputs to the GPU with .cuda(). Only a shape tensor stays on the host.",
+        is_general=True,
+    ),
+    _mistake(
+        "binding-type",
+        (
+            "Expected input tensors to have type <wanted>, found type <got>",
+            "data-type is '<got>', but model <> expects '<wanted>'",
+            "Unexpected input data type. Actual: (tensor(<got>)) , expected: (tensor(<wanted>))",
+        ),
+        "An input is sent as {got}, and the model takes {wanted}.",
+        "Cast it. An FP16 build keeps FP32 inputs, and INT64 is bound as INT32 up to 8.6.",
+    ),
+    _mistake(
+        "not-contiguous",
+        ("ndarray is not contiguous", "is not contiguous in memory"),
+        "An array that is copied to the GPU is not contiguous, as after a transpose.",
+        "Pass it through np.ascontiguousarray.",
+    ),
+    Signature(
+        "destroyed-early",
+        (
+            "Destroying a runtime before destroying",
+            "Destroying an engine object before",
+            "Destroying a builder object before",
+            "mEngineCounter.use_count() == 1",
+            "mExecutionContextCounter.use_count() == 1",
+            "mObjectCounter.use_count() == 1",
+        ),
+        "The program frees a TensorRT object before those that it made.",
+        "Destroy them in the reverse order of creation: context, engine, then runtime; network and config "
+        "before the builder. Keep the runtime alive as long as the engine.",
+        fault=Fault.PROGRAM,
+        stage=Stage.EXIT,
+    ),
+    Signature(
+        "no-context",
+        (
+            "'NoneType' object has no attribute 'execute",
+            "'NoneType' object has no attribute 'set_",
+            "Unable to create execution context",
+            "unable to create TensorRT context",
+            "Invalid Context. See error log",
+            "context != nullptr' failed",
+        ),
+        "No execution context could be created, most often for want of GPU memory.",
+        f"Free the GPU, or rebuild with smaller maximum shapes. {TRY_TRTEXEC}",
+        Role.CONSEQUENCE,
+        stage=Stage.LOAD,
+    ),
+    Signature(
+        "plugin-failed",
+        (
+            "Assertion status == kSTATUS_SUCCESS failed",
+            "Assertion pluginUtils::isSuccess(status) failed",
+            "Failed to enqueue status",
+        ),
+        "A plugin returned an error when it was run.",
+        "Check that it was compiled for this GPU and TensorRT, that its enqueue returns 0, and that it takes "
+        "these shapes and types. An earlier CUDA error also shows here.",
+        is_symptom=True,
+    ),
+    Signature(
+        "outputs-differ",
+        (
+            "Difference exceeds tolerance",
+            "Accuracy validation FAILED",
+            "FAILED | Mismatched outputs",
+            "NaN Detected",
+        ),
+        "The engine was built and ran, and its outputs differ from the reference by more than the tolerance.",
+        "Polygraphy's default of 1e-5 is too tight for FP16 and TF32: set --atol and --rtol, and use real "
+        "inputs. For NaN or large errors, 'onnxdoc check --precision fp16' finds layers that overflow.",
+        stage=Stage.RUN,
+    ),
+]

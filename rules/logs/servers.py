@@ -1,0 +1,247 @@
+"""Triton, onnxruntime's TensorRT provider and Torch-TensorRT."""
+
+from functools import partial
+
+from onnxdoc.kit import Role, Signature
+from onnxdoc.kit.logs import Fault, Line, Stage, State, reads
+
+from ._advice import ENV, of_config, of_machine, of_model, of_program
+
+_triton = partial(Signature, fault=Fault.CONFIG, stage=Stage.LOAD)
+_CHECK = "'onnxdoc check config.pbtxt' compares it with the model."
+
+
+@reads("successfully loaded '<model>'", "failed to load '<model>' version")
+def _model_loaded(state: State, line: Line) -> None:
+    state.log.success = "the model was loaded"
+    state.end_run(line.number, "successfully" in line.lower, line.fields["model"], is_declared=True)
+
+
+SIGNATURES = [
+    _triton(
+        "triton-datatype",
+        (
+            "unexpected datatype <engine> for inference input '<tensor>', expecting <declared> for",
+            "unexpected datatype <engine> for inference output '<tensor>', expecting <declared> for",
+            "unexpected datatype <engine> for inference input '<tensor>', expecting <declared>",
+            "configuration expects datatype <declared> for <> '<tensor>', model provides <engine>",
+        ),
+        "'{tensor}' is {engine} in the model, and config.pbtxt declares {declared}.",
+        "Set its data_type in config.pbtxt to {engine}. An FP16 build keeps FP32 inputs and outputs, and "
+        "INT64 is bound as INT32 up to TensorRT 8.6.",
+        by="tensor",
+    ),
+    _triton(
+        "triton-batch",
+        (
+            "configuration specified max-batch <wanted> but TensorRT engine only supports max-batch <has>",
+            "configuration hints for dynamic batching but the underlying engine",
+            "model does not support batching while non-zero max_batch_size",
+            "model expected the shape of dimension 0 to be between",
+            "model tensor configurations are contradicting",
+        ),
+        "The batch in config.pbtxt[[, a max_batch_size of {wanted},]] is not one that the engine takes[[: it goes up to {has}]].",
+        "Rebuild with a dynamic batch axis and a profile (--minShapes, --maxShapes) from 1 to max_batch_size, "
+        "or lower max_batch_size. With 0, write the batch into dims.",
+        rules=("frozen-batch",),
+    ),
+    _triton(
+        "triton-dims",
+        (
+            "tensor '<tensor>': the model expects <> dimensions (shape <engine>) but the model configuration specifies",
+            "but the model configuration specifies",
+            "for the model to support batching the shape should have at least",
+            "doesn't match model configuration shape",
+            "model configuration specified invalid shape for input",
+        ),
+        "The dims[[ of '{tensor}']] in config.pbtxt are not the model's[[, which are {engine}]].",
+        "Write the model's shape, with -1 for a dynamic axis. With max_batch_size above 0 the first axis must be "
+        f"dynamic, and is left out of dims. {_CHECK}",
+    ),
+    _triton(
+        "triton-names",
+        (
+            "unexpected inference input '<tensor>'",
+            "unexpected inference output '<tensor>'",
+            "input '<tensor>' not found for",
+            "output '<tensor>' not found for",
+            "expected configuration for input '<tensor>'",
+            "expected configuration for output '<tensor>'",
+            "'<tensor>' does not map to an input or output tensor",
+            "configuration expects <> inputs, model provides",
+            "expected <> inputs but got <> inputs for model",
+        ),
+        "The model and config.pbtxt, or the request, do not name the same tensors[[ ('{tensor}')]].",
+        f"List every input under the name that the model has. {_CHECK}",
+    ),
+    _triton(
+        "triton-tensor-kind",
+        (
+            "mark it as a shape tensor",
+            "as a shape tensor in the model configuration",
+            "incorrectly specified as a shape tensor",
+            "is_non_linear_format_io",
+            "for non-linear tensor",
+        ),
+        "config.pbtxt and the engine disagree on a shape tensor or an I/O format: {gist}.",
+        "Set is_shape_tensor and is_non_linear_format_io as the engine has them, or rebuild with linear formats.",
+    ),
+    _triton(
+        "triton-repository",
+        (
+            "at least one version must be available under the version policy",
+            "unable to find '<>' for model instance",
+            "directory name must equal model name",
+            "failed to open text file for read",
+            "repository path is not a valid directory",
+            "failed to stat file",
+            "Could not determine backend for model",
+            "must specify 'platform' or 'backend'",
+        ),
+        "The model repository is not laid out as Triton expects: {gist}.",
+        "It needs NAME/config.pbtxt and NAME/1/model.plan, or default_model_filename for another file name. In a "
+        "container, check the mount.",
+    ),
+    _triton(
+        "triton-backend",
+        (
+            "unable to find 'libtriton",
+            "unable to find backend library",
+            "unexpected 'platform' and 'backend' pair",
+            "unexpected platform type",
+            "backend API version does not support this backend",
+        ),
+        "Triton has no backend of the name that the config gives: {gist}.",
+        'Write backend: "tensorrt" or platform: "tensorrt_plan", and use an image that has this backend, of the '
+        "server's own release.",
+    ),
+    _triton(
+        "triton-instance",
+        ("TensorRT backend supports only GPU device",),
+        "The model's instance_group is on the CPU, where no engine runs. Triton also chooses that when it sees no GPU.",
+        "Set kind: KIND_GPU, and start the container with --gpus all.",
+    ),
+    _triton(
+        "triton-syntax",
+        ("Error parsing text-format inference.ModelConfig", "failed to read text proto from"),
+        "config.pbtxt cannot be parsed: {gist}.",
+        "Correct the field or the syntax at that line and column.",
+    ),
+    of_program(
+        "triton-request",
+        (
+            "inference request batch-size must be",
+            "unexpected shape for input",
+            "input byte size mismatch for input",
+            "unexpected total byte size",
+            "batch size does not match other inputs",
+        ),
+        "The client's request does not fit the model's config: {gist}.",
+        "Send the shape and the type that config.pbtxt gives, with the batch axis first and no larger than max_batch_size.",
+        stage=Stage.RUN,
+    ),
+    of_config(
+        "triton-unknown-model",
+        ("Request for unknown model",),
+        "The server has not loaded that model or version.",
+        "Check the name, and the server's log for why it did not load.",
+        is_symptom=True,
+    ),
+    of_machine(
+        "shared-memory",
+        (
+            "Failed to increase the shared memory pool size",
+            "Unable to initialize shared memory key",
+        ),
+        "The container has too little shared memory.",
+        "Start it with a larger --shm-size.",
+        quotes=True,
+    ),
+    Signature(
+        "triton-gave-up",
+        ("failed to load '<>'", "Poll failed for model directory"),
+        role=Role.CONTEXT,
+        when=lambda line: line.endswith("'"),
+    ),
+    of_model(
+        "provider-needs-shapes",
+        ("TensorRT input: <tensor> has no shape specified",),
+        "onnxruntime's TensorRT provider finds no recorded shape for {tensor}, where it divides the graph.",
+        "Run onnxruntime's symbolic_shape_infer on the model first.",
+    ),
+    of_machine(
+        "provider-not-loaded",
+        (
+            "Please install TensorRT libraries as mentioned",
+            "Failed to create TensorrtExecutionProvider",
+            "Failed to create CUDAExecutionProvider",
+            "CUDA_PATH is set but CUDA wasn",
+        ),
+        "onnxruntime cannot load its GPU provider, and falls back to another if it may.",
+        "Install the TensorRT, CUDA and cuDNN versions that this onnxruntime was built for, and put their folders "
+        f"on PATH or LD_LIBRARY_PATH. {ENV}",
+        follows=("missing-library", "library-mismatch"),
+        stage=Stage.START,
+    ),
+    of_machine(
+        "provider-missing",
+        (
+            "is not in available provider names",
+            "TensorRT execution provider is not enabled in this build",
+        ),
+        "This onnxruntime has no such provider. The CPU package is installed, perhaps over the GPU one.",
+        f"Uninstall both, and install only onnxruntime-gpu; a Jetson needs the build for its JetPack. {ENV}",
+        stage=Stage.START,
+    ),
+    of_config(
+        "provider-option",
+        (
+            "Invalid TensorRT EP option",
+            "Unknown provider option",
+            "required to explicitly set the providers parameter",
+            "TensorRT EP could not open shared library from",
+            "User needs to provide all the dynamic shape inputs with associated profiles",
+        ),
+        "onnxruntime refuses the provider's options: {gist}.",
+        "Name the providers, use only options that this version has, and give trt_profile_min_shapes, opt and max for "
+        "every dynamic input or for none. In C, start from zeroed options.",
+    ),
+    Signature(
+        "provider-cache",
+        ("TensorRT EP could not deserialize engine from cache",),
+        "The provider's cached engine is from another TensorRT, GPU or model, or is damaged.",
+        "Delete the files under trt_engine_cache_path, so that it is built again.",
+        fault=Fault.ENGINE,
+        stage=Stage.LOAD,
+    ),
+    of_model(
+        "torch-unsupported",
+        (
+            "requested, but no such converter",
+            "Not all operations in graph are supported by the compiler",
+            "Unsupported operators listed below",
+            "unable to convert all operations to TensorRT",
+            "Full compilation specified but node",
+            "Conversion of function <op> not currently supported",
+            "Encountered known unsupported method <op>",
+            "object has no attribute '_trt'",
+        ),
+        "The PyTorch converter has no TensorRT form for an operation[[ ({op})]].",
+        "Let it run in PyTorch (require_full_compilation=False, torch_executed_ops), replace it, write a converter, or "
+        "export to ONNX.",
+    ),
+    of_config(
+        "torch-64-bit",
+        ("truncate_long_and_double",),
+        "The graph holds INT64 or float64 tensors, which this Torch-TensorRT narrows only when asked.",
+        "Compile with truncate_long_and_double=True; later releases call it truncate_double.",
+        when=lambda line: "enable" in line.lower() and "Settings(" not in line,
+    ),
+    of_program(
+        "torch-runtime-missing",
+        ("__torch__.torch.classes.tensorrt.Engine'",),
+        "The module holds a TensorRT engine, and Torch-TensorRT's runtime is not loaded.",
+        "Import torch_tensorrt before loading it. In C++, link libtorchtrt_runtime with --no-as-needed.",
+        stage=Stage.LOAD,
+    ),
+]

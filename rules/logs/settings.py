@@ -1,0 +1,222 @@
+"""Options, flags and profiles that the builder or trtexec refuses."""
+
+from onnxdoc.kit import Role, Signature
+from onnxdoc.kit.logs import Stage
+
+from ._advice import of_config, of_program
+
+SIGNATURES = [
+    of_program(
+        "implicit-batch",
+        (
+            "only supports TensorRT INetworkDefinitions with an explicit batch",
+            "network()->hasImplicitBatchDimension()",
+            "created using the EXPLICIT_BATCH",
+            "ONNX Parser only supports networks with an explicit batch",
+        ),
+        "The network was created in implicit batch mode, which the ONNX parser does not take.",
+        "Call create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)), or createNetworkV2 with "
+        "that flag; trtexec 7 takes --explicitBatch.",
+        stage=Stage.PARSE,
+    ),
+    of_program(
+        "network-reused",
+        ("Parse was called with a non-empty network definition",),
+        "The program parses into a network that already has layers.",
+        "Create a new network for each model, and parse it once.",
+        stage=Stage.PARSE,
+    ),
+    of_config(
+        "precision-flag-refused",
+        (
+            "!config.getFlag(BuilderFlag::<flag>)",
+            "when network is strongly typed",
+            "not allowed in strongly typed",
+            "if graph is strongly typed",
+            "condition: !<>isStronglyTyped",
+            "Precision flags (<>) are not supported",
+        ),
+        "The network is strongly typed, as every one is in TensorRT-RTX and from 11, so precision flags[[ ({flag})]] are refused.",
+        "Drop the flag, and put the precision into the graph with 'onnxdoc fix --precision'; or, up to 10, build "
+        "without strong typing.",
+    ),
+    of_config(
+        "precision-flag-missing",
+        (
+            "but <type> is not configured in the builder",
+            "Int8 or FP8 is not enabled",
+            "but INT8 is not enabled",
+            "Int8 precision has been set for a layer",
+        ),
+        "A layer or a Q/DQ node asks for a precision[[ ({type})]] that the builder was not allowed.",
+        "Set that flag too: --int8 for a quantized model, and --fp16 for FP16 layers; or build with --stronglyTyped.",
+    ),
+    of_config(
+        "precision-constraints",
+        (
+            "No implementation <>obeys the requested constraints",
+            "no implementation <>conforms with the requested",
+            "cannot be set if kOBEY_PRECISION_CONSTRAINTS",
+        ),
+        "The precision constraints cannot be met: {gist}.",
+        "Use --precisionConstraints=prefer, or drop the constraint on that layer.",
+        is_symptom=True,
+    ),
+    of_config(
+        "profile-order",
+        (
+            "MIN<=OPT<=MAX",
+            "minDims.d[i] <= optDims.d[i]",
+            "optDims.d[i] <= maxDims.d[i]",
+        ),
+        "The profile is out of order: on some axis opt lies outside min and max.",
+        "Put opt between min and max on every axis of every input.",
+        stage=Stage.BUILD,
+    ),
+    of_config(
+        "profile-rank",
+        (
+            "input tensor <tensor> has <rank> dimensions but profile <> has <given> dimensions",
+            "number of dimensions in profile <> is <given>, but the number of dimensions in network definition is <rank>",
+            "dimensions but profile",
+            "does not match network definition (got <given> dimensions",
+        ),
+        "The profile has another number of axes[[ ({given})]] than the input[[ '{tensor}']][[, which has {rank}]].",
+        "Give every axis, with the batch.",
+        rules=("profile-mismatch",),
+    ),
+    of_config(
+        "profile-invalid",
+        (
+            "profile->isValid()",
+            "Profile is not valid",
+            "optimization profile is invalid",
+            "Calibration profile is invalid",
+            "is inconsistent with other shapes",
+            "Error in set dimensions to profile",
+            "dims.d + dims.nbDims, [](<>x >= 0",
+        ),
+        "The optimization profile is not valid.",
+        "Give min, opt and max for each dynamic input: all of its rank, with no -1, and with opt between the other two.",
+        is_symptom=True,
+        stage=Stage.BUILD,
+    ),
+    of_config(
+        "shape-input-unset",
+        (
+            "is missing values for shape tensor",
+            "missing shape values",
+            "shape input<> is missing",
+            "Error in set shape values",
+        ),
+        "An input sets a size, so the profile needs its values and not its shape.",
+        "Use profile.set_shape_input, or make it a constant with 'onnxdoc fix --pin NAME=VALUE'.",
+    ),
+    of_config(
+        "batch-option",
+        (
+            "--batch and --maxBatch flags should not be used",
+            "Explicit batch or dynamic shapes enabled with implicit batch",
+            "is less than inference batch",
+        ),
+        "--batch and --maxBatch are for implicit-batch models, and an ONNX model is not one.",
+        "Drop them. Export with a dynamic batch, and give --minShapes, --optShapes, --maxShapes or --shapes.",
+        stage=Stage.START,
+    ),
+    of_config(
+        "no-model-given",
+        ("Model missing or format not recognized",),
+        "trtexec was given no model.",
+        "Write --onnx=FILE or --loadEngine=FILE, with two plain hyphens and no space around the sign.",
+        stage=Stage.START,
+    ),
+    of_config(
+        "bad-option",
+        (
+            "conversion failure: failed to parse",
+            "Unknown memory pool",
+            "Unknown tactic source",
+            "Tactic source must be prefixed",
+            "Unknown preview feature",
+            "Unknown hardwareCompatibilityLevel",
+            "Unknown profilingVerbosity",
+            "Unknown precision constraints",
+            "Invalid TensorFormat",
+            "Invalid DataType",
+            "Must specify only --optShapes",
+            "Incompatible load and save engine options",
+            "IOFormats must match network",
+            "inputIOFormats must match network",
+            "outputIOFormats must match network",
+            "flag should not be used with ONNX models",
+            "aren't allowed to be enabled together",
+            "Found invalid number of",
+            "Invalid tensor names found in",
+            "what(): stoi",
+        ),
+        "trtexec refuses an option: {gist}.",
+        "Correct it by trtexec --help. Shapes are written NAME:1x3x224x224, with a name that holds a colon in quotes.",
+        stage=Stage.START,
+    ),
+    of_config(
+        "timing-cache",
+        (
+            "The timing cache will not be used",
+            "Timing cache header mismatch",
+            "Failed to create timingCache",
+        ),
+        "The timing cache is from another TensorRT or GPU, or is damaged.",
+        "Delete it, so that it is made again. Read and write it as binary.",
+    ),
+    of_config(
+        "refit-refused",
+        (
+            "condition: <>isRefittable",
+            "Failed to refit all the weights",
+            "Engine refit failed",
+            "Engine refit from ONNX model failed",
+            "Failed to create a refitter",
+        ),
+        "The engine cannot be refitted with these weights.",
+        "Build it with --refit (BuilderFlag.REFIT), and give every weight that get_missing_weights lists, in its "
+        "original name, size and type.",
+    ),
+    of_program(
+        "weights-freed",
+        (
+            "weights has count 0",
+            "values != nullptr) == (count > 0",
+            "is not same as the expected weights",
+        ),
+        "A layer was given no weights, as when a name is missing from the weights file.",
+        "Check that the weights file is for this very model and version, and that the arrays live until the build ends.",
+    ),
+    of_program(
+        "duplicate-name",
+        (
+            "Repeated layer name",
+            "Repeated tensor name",
+            "duplicate layer name",
+            "duplicate tensor name",
+            "inName != knownInput->getName()",
+        ),
+        "Two layers or tensors have the same name: {gist}.",
+        "Give each a name of its own, in the program or in the ONNX graph.",
+    ),
+    Signature(
+        "old-format",
+        (
+            "UffParser:",
+            "UFFParser:",
+            "Failed to parse uff file",
+            "Failed to parse caffe model",
+            "CaffeParser:",
+            "could not parse layer type",
+        ),
+        "The UFF or Caffe parser refuses the model: {gist}.",
+        "Those parsers know few layers, and were removed in 10.0: export to ONNX. For an .etlt file, check the key and "
+        "the path first.",
+        stage=Stage.PARSE,
+    ),
+    Signature("deprecated", ("DeprecationWarning",), role=Role.CONTEXT, quotes=True),
+]

@@ -1,0 +1,191 @@
+"""Reads an error that no signature lists, from its call, its code and class, and where it arose."""
+
+import re
+from dataclasses import replace
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
+
+from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC
+from ._stages import stage_of
+
+_GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
+_SETTINGS = re.compile(
+    r"builderconfig|optimizationprofile|config\.|builderflag|profile", re.IGNORECASE
+)
+_OF_THE_NETWORK = re.compile(r"layer|tensor|node|weights|network|dimension|shape", re.IGNORECASE)
+_MISTAKES = ("Type", "Attribute", "Name", "Index", "Key", "Value", "UnboundLocal", "Syntax")
+_DOING = {
+    Stage.START: " at start-up",
+    Stage.PARSE: " while the model was parsed",
+    Stage.BUILD: " while the engine was built",
+    Stage.CALIBRATE: " during INT8 calibration",
+    Stage.LOAD: " while the engine was loaded",
+    Stage.RUN: " while the engine ran",
+    Stage.EXIT: " while the program shut down",
+}
+
+
+def _reading(id: str, fault: Fault | None, start: str, parts: ErrorParts, help: str) -> Reading:
+    return Reading(f"{start}: {parts.reason}.", help, id=id, fault=fault, rules=())
+
+
+def _exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
+    """A script that goes on after a failure raises anything, so only a first error is read."""
+    failures = (Role.CAUSE, Role.CONSEQUENCE)
+    earlier = (s for s in log.sightings if s.lines[0] < seen.lines[0] and not s.is_mild)
+    if any(each.signature.role in failures for each in earlier):
+        return None
+    name = parts.exception.rpartition(".")[2].removesuffix("Error")
+    if name in ("Import", "ModuleNotFound"):
+        advice = (
+            f"Install the package into this Python, in the version that the program expects. {ENV}"
+        )
+        return _reading("import-failed", Fault.MACHINE, "An import failed", parts, advice)
+    if name in ("FileNotFound", "Permission", "IsADirectory", "NotADirectory"):
+        advice = (
+            "Check the path, the working folder and the permissions; in a container, the mounts."
+        )
+        return _reading("bad-path", Fault.CONFIG, "A file cannot be used", parts, advice)
+    if name in _MISTAKES:
+        advice = (
+            "Look at the last call in the traceback. Check its arguments, and that the code was "
+            "written for the installed versions."
+        )
+        start = "The program raised an exception, and TensorRT reported no error"
+        return _reading("program-error", Fault.PROGRAM, start, parts, advice)
+    return None
+
+
+def _refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Reading:
+    name = parts.call or parts.function.rpartition("::")[2] or "a call"
+    place = f"{parts.call} {parts.source} {parts.function}"
+    if is_at_node or parts.layer or stage is Stage.PARSE:
+        return _refused_model(parts)
+    if stage in (Stage.RUN, Stage.LOAD, Stage.EXIT):
+        advice = (
+            "Correct the call in the program: take names, shapes and types from the engine, and "
+            "set every input's shape and every buffer before it runs. The model is not at fault."
+        )
+        return _reading("api-misuse", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
+    if _SETTINGS.search(f"{place} {parts.condition}") or not _OF_THE_NETWORK.search(parts.reason):
+        advice = "Change or drop the builder's flag, profile or option that the message names."
+        start = f"TensorRT refuses the settings in {name}"
+        return _reading("builder-setting", Fault.CONFIG, start, parts, advice)
+    return _refused_model(parts)
+
+
+def _refused_model(parts: ErrorParts) -> Reading:
+    advice = f"Change that part of the model, or try a later TensorRT. {REDUCE}"
+    return _reading("model-refused", Fault.MODEL, "TensorRT refuses the model", parts, advice)
+
+
+def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str) -> Reading:
+    start = f"{parts.kind} failed{during}"
+    if stage in (Stage.RUN, Stage.EXIT):
+        advice = (
+            "Most often a buffer is too small, missing or not on the GPU; next, the engine is used "
+            f"under another CUDA context or thread than its own. {TRY_TRTEXEC}"
+        )
+        return _reading("gpu-call-failed", Fault.PROGRAM, start, parts, advice)
+    if parts.kind == "Myelin" and stage is not Stage.LOAD:
+        return _defect(parts, during)
+    advice = (
+        "Most often the CUDA libraries do not fit this TensorRT, the driver or the GPU; next, "
+        f"memory is short. {ENV}"
+    )
+    return _reading("gpu-call-failed", Fault.MACHINE, start, parts, advice)
+
+
+def _defect(parts: ErrorParts, during: str) -> Reading:
+    advice = (
+        "This is probably a defect of TensorRT that the model sets off. Try a later release, FP32, "
+        f"static shapes or folded constants. {REDUCE}"
+    )
+    start = f"An internal check of TensorRT failed{during}"
+    return _reading("internal-error", Fault.TENSORRT, start, parts, advice)
+
+
+def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading | None:
+    during, is_at_node = _DOING.get(stage, "") if stage else "", "op" in seen.fields
+    kind, place = parts.kind.lower(), f"{parts.source} {parts.function}".lower()
+    is_check = "Parameter check failed" in seen.text or kind == "api usage error" or parts.code == 3
+    is_assertion = parts.code in (1, 2) or kind == "assertion" or "INTERNAL ERROR" in seen.text
+    if kind == "dla" or re.search(r"dla(?![a-z]{3})|dla(?:utils|exec|native)|nvm[rt]", place):
+        advice = (
+            "Build without the DLA to be sure of it. Then allow GPU fallback, and give the DLA "
+            "fewer layers, static shapes and FP16 or INT8; a later JetPack may also help."
+        )
+        return _reading("dla-failure", Fault.CONFIG, f"The DLA failed{during}", parts, advice)
+    if kind == "serialization" or (stage is Stage.LOAD and is_assertion and "cuda" not in kind):
+        advice = f"It is damaged, or another TensorRT version or platform built it. {REBUILD}"
+        return _reading(
+            "engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice
+        )
+    if _GPU_LIBRARIES.match(kind):
+        return _gpu_failure(parts, stage, during)
+    if stage is Stage.START and parts.code is not None:
+        advice = f"No model was read yet, so the installation is at fault. {ENV}"
+        return _reading("start-failed", Fault.MACHINE, "TensorRT cannot start", parts, advice)
+    if "plugin" in place and "import" not in place and (is_assertion or parts.condition):
+        advice = (
+            "Check the shapes, types and attributes that the plugin is given, and that it was "
+            "compiled for this TensorRT and GPU."
+        )
+        return _reading("plugin-failed", None, f"A plugin failed{during}", parts, advice)
+    if is_check:
+        return _refused_call(parts, stage, is_at_node)
+    if stage is Stage.CALIBRATE and (is_assertion or parts.code):
+        advice = (
+            "See first that the model builds without INT8. Then check that the calibrator gives "
+            "finite data of the right shape for every input, and delete an old cache. Q/DQ nodes "
+            "need no calibrator."
+        )
+        return _reading("calibration-failed", None, "INT8 calibration failed", parts, advice)
+    if stage is Stage.RUN and (is_assertion or parts.code):
+        advice = f"Check the input shapes and the buffers that the program gives it. {TRY_TRTEXEC}"
+        return _reading("run-failed", None, "The engine failed as it ran", parts, advice)
+    if is_assertion and not parts.layer and (stage or parts.code):
+        return _defect(parts, during)
+    if is_at_node or parts.code or "_" in kind or (parts.layer and seen.errors):
+        return _refused_model(parts)
+    return None
+
+
+def _from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
+    if "Invalid argument: " in seen.text and log.facts.tool == "Triton":
+        advice = "Correct config.pbtxt; 'onnxdoc check config.pbtxt' compares it with the model."
+        return _reading("triton-config", Fault.CONFIG, "Triton refuses the config", parts, advice)
+    if (
+        "core/conversion" in parts.source
+        or "core/partitioning" in parts.source
+        or "core/lowering" in parts.source
+    ):
+        advice = (
+            "Leave that operation to PyTorch with torch_executed_ops, use ir='dynamo' in a later "
+            "release, or export to ONNX."
+        )
+        start = "Torch-TensorRT cannot convert the graph"
+        return _reading("torch-conversion", Fault.MODEL, start, parts, advice)
+    return _exception(parts, seen, log) if parts.exception else None
+
+
+def _by_structure(seen: Sighting, log: Log) -> Reading:
+    parts, stage = parts_of(seen.text), stage_of(seen, log)
+    reading = _from_tensorrt(parts, seen, stage) or _from_tool(parts, seen, log)
+    # After its own builds onnxdoc finds the nodes itself, and gives its own advice.
+    if reading is None or log.facts.tool == "onnxdoc":
+        place = f" at a {seen.fields['op']} node" if seen.fields.get("op") else ""
+        advice = "Read the lines around it; --verbose shows more."
+        if stage in (Stage.PARSE, Stage.BUILD):
+            advice += " 'onnxdoc check' tells whether the model is at fault."
+        start = f"An error that onnxdoc does not know{place or (_DOING[stage] if stage else '')}"
+        reading = _reading("unknown-error", None, start, parts, advice)
+    elif reading.fault is Fault.MODEL and seen.fields.get("op"):
+        reading = replace(
+            reading, message=reading.message.replace("the model", f"a {seen.fields['op']} node", 1)
+        )
+    return replace(reading, stage=stage)
+
+
+SIGNATURES = [Signature("unknown-error", (), read=_by_structure)]
