@@ -97,10 +97,15 @@ def _report(title: str, outcomes: list[Outcome]) -> None:
     for each in outcomes:
         if not (each.alone.rule and each.alone.blames_model and each.with_model.rule):
             tied = "" if each.with_model.rule else ", even with the model"
-            print(f"{each.name}: not {', '.join(each.expected)}{tied}: {each.said}", file=sys.stderr)
+            print(
+                f"{each.name}: not {', '.join(each.expected)}{tied}: {each.said}", file=sys.stderr
+            )
     cells = [
         sum(getattr(getattr(each, mode), measure) for each in outcomes)
-        for mode, measures in (("alone", ("blames_model", "rule", "node")), ("with_model", ("rule", "node")))
+        for mode, measures in (
+            ("alone", ("blames_model", "rule", "node")),
+            ("with_model", ("rule", "node")),
+        )
         for measure in measures
     ]
     print(f"| {title} | {len(outcomes)} | {' | '.join(map(str, cells))} |", flush=True)
@@ -115,7 +120,9 @@ def main() -> None:
     print("| Models | Logs | Fault | Rule | Node | Rule, with the model | Node, with the model |")
     print("|---|---|---|---|---|---|---|")
     if not options.skip_operator_tests:
-        _report("Operator tests", list(_outcomes([partial(_judge_test, each) for each in collect()])))
+        _report(
+            "Operator tests", list(_outcomes([partial(_judge_test, each) for each in collect()]))
+        )
     seeds = range(options.first, options.first + options.graphs)
     _report("Random graphs", list(_outcomes([partial(judge_graph, seed) for seed in seeds])))
 

@@ -39,6 +39,10 @@ class Phrase:
         return pieces
 
     @cached_property
+    def _longest(self) -> str:
+        return max(self._pieces, key=len)
+
+    @cached_property
     def _names(self) -> list[str]:
         return _FIELD.split(self.text)[1::2]
 
@@ -53,6 +57,8 @@ class Phrase:
 
     def fields(self, line: str, lower: str) -> dict[str, str] | None:
         """None unless the line holds the phrase. `lower` is the line in lower case."""
+        if self._longest not in lower:
+            return None
         found: dict[str, str] = {}
         end = 0
         for position, piece in enumerate(self._pieces):

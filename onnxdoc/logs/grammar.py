@@ -7,6 +7,7 @@ from onnxdoc.logs.wording import gist
 
 _REACH = 2000
 _CODED = re.compile(r"Error Code:? (\d{1,2}): (?:([A-Z][\w ]{1,30}?) ?\()?")
+_BARE_CODE = re.compile(r"(?:\[(?:E|TRT)\]:?|ERROR:) +(\d{1,2}): |Error\[(\d{1,2})\]")
 _CALL = re.compile(r"\b((?:I[A-Z]\w{2,40}::)?\w{3,60}): (?:\d+: )?Error Code")
 _PLACES = [
     re.compile(pattern)
@@ -15,7 +16,7 @@ _PLACES = [
         r"Parameter check failed at: ([\w./\\]{1,120})::([\w:~]{1,120})::\d+",
         r"([\w./]{1,120}) \(\d+\) - [\w ]{1,20} Error in ([\w~<>:]{1,80})",
         r"Error thrown at ([\w./]{1,120}):\d+()",
-        r"([\w./]{1,120}):\d+: ([^`]{1,300}): Assertion",
+        r"([\w./]{1,120}):\d+: (.{1,300}?): Assertion",
     )
 ]
 _LATE_PLACE = re.compile(r" In ([\w()~]{1,80}) at (\S{1,200}):\d+")
@@ -26,7 +27,7 @@ _CONDITION = re.compile(
     r"condition: (.{1,300}?)(?:\.\s|\.?\s?\)?$)|[Aa]ssertion (?!failed)(.{1,300}?) failed"
 )
 _LAYER = re.compile(
-    r"^(?:I\w{2,30}Layer `?)?(\(Unnamed Layer\*? \d+\) \[[\w ]+\]|[^\s:]*[/_\d][^\s:`]*)`?: ?(?=[A-Za-z])"
+    r"^(?:I\w{2,30}Layer '?)?(\(Unnamed Layer\*? \d+\) \[[\w ]+\]|[^\s:]*[/_\d][^\s:']*)'?: ?(?=[A-Za-z])"
 )
 
 
@@ -56,12 +57,14 @@ def parts_of(line: str) -> ErrorParts:
         source, function = place.groups()
     elif place := _LATE_PLACE.search(line):
         function, source = place.groups()
+    bare = _BARE_CODE.search(line)
+    number = coded[1] if coded else bare and (bare[1] or bare[2])
     condition = _CONDITION.search(_LATE_PLACE.sub("", line))
     layer = _LAYER.match(reason) if coded or status or "[" in line else None
     return ErrorParts(
         reason,
         call=_first(_CALL, line),
-        code=int(coded[1]) if coded else None,
+        code=int(number) if number else None,
         kind=(coded and coded[2]) or (status and status[2]) or _first(_OLD_KIND, line),
         source=source,
         function=function,

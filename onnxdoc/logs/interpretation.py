@@ -114,8 +114,10 @@ def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Readi
     fault = fault or (Fault.MODEL if rules else None)
     if role is Role.CAUSE:
         stage = stage or structure(sighting, log).stage
-        if not nodes and fault is Fault.MODEL and (layer := parts_of(sighting.text).layer):
-            nodes = [layer]
+        if not nodes and fault in (Fault.MODEL, Fault.TENSORRT):
+            nodes = [
+                *filter(None, [sighting.fields.get("within") or parts_of(sighting.text).layer])
+            ]
     return replace(
         reading,
         id=name,
@@ -159,7 +161,8 @@ def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
         return known or [each for each, _ in vague[:1]]
     first = telling[0]
     burst = [each for each in telling if each.lines[0] <= first.lines[0] + _SAME_BURST]
-    first = next((each for each in burst if each.signature.is_symptom), first)
+    read = [each for each, reading in vague if reading.id != UNKNOWN_ERROR.id]
+    first = min(burst, key=lambda s: (not s.signature.is_symptom, not any(s is e for e in read)))
     reach = _SAME_FAILURE if first.signature.is_symptom else _SAME_BURST
     if all(each.is_mild and each.last_line < first.lines[0] - _SAME_FAILURE for each in known):
         return [first]
@@ -244,7 +247,9 @@ def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Fi
     }
     if reading.role is Role.CAUSE:
         own |= {"stage": reading.stage, "fault": reading.fault}
-        own["is_known"] = bool(sighting and not _is_vague(sighting) and sighting.signature.role is Role.CAUSE)
+        own["is_known"] = bool(
+            sighting and not _is_vague(sighting) and sighting.signature.role is Role.CAUSE
+        )
     return Finding(
         reading.id,
         _SEVERITIES.get(reading.role, Severity.NOTE),

@@ -6,7 +6,7 @@ once, by its words, and remembered for every line that is the same without its d
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting
@@ -14,7 +14,7 @@ from onnxdoc.diagnosis.phrase import Phrase, lowered, words_of
 from onnxdoc.diagnosis.signature import Role, Signature
 from onnxdoc.logs.state import READERS, Line, Reader, State
 from onnxdoc.logs.wording import LEVEL_WORDS, gist, is_calm, level_of, shortened, unprefixed
-from onnxdoc.logs.wrapping import following, is_unfinished, joinings, unwrap
+from onnxdoc.logs.wrapping import following, joinings, runs_on, unwrap
 
 UNKNOWN_ERROR = Signature("unknown-error", (), by="gist", is_general=True)
 UNKNOWN_WARNING = Signature("unknown-warning", (), role=Role.REMARK, is_general=True)
@@ -56,20 +56,35 @@ def _rank(signature: Signature) -> int:
     return 3 if signature.role is Role.CONSEQUENCE else 2 if signature.is_symptom else 1
 
 
+class _Vocabulary(NamedTuple):
+    entries: list[tuple[Phrase, Reader | Signature]]
+    by_word: dict[bytes, list[int]]
+    """Each entry's position, under the word of its phrase that the fewest others have."""
+
+
+def _vocabulary(signatures: Iterable[Signature]) -> _Vocabulary:
+    known = [(_phrase(text), each) for each in signatures for text in each.phrases]
+    entries: list[tuple[Phrase, Reader | Signature]] = [*READERS]
+    entries += sorted(known, key=lambda entry: (_rank(entry[1]), -entry[0].weight))
+    by_word = defaultdict(list)
+    for position, word in enumerate(_rarest_words(tuple(phrase.words for phrase, _ in entries))):
+        by_word[word].append(position)
+    return _Vocabulary(entries, by_word)
+
+
+_phrase = cache(Phrase)
+
+
+@lru_cache(maxsize=1)
+def _rarest_words(phrases: tuple[frozenset[bytes], ...]) -> list[bytes]:
+    uses = Counter(word for words in phrases for word in words)
+    return [min(words, key=lambda w: (len(w) < 5, uses[w], -len(w), w)) for words in phrases]
+
+
 class Scanner:
     def __init__(self, log: Log, signatures: Iterable[Signature]) -> None:
         self.state = State(log)
-        entries: list[tuple[Phrase, Reader | Signature]] = [*READERS]
-        known = [(Phrase(text), each) for each in signatures for text in each.phrases]
-        entries += sorted(known, key=lambda e: (_rank(e[1]), -e[0].weight))
-        self._entries = entries
-        self._by_word: dict[bytes, list[int]] = defaultdict(list)
-        uses = Counter(word for phrase, _ in entries for word in phrase.words)
-        for position, (phrase, _) in enumerate(entries):
-            rarest = min(
-                phrase.words, key=lambda word: (len(word) < 5, uses[word], -len(word), word)
-            )
-            self._by_word[rarest].append(position)
+        self._entries, self._by_word = _vocabulary(signatures)
         self._keys = frozenset(self._by_word)
         self._plans: dict[bytes, _Plan | None] = {}
         self._groups: dict[tuple[str, str], Sighting] = {}
@@ -80,6 +95,8 @@ class Scanner:
 
     def scan(self, blocks: Iterable[str]) -> State:
         number, state, plans = 1, self.state, self._plans
+        # The kinds of line that come so often, and say so little, that they are only counted.
+        repeats: dict[bytes, Sighting] = {}
         for block in blocks:
             lines = block.split("\n")
             whole = "\n".join(lines) if unwrap(lines) else block
@@ -98,8 +115,14 @@ class Scanner:
                         plans.clear()
                     if len(kind) <= _REMEMBERED_LENGTH:
                         plans[kind] = plan
-                if plan or state.follower or state.next_line or self._awaiting_context:
+                if state.follower or state.next_line or self._awaiting_context:
                     self._visit(number + at, text, plan or _NO_PLAN, lines, at)
+                elif plan and kind in repeats:
+                    self._count(repeats[kind], number + at, plan.level, {})
+                elif plan:
+                    group = self._visit(number + at, text, plan, lines, at)
+                    if group and group.count > MAX_LINES and len(repeats) < MAX_LINES:
+                        repeats[kind] = group
             number += len(kinds) - 1
         return state
 
@@ -114,6 +137,8 @@ class Scanner:
         has_level = is_marked or not words.isdisjoint(LEVEL_WORDS)
         level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
         keys = words & self._keys
+        if not (keys or level):
+            return None
         positions = [
             at for key in keys for at in self._by_word[key] if self._entries[at][0].words <= words
         ]
@@ -121,7 +146,9 @@ class Scanner:
             return None
         found = [self._entries[at] for at in sorted(positions)]
         signatures = [(phrase, each) for phrase, each in found if isinstance(each, Signature)]
-        is_mild = level == "warning" or (not level and bool(signatures) and is_calm(text))
+        is_mild = level == "warning" or (
+            not level and bool(signatures) and is_start and is_calm(text[:_LEVEL_REACH])
+        )
         return _Plan(
             [(phrase, each) for phrase, each in found if not isinstance(each, Signature)],
             [(phrase, each) for phrase, each in signatures if not (is_mild and each.is_symptom)],
@@ -129,15 +156,20 @@ class Scanner:
             is_mild,
         )
 
-    def _visit(self, number: int, raw: str, plan: _Plan, block: Sequence[str], at: int) -> None:
-        state, text = self.state, " ".join(raw.split())
+    def _visit(
+        self, number: int, raw: str, plan: _Plan, block: Sequence[str], at: int
+    ) -> Sighting | None:
+        """The result is the line's sighting, if another such line would only add to its count."""
+        state, text = self.state, " ".join(raw.split()) if "  " in raw else raw.strip()
         lower, level = lowered(text), plan.level
         if self._awaiting_context and text:
             self._add_context(number, text)
         if state.next_line and text:
             is_source, state.next_line = state.next_line == "source", ""
             if is_source and not level:
-                plan = plan._replace(signatures=())
+                # Code that names an error has not met it; it shows at most what has failed.
+                closing = [each for each in plan.signatures if each[1].role is Role.CONSEQUENCE]
+                plan = plan._replace(signatures=closing)
             elif not is_source and not plan.is_mild:
                 level = level or "error"
         is_taken = bool(state.follower and state.follower(Line(number, text, lower, level, {})))
@@ -149,17 +181,20 @@ class Scanner:
                 done = reader
                 reader(state, Line(number, text, lower, level, fields))
         if number <= self._joined_to:
-            return
+            return None
         match = _match(plan, text, lower) if plan.signatures else None
         if level and not is_taken and self._joins_left and (rest := following(block, at)):
             self._joins_left -= 1
             text, match = self._whole_message(number, [raw, *rest], match)
         if match:
-            line = Line(number, text, lower, level, match.fields)
-            self._record(match.signature, line, plan.is_mild, block, at)
+            signature, fields = match.signature, match.fields
         elif level and not is_taken:
-            unknown = UNKNOWN_ERROR if level == "error" else UNKNOWN_WARNING
-            self._record(unknown, Line(number, text, lower, level, {}), plan.is_mild, block, at)
+            signature, fields = UNKNOWN_ERROR if level == "error" else UNKNOWN_WARNING, {}
+        else:
+            return None
+        line = Line(number, text, lower, level, fields)
+        group = self._record(signature, line, plan.is_mild, block, at)
+        return None if fields or done or signature.when or state.node else group
 
     def _whole_message(
         self, number: int, parts: list[str], own: _Match | None
@@ -169,14 +204,14 @@ class Scanner:
         for end in range(2, len(parts) + 1):
             if not parts[end - 1].strip():
                 continue
-            is_open = is_unfinished(best[0]) and not "".join(parts[count : end - 1]).strip()
+            is_next = not "".join(parts[count : end - 1]).strip()
+            is_open = is_next and runs_on(best[0], parts[end - 1])
             alone = self._matched(parts[end - 1])[1]
             joined = [self._matched(each) for each in joinings(parts[:end])]
             longer = max(joined, key=lambda each: _merit(each[1]))
-            if alone and (not is_open or _merit(alone) > _merit(longer[1])):
-                is_split = _merit(longer[1]) > max(_merit(alone), _merit(best[1]))
-                if not is_split:
-                    break
+            is_split = _merit(longer[1]) > max(_merit(alone), _merit(best[1]))
+            if alone and not is_split and not (is_open and best[1] is None):
+                break  # it is a message of its own
             if is_open or _merit(longer[1]) > _merit(best[1]):
                 best, count = longer, end
         self._joined_to = number + count - 1
@@ -188,7 +223,7 @@ class Scanner:
 
     def _record(
         self, signature: Signature, line: Line, is_mild: bool, block: Sequence[str], at: int
-    ) -> None:
+    ) -> Sighting:
         state, fields, number = self.state, line.fields, line.number
         near = state.node
         if signature.role is Role.CAUSE and near and number - near.line <= _NODE_REACH:
@@ -209,15 +244,19 @@ class Scanner:
             state.log.sightings.append(group)
         elif signature.role is Role.CAUSE and len(group.fields) < 20:
             group.fields = fields | group.fields
-        if group.last_line != number:
-            group.last_line, group.count = number, group.count + 1
-            group.is_mild &= is_mild
-            group.errors += line.level == "error"
-            if group.count <= MAX_LINES:
-                group.lines.append(number)
+        group.is_mild &= is_mild
         if (name := fields.get("tensor") or fields.get("node")) and len(group.names) < MAX_NAMES:
             group.names[shortened(name)] = None
-        state.latest[signature.id] = Mark(number, fields, state.timed_layer)
+        self._count(group, number, line.level, fields)
+        return group
+
+    def _count(self, group: Sighting, number: int, level: str, fields: dict[str, str]) -> None:
+        if group.last_line != number:
+            group.last_line, group.count = number, group.count + 1
+            group.errors += level == "error"
+            if group.count <= MAX_LINES:
+                group.lines.append(number)
+        self.state.latest[group.signature.id] = Mark(number, fields, self.state.timed_layer)
 
     def _group_of(self, signature: Signature, line: Line, fields: dict[str, str]) -> str:
         if signature.by is None:

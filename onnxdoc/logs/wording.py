@@ -3,11 +3,11 @@
 import re
 
 _ERROR = re.compile(
-    r"\[(?:E|F|!|(?i:error|fatal|critical))\]|\[E:onnxruntime|\bERROR\b(?:\]|:| from | +nvinfer| - )"
+    r"\[(?:E|F|!|(?i:error|fatal|critical))\]|\[E:onnxruntime|\bERROR\b(?:\]| {0,9}:| from | +nvinfer| - )"
     r"|\bError(?: Code:? ?|\[)\d|(?:^|\s)[EF]\d{4} \d\d:|: [EF] tensorflow/|\[ONNXRuntimeError\]"
     r"|(?:^|[\s.])[A-Z][A-Za-z]{0,40}(?:Error|Exception)(?::|$)|\bAssertion\b[^\n]{0,300}?failed|#assertion"
     r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
-    r"|\b(?i:cuda (?:failure|error)):"
+    r"|\b(?i:cuda (?:failure|error))(?::| in )|^[Ee]rror: |\b[Ff]atal error\b|\d: error: "
 )
 _WARNING = re.compile(
     r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"
@@ -28,17 +28,23 @@ _TAG = re.compile(
 )
 _TAG_REACH = 400
 _NOISE = re.compile(
-    r"^(?:Error\[\d+\]: |\d+: |(?:INTERNAL )?ERROR: |\[\d\d?\] |\[[\w./]{1,80}\.(?:[ch]pp|cu|h):[^\]]{0,200}\] "
+    r"^(?:Error\[\d+\]: |\d+: |(?:INTERNAL )?ERROR: |\[\d\d?\] |\[[\w./]{1,80}\.(?:[ch]pp|cu|h)::[^\]]{0,200}\] "
     r"|[\w./]{1,80}\.[ch]pp(?::\w{0,80}){1,4}:? |\w{1,40}::\w{1,60}: |\w{1,40}: (?=Error Code)|what\(\): "
     r"|Error Code:? \d+: |In node -?\d+ .{0,400}?[A-Z]_[A-Z_]{2,30}: |Assertion failed: )"
 )
+# Whatever a program's own logger puts before one of these is left out.
+_MESSAGE_START = re.compile(
+    r"Error Code:? \d+: |In node -?\d|(?<![\w.])[A-Z]\w{0,40}(?:Error|Exception): |(?<=ERROR\] )|(?<=\] : \d : )"
+)
+_OLD_FORM = re.compile(r"^\S{1,200} \(\d+\) - [\w ]{1,20} Error in \S{1,80} \d+ \((.+?)\)?$")
 _CATEGORY = re.compile(r"^[A-Z][\w ]{2,24} \((.*?)\)?$")
 _SOURCE_PLACE = re.compile(
     r" ?In [\w()~]{1,80} at \S{1,200}:\d+|(?<=check failed) at: \S{1,200}(?=,)"
 )
 # A failed condition, and then the sentence that says the same.
 _CONDITION = re.compile(
-    r'^.{0,600}&& "([^"]{12,600})"\)?$|^(?=.{0,300}(?:[=<>]=|[!<>] ?\w|\(\))).{1,400}?[\w)\]"]: ([A-Z]\w* [^=]{12}.*)$'
+    r'^.{0,600}&& "([^"]{12,600})"\)?$'
+    r'|^(?=.{0,300}(?:[=<>]=|[!<>] ?\w|\(\))).{1,400}?[\w)\]"]: ([A-Z]\w* [^=]{12}.*)$'
 )
 _SHOWN = 300
 
@@ -46,9 +52,10 @@ _SHOWN = 300
 def level_of(line: str) -> str:
     """'error', 'warning' or ''. The level that a logger gave counts for more than the words."""
     error, other = _ERROR.search(line), _WARNING.search(line) or _CALM.search(line)
-    if other and (error is None or other.start() < error.start()):
-        # Some programs pass all that TensorRT says to their own log as information.
-        return "warning" if other.re is _WARNING else "error" * (": Error Code " in line)
+    # Some programs pass TensorRT's errors on to their own log at a lower level.
+    is_passed_on = " ERROR] " in line or (": Error Code " in line and other and other.re is _CALM)
+    if other and not is_passed_on and (error is None or other.start() < error.start()):
+        return "warning" if other.re is _WARNING else ""
     return "error" if error else ""
 
 
@@ -66,6 +73,9 @@ def unprefixed(line: str) -> str:
 def gist(line: str) -> str:
     """The message alone, without source locations and error codes."""
     text = _SOURCE_PLACE.sub("", unprefixed(line))
+    if start := _MESSAGE_START.search(text, 0, _TAG_REACH):
+        text = text[start.start() :]
+    text = _OLD_FORM.sub(r"\1", text)
     had_code = "Error Code" in text
     while noise := _NOISE.match(text):
         text = text[noise.end() :]

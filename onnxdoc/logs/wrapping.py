@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 # How a message starts: a time, a level, or the name of what reports it.
 _START = re.compile(
@@ -12,24 +13,29 @@ _START = re.compile(
 )
 _WIDTHS = range(40, 400)
 _USUAL_WIDTHS = (80, 120)
+_NARROWEST = 70
+_SAMPLE = 50
 _MOST_LINES = 8
 _LONGEST = 1000
 
 
 def unwrap(lines: list[str]) -> bool:
     """Join the lines that a terminal cut at its width, and leave empty ones so that numbers hold."""
-    width = max(map(len, lines), default=0)
+    sizes = list(map(len, lines))
+    width = max(sizes, default=0)
     if width not in _WIDTHS:
         return False
-    full = {line for line in lines if len(line) == width}
-    if len(full) < 2 and width not in _USUAL_WIDTHS:
+
+    def is_cut(at: int) -> bool:
+        return _goes_on(lines[at + 1]) and bool(_START.match(lines[at]))
+
+    full = list(compress(range(len(lines) - 1), map(width.__eq__, sizes)))
+    if not any(map(is_cut, full[:_SAMPLE])):
         return False
-    heads = [
-        at
-        for at, line in enumerate(lines[:-1])
-        if line in full and _goes_on(lines[at + 1]) and _START.match(line)
-    ]
-    if not heads or (len(full) < 2 and lines[heads[0]].endswith((".", ")"))):
+    heads = list(filter(is_cut, full))
+    # Any log has a longest line, so one alone counts only at a terminal's usual width.
+    is_alone = len({lines[at] for at in full}) < 2
+    if is_alone and (width not in _USUAL_WIDTHS or lines[heads[0]].endswith((".", ")"))):
         return False
     for head in heads:
         parts = [lines[head]]
@@ -63,5 +69,8 @@ def joinings(parts: Sequence[str]) -> list[str]:
     return [" ".join(parts), "".join(f"{each} " if len(each) < width else each for each in parts)]
 
 
-def is_unfinished(text: str) -> bool:
+def runs_on(text: str, rest: str) -> bool:
+    """Whether a message is unfinished, so that `rest` is more of it."""
+    if len(text) >= _NARROWEST and text[-1] not in ".!?)]'\"" and rest[:1].islower():
+        return True
     return text.count("(") > text.count(")") or text.count('"') % 2 == 1 or text.endswith("&&")

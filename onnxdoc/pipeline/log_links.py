@@ -95,7 +95,9 @@ def _matches(finding: Finding, nodes: list[Node], known: list[Finding]) -> list[
         return sure or pointed
     errors = [each for each in known if each.severity is Severity.ERROR]
     # Where the log names no fault, the first that would stop the build is the likely one.
-    is_open = finding.values.get("fault") in (None, Fault.TENSORRT) or not finding.values.get("is_known")
+    is_open = finding.values.get("fault") in (None, Fault.TENSORRT) or not finding.values.get(
+        "is_known"
+    )
     is_open = is_open and finding.values.get("stage") in (None, Stage.PARSE, Stage.BUILD)
     return [each for each in here if each in errors] or pointed or errors[:1] * is_open or here
 
@@ -119,7 +121,9 @@ def _tied(finding: Finding, nodes: list[Node], matches: list[Finding], target: T
         finding = replace(finding, rule=first.rule, message=first.message, help=first.help)
     elif first.fix is None or (finding.severity is Severity.ERROR and not claimed):
         says = f"In the model, the rule {first.rule} says: {first.message} {first.help}"
-        finding = replace(finding, help=f"{finding.help} {says}" if _lies_elsewhere(finding) else says)
+        finding = replace(
+            finding, help=f"{finding.help} {says}" if _lies_elsewhere(finding) else says
+        )
     return replace(
         finding,
         subgraph=first.subgraph,

@@ -2,13 +2,28 @@
 
 from functools import partial
 
-from onnxdoc.kit import Log, Sighting, Signature
+from onnxdoc.kit import Log, Signature
 from onnxdoc.kit.logs import Fault
 
 ENV = "'onnxdoc env' shows what is installed and what does not fit."
 REBUILD = "Rebuild the engine on the machine, and with the TensorRT, that will run it."
 TRY_TRTEXEC = "If 'trtexec --loadEngine' runs the engine, the fault is in the program."
 REDUCE = "'onnxdoc check' may know the cause, and 'onnxdoc reduce' finds the nodes."
+
+NEWEST_OPSET = 99
+
+_SUSPECTS = {
+    ("mark all",): "Marking all outputs breaks TensorRT's fusions, so mark only a few.",
+    ("usedlacore",): "Build without the DLA first, to see whether it is the cause.",
+    ("--sparsity",): "Try it without --sparsity first.",
+    ("optimizationlevel",): "Try the default optimization level first.",
+    (
+        "--int8",
+        "--best",
+        "quantizelinear",
+        "qdq",
+    ): "Try it without INT8, or without the Q/DQ nodes there.",
+}
 
 of_model = partial(Signature, fault=Fault.MODEL)
 of_program = partial(Signature, fault=Fault.PROGRAM)
@@ -21,12 +36,15 @@ def number(text: str | None) -> int | None:
     return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else None
 
 
-def surroundings(seen: Sighting) -> str:
-    """The line with its neighbours, in lower case."""
-    return " ".join([seen.text, *(text for _, text in seen.context)]).lower()
-
-
 def mentions(log: Log, *words: str) -> bool:
     """Whether the command or a message holds one of the words, which are in lower case."""
     texts = [log.facts.command or "", *(each.text for each in log.sightings)]
     return any(word in text.lower() for text in texts for word in words)
+
+
+def first_try(log: Log) -> str:
+    """The option in the command that most often sets off a defect, as a sentence and a space."""
+    for words, advice in _SUSPECTS.items():
+        if mentions(log, *words):
+            return f"{advice} "
+    return ""

@@ -10,7 +10,7 @@ from ._stages import stage_of
 
 _WHOLE_LOG = "Give the whole log, with standard error; --verbose shows more."
 _KILLED = re.compile(
-    r"(?:^|[\]|>:.] ?|\d |\.\.\.)Killed(?:: 9)?$|\d [Kk]illed \S|^Killed trtexec|zsh: killed"
+    r"(?:^|[\]|>.] ?|\d |\.\.\.)Killed(?:: 9)?$|\d [Kk]illed \S|^Killed trtexec|zsh: killed"
     r"|(?:code|status):? \(?(?:137|-9)\b|SIGKILL|OOMKilled|Kill(?:ed)? process"
 )
 
@@ -30,7 +30,10 @@ def _crash(seen: Sighting, log: Log) -> Reading:
             f"outlive them, and that each buffer is large enough. {TRY_TRTEXEC}"
         )
     else:
-        advice = f"Run it with --verbose, or under gdb, to see where. Mixed library versions do this. {ENV}"
+        advice = (
+            "Run it with --verbose, or under gdb, to see where. Mixed library versions do this. "
+            f"{ENV}"
+        )
     return Reading("The process crashed with no error message.", advice, stage=stage)
 
 
@@ -79,6 +82,9 @@ SIGNATURES = [
             "a bytes-like object is required, not 'NoneType'",
             "'NoneType' object does not support the context manager",
             "AttributeError: __enter__",
+            "assert engine",
+            "assert cuda_engine",
+            "assert serialized_engine",
             "'NoneType' object has no attribute 'serialize'",
             "deserialize_cuda_engine(): incompatible function arguments",
         ),
@@ -94,6 +100,9 @@ SIGNATURES = [
             "SIGSEGV",
             "Signal (11) received",
             "exit code 139",
+            "Bus error",
+            "stack smashing detected",
+            "corrupted size vs",
             "exit code -11",
             "0xC0000005",
             "access violation",
@@ -102,12 +111,17 @@ SIGNATURES = [
         ),
         help=_WHOLE_LOG,
         role=Role.CONSEQUENCE,
-        is_general=True,
         read=_crash,
     ),
     Signature(
         "start-failed",
-        ("Builder creation failed", "runtime creation failed", "unable to create TensorRT runtime"),
+        (
+            "Builder creation failed",
+            "Cannot create infer builder",
+            "failed to create TensorRT IBuilder",
+            "runtime creation failed",
+            "unable to create TensorRT runtime",
+        ),
         "TensorRT cannot start. No model was read yet, so the installation is at fault.",
         ENV,
         Role.CONSEQUENCE,
@@ -144,6 +158,11 @@ SIGNATURES = [
             "Building serialized network failed in TensorRT",
             "Building TensorRT engine failed",
             "Engine building failed",
+            "failed to build CUDA engine",
+            "Engine creation failed",
+            "Building engine failed",
+            "Failed to build engine",
+            "failed to build trt engine",
             "Network And Config setup failed",
         ),
         "The engine could not be built, and the log does not show the builder's reason.",
@@ -175,13 +194,10 @@ SIGNATURES = [
             "In function <>:",
             "failed to build network",
             "Failed to create engine from model",
-            "Engine creation failed",
             "Engine set up failed",
-            "Building engine failed",
             "Network creation failed",
             "Inference set up failed",
             "Unable to create engine",
-            "failed to build trt engine",
             "build engine file failed",
             "build backend context failed",
             "generate backend failed",
@@ -196,6 +212,9 @@ SIGNATURES = [
             "failed to load all models",
             "INVALID_STATE: std::exception",
             "FAILED | Runtime:",
+            "'NoneType' object has no attribute",
+            "Failed to create primary_gie",
+            "Buffer conversion failed",
         ),
         role=Role.CONSEQUENCE,
     ),
@@ -203,6 +222,5 @@ SIGNATURES = [
         "abort",
         ("terminate called", "what(): std::exception"),
         role=Role.CONSEQUENCE,
-        is_general=True,
     ),
 ]

@@ -15,7 +15,8 @@ def _no_data(seen: Sighting, log: Log) -> Reading:
         return cache_not_used(seen, log)
     return Reading(
         "The calibrator gave no memory for an input.",
-        "Return a device pointer for every input, in the order of the names that get_batch is given.",
+        "Return a device pointer for every input, in the order of the names that get_batch is "
+        "given.",
         fault=Fault.PROGRAM,
     )
 
@@ -30,8 +31,8 @@ SIGNATURES = [
             "INT8 calibrator not specified",
         ),
         "INT8 was asked for, and neither Q/DQ nodes nor a working calibrator gave the scales.",
-        "Supply calibration data or a cache, and check that the calibrator finds its files and returns a batch; or "
-        "quantize the graph beforehand.",
+        "Supply calibration data or a cache, and check that the calibrator finds its files and "
+        "returns a batch; or quantize the graph beforehand.",
         follows=("calibrator-raised", "out-of-memory", "calibration-file"),
         fault=Fault.CONFIG,
     ),
@@ -45,16 +46,18 @@ SIGNATURES = [
             "Tried to call pure virtual function",
         ),
         "The program's calibrator raised an exception: {gist}.",
-        "get_batch(names) must return a list with one device pointer, as an int, for each input, and None at the end. "
-        "Call the base class's __init__, and define all four methods.",
+        "get_batch(names) must return a list with one device pointer, as an int, for each input, "
+        "and None at the end. Call the base class's __init__, and define all four methods.",
         fault=Fault.PROGRAM,
         quotes=True,
     ),
     _calibration(
         "calibration-range",
         ("Assertion min_ <= max_ failed", "Assertion min <= max failed", "Assertion maxRange >= 0"),
-        "Calibration found no valid range for a tensor, as when it holds NaN or infinity, or is empty.",
-        "Check the calibration data and its preprocessing, and constants such as a mask of -inf; delete an old cache.",
+        "Calibration found no valid range for a tensor, as when it holds NaN or infinity, or is "
+        "empty.",
+        "Check the calibration data and its preprocessing, and constants such as a mask of -inf; "
+        "delete an old cache.",
     ),
     _calibration(
         "calibration-file",
@@ -70,7 +73,8 @@ SIGNATURES = [
     _calibration(
         "calibration-scales",
         ("Could not find scales for tensor <tensor>",),
-        "A tensor[[ ({tensor})]] has no INT8 scale: the calibrator gave no batch, or the cache is for another model.",
+        "A tensor[[ ({tensor})]] has no INT8 scale: the calibrator gave no batch, or the cache "
+        "is for another model.",
         "Delete the cache and calibrate again, with a calibrator that returns data.",
         is_symptom=True,
         fault=Fault.CONFIG,

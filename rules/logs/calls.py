@@ -37,7 +37,8 @@ _REMOVED = {
     "--buildOnly": ("10.0", "Use --skipInference."),
     "max_workspace_size": (
         "10.0 (from the builder itself in 8.0)",
-        "Use config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, size); before 8.4, set it on the config.",
+        "Use config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, size); before 8.4, set "
+        "it on the config.",
     ),
     "build_engine": ("10.0", "Use builder.build_serialized_network."),
     "build_cuda_engine": ("8.0", "Use builder.build_serialized_network."),
@@ -59,8 +60,9 @@ _REMOVED |= {
 _ADDED = {
     **dict.fromkeys(
         operators.names("""
-            num_io_tensors get_tensor_name get_tensor_shape get_tensor_dtype get_tensor_mode set_input_shape
-            set_tensor_address execute_async_v3 TensorIOMode enqueueV3 getNbIOTensors getIOTensorName setTensorAddress
+            num_io_tensors get_tensor_name get_tensor_shape get_tensor_dtype get_tensor_mode
+            set_input_shape set_tensor_address execute_async_v3 TensorIOMode
+            enqueueV3 getNbIOTensors getIOTensorName setTensorAddress
         """),
         "8.5",
     ),
@@ -70,15 +72,13 @@ _ADDED = {
     **dict.fromkeys(
         ("--skipInference", "--builderOptimizationLevel", "builder_optimization_level"), "8.6"
     ),
-    "build_serialized_network": "8.0",
+    **dict.fromkeys(("build_serialized_network", "buildSerializedNetwork"), "8.0"),
 }
 
 
 def _removed(seen: Sighting, log: Log) -> Reading:
     name = seen.fields["name"].partition("=")[0]
     is_ours = re.search(r"tensorrt|nvinfer", seen.text) or name.startswith("-")
-    if "NoneType" in seen.text:
-        return Reading("", "", Role.CONSEQUENCE, is_general=True)
     if name in _REMOVED and (is_ours or "_" in name):
         version, advice = _REMOVED[name]
         return Reading(
@@ -89,7 +89,8 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         )
     if name in _ADDED:
         return Reading(
-            f"The program uses {name}, which came with TensorRT {_ADDED[name]}, and an older one is installed.",
+            f"The program uses {name}, which came with TensorRT {_ADDED[name]}, and an older one "
+            "is installed.",
             f"Update TensorRT, or use the older call. {ENV}",
             id="newer-api",
         )
@@ -101,7 +102,8 @@ def _removed(seen: Sighting, log: Log) -> Reading:
     ):
         return Reading(
             f"The module tensorrt has no {name}, so it is not the real one, or is half installed.",
-            f"Rename any file or folder of your own that is called tensorrt, and then reinstall it. {ENV}",
+            "Rename any file or folder of your own that is called tensorrt, and then reinstall "
+            f"it. {ENV}",
             id="shadowed-package",
             fault=Fault.MACHINE,
         )
@@ -126,7 +128,8 @@ def _pool_in_bytes(log: Log) -> Iterator[Reading]:
     size = re.search(r"workspace:(\d{1,12})[KMG]i?B", log.facts.command or "")
     if size and log.has_version and log.target in Versions("10.1"):
         yield Reading(
-            f"trtexec takes only the last letter of '{size[0]}' as the unit, so that is {size[1]} bytes.",
+            f"trtexec takes only the last letter of '{size[0]}' as the unit, so that is {size[1]} "
+            "bytes.",
             f"Write a bare number of MiB, as in {workspace_setting(log, 4096)}.",
             Role.RISK,
             "workspace-unit",
@@ -147,6 +150,7 @@ SIGNATURES = [
         by="name",
         fault=Fault.PROGRAM,
         is_symptom=True,
+        when=lambda line: "NoneType" not in line,
         read=_removed,
     ),
 ]

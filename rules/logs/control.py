@@ -4,7 +4,8 @@ SIGNATURES = [
     Signature(
         "branch-ranks",
         (
-            "IIfConditionalOutputLayer inputs must have the same shape. Shapes are <one> and <other>",
+            "IIfConditionalOutputLayer inputs must have the same shape. Shapes are <one> and "
+            "<other>",
             "IIfConditionalOutputLayer inputs must have the same shape",
             "Must have inputs with equal ranks when condition is not a build-time constant",
         ),
@@ -18,6 +19,7 @@ SIGNATURES = [
         (
             "inputs to IRecurrenceLayer have different dimensions",
             "IRecurrenceLayer must have inputs with same shape",
+            "inputs to IRecurrenceLayer have different shapes",
         ),
         "A value that a Loop carries changes its shape from step to step.",
         "Carry a buffer of the final size, or run the loop outside the engine.",
@@ -43,8 +45,13 @@ SIGNATURES = [
     ),
     Signature(
         "omitted-loop-condition",
-        ("Node input was not registered",),
-        "A node[[ ({node})]] reads a value that nothing defines, such as the condition that a Loop omits.",
+        (
+            "Node input was not registered",
+            "tensors().count(inputName)",
+            "tensors.count(input_name)",
+        ),
+        "A node[[ ({node})]] reads a value that nothing defines, such as the condition that a "
+        "Loop omits.",
         "'onnxdoc fix' supplies an omitted condition.",
     ),
 ]

@@ -11,7 +11,8 @@ def _uneven(log: Log) -> Iterator[Reading]:
         same = [name for name, each in uneven.items() if each[1:] == (before, after)]
         others = f", and so has {listing(same[1:])}" if same[1:] else ""
         yield Reading(
-            f"{same[0]} has uneven padding ({sizes}){others}. That leaves fewer tactics to choose from.",
+            f"{same[0]} has uneven padding ({sizes}){others}. That leaves fewer tactics to choose "
+            "from.",
             "'onnxdoc fix' can rewrite it with even padding.",
             Role.RISK,
             "convtranspose-uneven-padding",

@@ -1,6 +1,7 @@
 """Errors of CUDA, cuBLAS and cuDNN. Most come in three spellings: a sentence, a name and a number."""
 
 import re
+from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage, gist, parts_of
@@ -9,14 +10,15 @@ from ._advice import ENV, TRY_TRTEXEC, mentions, of_machine, of_program
 from ._stages import stage_of
 
 _OLD_DRIVER = (
-    "The NVIDIA driver is too old for the CUDA that this TensorRT was built with, or there is none.",
-    "Update the driver, or install a TensorRT built for an older CUDA (pip's default is the newest). "
-    f"A container needs --gpus all, or --runtime nvidia on a Jetson. {ENV}",
+    "The NVIDIA driver is too old for the CUDA that this TensorRT was built with, or there is "
+    "none.",
+    "Update the driver, or install a TensorRT built for an older CUDA (pip's default is the "
+    f"newest). A container needs --gpus all, or --runtime nvidia on a Jetson. {ENV}",
 )
 _NO_GPU = (
     "CUDA finds no GPU.",
-    "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that a container is started with --gpus all, or "
-    f"--runtime nvidia on a Jetson. {ENV}",
+    "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that a container is started with --gpus all, "
+    f"or --runtime nvidia on a Jetson. {ENV}",
 )
 _MIXED_DRIVER = (
     "The driver's library and its kernel module are of different versions, or a compatibility "
@@ -51,6 +53,19 @@ _BY_NUMBER = {
     **dict.fromkeys(("803", "804"), _MIXED_DRIVER),
     **dict.fromkeys(("30", "46", "802", "999"), _BAD_STATE),
 }
+_NAMED = {
+    **dict.fromkeys(("48", "98", "209"), "no-kernel-image"),
+    **dict.fromkeys(("33", "201", "400"), "cuda-context"),
+    **dict.fromkeys(("4", "709"), "context-destroyed"),
+    "702": "gpu-timeout",
+    "801": "cuda-unsupported",
+    **dict.fromkeys(("900", "901"), "graph-capture"),
+}
+_NUMBERED = re.compile(
+    r"(?:cuda (?:runtime )?(?:failure|error)(?: in file \S+ line \d+| in \S+| code)?|err_no|cudaError_?t?|"
+    r"CUresult|cu[A-Z]\w+ failed|Myelin \(Error)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
+    re.IGNORECASE,
+)
 _LEFT_OVER = ("illegal-access", "gpu-timeout", "out-of-memory")
 
 
@@ -60,9 +75,41 @@ def _cannot_start(seen: Sighting, log: Log) -> Reading:
         message, advice = _BY_NUMBER[code[0]]
         return Reading(f"{message} That is CUDA's error {code[0]}.", advice)
     return Reading(
-        "CUDA cannot start. The driver, CUDA and this TensorRT build do not fit together, or no GPU is visible.",
+        "CUDA cannot start. The driver, CUDA and this TensorRT build do not fit together, or no "
+        "GPU is visible.",
         f"Use a supported set, or a container. {ENV}",
     )
+
+
+def _by_number(seen: Sighting, log: Log) -> Reading:
+    """Many programs print only the number of a CUDA error."""
+    code = _code_in(seen.text)
+    if code in ("77", "700", "716", "719"):
+        return replace(_illegal_access(seen, log), id="illegal-access")
+    if code == "2":
+        advice = (
+            "Free the GPU of other work, or use smaller shapes or FP16; check that no buffer is "
+            "sized from a shape that holds -1."
+        )
+        return Reading(
+            "The GPU ran out of memory: that is CUDA's error 2.",
+            advice,
+            id="out-of-memory",
+            fault=Fault.MACHINE,
+        )
+    if code in _NAMED:
+        same = next(each for each in SIGNATURES if each.id == _NAMED[code])
+        return Reading(
+            f"{same.message} That is CUDA's error {code}.", same.help, id=same.id, fault=same.fault
+        )
+    message, advice = _BY_NUMBER[code]
+    return Reading(f"{message} That is CUDA's error {code}.", advice, fault=Fault.MACHINE)
+
+
+def _code_in(line: str) -> str:
+    found = _NUMBERED.search(line)
+    is_known = found and found[1] in (*_BY_NUMBER, *_NAMED, "77", "700", "716", "719")
+    return found[1] if found and is_known else ""
 
 
 def _no_driver(seen: Sighting, log: Log) -> Reading:
@@ -103,6 +150,13 @@ def _illegal_access(seen: Sighting, log: Log) -> Reading:
             "shapes or a later release; compute-sanitizer names the kernel."
         )
         return Reading(start, advice, fault=Fault.TENSORRT)
+    if log.facts.tool == "DeepStream":
+        advice = (
+            "Check that the custom parser and plugin fit the model's outputs and input size, and "
+            "try the parser's CPU form; rebuild the engine. If trtexec runs it, the fault is in "
+            "the pipeline."
+        )
+        return Reading(start, advice)
     if log.facts.tool == "trtexec":
         advice = (
             "trtexec feeds random values, so give real ones with --loadInputs if an input holds "
@@ -142,9 +196,10 @@ def _kernel_failed(seen: Sighting, log: Log) -> Reading:
         )
     return Reading(
         f"A kernel could not be launched: {gist(seen.text)}.",
-        "Most often the engine runs under another CUDA context, thread or device than it was created "
-        "in, as when PyCUDA and PyTorch are mixed: use one context (pycuda.autoprimaryctx), or push "
-        f"it around each call. Next, a buffer is too small or not on the GPU. {TRY_TRTEXEC}",
+        "Most often the engine runs under another CUDA context, thread or device than it was "
+        "created in, as when PyCUDA and PyTorch are mixed: use one context "
+        "(pycuda.autoprimaryctx), or push it around each call. Next, a buffer is too small or "
+        f"not on the GPU. {TRY_TRTEXEC}",
         fault=Fault.PROGRAM,
     )
 
@@ -152,16 +207,21 @@ def _kernel_failed(seen: Sighting, log: Log) -> Reading:
 def _library_failed(seen: Sighting, log: Log) -> Reading:
     name = "cuDNN" if "cudnn" in seen.text.lower() else "cuBLAS"
     is_running = stage_of(seen, log) is Stage.RUN and log.facts.tool != "trtexec"
-    if is_running and re.search(r"MAPPING_ERROR|EXECUTION_FAILED|BAD_PARAM", seen.text):
+    if is_running and re.search(r"MAPPING_ERROR|BAD_PARAM", seen.text):
         return _kernel_failed(seen, log)
     advice = (
-        f"Most often the {name} that is loaded does not fit this TensorRT or CUDA: install the matching "
-        "one, and mind the copy that PyTorch brings. Next, the GPU's memory is full."
+        f"Most often the {name} that is loaded does not fit this TensorRT or CUDA: install the "
+        "matching one, and mind the copy that PyTorch brings. Next, the GPU's memory is full."
     )
+    if is_running and "EXECUTION_FAILED" in seen.text:
+        advice += (
+            " While an engine runs, a buffer that is too small, or another CUDA context, does "
+            "this too."
+        )
     if name == "cuBLAS" and mentions(log, "ltwrapper", "cublaslt", "cublasstatus"):
         advice = (
-            "CUDA 10.2 needs its two cuBLAS patches; or build with --tacticSources=-CUBLAS_LT. Otherwise "
-            "another cuBLAS is loaded than TensorRT was made for, such as PyTorch's."
+            "CUDA 10.2 needs its two cuBLAS patches; or build with --tacticSources=-CUBLAS_LT. "
+            "Otherwise another cuBLAS is loaded than TensorRT was made for, such as PyTorch's."
         )
     return Reading(
         f"{name} failed: {parts_of(seen.text).reason}.", f"{advice} {ENV}", fault=Fault.MACHINE
@@ -182,7 +242,6 @@ _TEARDOWN = of_program(
     "Delete the execution context, the engine and the runtime, in that order, before the CUDA "
     "context; do not leave them to globals.",
     follows=_LEFT_OVER,
-    is_general=True,
 )
 
 SIGNATURES = [
@@ -196,8 +255,8 @@ SIGNATURES = [
     of_machine(
         "builder-missing",
         ("factory function returned nullptr",),
-        "TensorRT could not create its builder or runtime: the driver, CUDA and this TensorRT build do "
-        "not fit together, a library is missing, or no GPU is visible.",
+        "TensorRT could not create its builder or runtime: the driver, CUDA and this TensorRT "
+        "build do not fit together, a library is missing, or no GPU is visible.",
         f"The line before the traceback has the reason. {ENV}",
         Role.CONSEQUENCE,
         stage=Stage.START,
@@ -276,10 +335,10 @@ SIGNATURES = [
             "is not compatible with the current PyTorch installation",
             "Unsupported gpu architecture",
         ),
-        "Some CUDA code was not compiled for this GPU's architecture: a plugin, the program, PyTorch "
-        "or TensorRT itself.",
-        "Compile it for this compute capability (-gencode, CMAKE_CUDA_ARCHITECTURES or GPU_ARCHS), or "
-        f"install a build that supports the GPU. {ENV}",
+        "Some CUDA code was not compiled for this GPU's architecture: a plugin, the program, "
+        "PyTorch or TensorRT itself.",
+        "Compile it for this compute capability (-gencode, CMAKE_CUDA_ARCHITECTURES or "
+        f"GPU_ARCHS), or install a build that supports the GPU. {ENV}",
     ),
     Signature(
         "wrong-device",
@@ -290,7 +349,8 @@ SIGNATURES = [
             "Failed to set cuda device",
         ),
         "The GPU that was asked for does not exist or cannot be used: {gist}.",
-        "Give an index that nvidia-smi lists. CUDA_VISIBLE_DEVICES numbers the visible ones from 0.",
+        "Give an index that nvidia-smi lists. CUDA_VISIBLE_DEVICES numbers the visible ones from "
+        "0.",
         fault=Fault.CONFIG,
         is_symptom=True,
     ),
@@ -315,8 +375,8 @@ SIGNATURES = [
             "CUDA_ERROR_INVALID_CONTEXT",
             "no currently active context",
         ),
-        "The engine, its stream or its memory belongs to another CUDA context than the current one: "
-        "another thread or device, or PyCUDA's context beside PyTorch's.",
+        "The engine, its stream or its memory belongs to another CUDA context than the current "
+        "one: another thread or device, or PyCUDA's context beside PyTorch's.",
         "Create and use them under one context. In a thread, push it before each call and pop it "
         "after; beside PyTorch, import pycuda.autoprimaryctx and not autoinit.",
         follows=(*_LEFT_OVER, "context-destroyed"),
@@ -325,7 +385,8 @@ SIGNATURES = [
     of_program(
         "context-not-popped",
         ("context stack was not empty upon module cleanup",),
-        "The program ended with a PyCUDA context still pushed, often because an earlier error skipped the pop.",
+        "The program ended with a PyCUDA context still pushed, often because an earlier error "
+        "skipped the pop.",
         "Match each make_context and push with a pop, in a finally block.",
         Role.CONSEQUENCE,
         stage=Stage.EXIT,
@@ -342,12 +403,9 @@ SIGNATURES = [
             "illegal instruction was encountered",
             "device-side assert triggered",
             "synchronize failed (700",
-            "Cuda failure: 700",
-            "CUDA error 700",
-            "CUDA Error: 700",
-            "Cuda failure: 77",
         ),
         follows=(
+            "deepstream-copy",
             "outside-profile",
             "static-shape",
             "shape-not-set",
@@ -364,8 +422,8 @@ SIGNATURES = [
             "cudaErrorLaunchTimeout",
         ),
         "A kernel ran for longer than the GPU's watchdog allows.",
-        "Use smaller shapes or a GPU with no display, or raise the limit (TdrDelay on Windows). On a "
-        "Jetson, use the highest power mode.",
+        "Use smaller shapes or a GPU with no display, or raise the limit (TdrDelay on Windows). "
+        "On a Jetson, use the highest power mode.",
     ),
     of_program(
         "graph-capture",
@@ -377,8 +435,8 @@ SIGNATURES = [
             "depend on a capturing blocking stream",
         ),
         "A CUDA graph was being captured, and something synchronized or allocated.",
-        "Run once before the capture and after each change of shape. An engine with loops, branches or "
-        "data-dependent shapes cannot be captured: drop --useCudaGraph.",
+        "Run once before the capture and after each change of shape. An engine with loops, "
+        "branches or data-dependent shapes cannot be captured: drop --useCudaGraph.",
     ),
     of_program(
         "bad-copy",
@@ -390,16 +448,16 @@ SIGNATURES = [
             "could not broadcast input array from shape",
         ),
         "The data and the buffer that it is copied to differ in size: {gist}.",
-        "Size each buffer from the engine's shape and type, with the batch, and prepare the input to match.",
-        is_general=True,
+        "Size each buffer from the engine's shape and type, with the batch, and prepare the "
+        "input to match.",
         is_symptom=True,
     ),
     Signature(
         "launch-too-large",
         ("invalid configuration argument", "too many resources requested for launch"),
-        "A kernel was launched with a size that the GPU refuses, as for an empty or a very large tensor.",
+        "A kernel was launched with a size that the GPU refuses, as for an empty or a very large "
+        "tensor.",
         "Check the input shapes and use a smaller batch. In a plugin, use fewer threads a block.",
-        is_general=True,
     ),
     Signature(
         "kernel-failed",
@@ -425,5 +483,47 @@ SIGNATURES = [
         ),
         is_symptom=True,
         read=_library_failed,
+    ),
+    of_machine(
+        "cuda-unsupported",
+        (
+            "(operation not supported",
+            "failure: operation not supported",
+            "error: operation not supported",
+            "CUDA_ERROR_NOT_SUPPORTED",
+            "cudaErrorNotSupported",
+        ),
+        "This GPU or driver does not have a CUDA feature that is used, as on a virtual GPU, "
+        "under WSL or with an old driver.",
+        f"Update the driver; on a virtual GPU, check its licence and enable unified memory. {ENV}",
+    ),
+    of_machine(
+        "compiler-library",
+        (
+            "nvrtc: error",
+            "NVRTC_ERROR",
+            "PTX JIT compiler library not found",
+            "PTX JIT compilation failed",
+        ),
+        "CUDA's run-time compiler failed: {gist}.",
+        "Its library is missing or too old for this GPU. Install the CUDA that this TensorRT was "
+        f"built for, with NVRTC, and put it first on the library path. {ENV}",
+        is_symptom=True,
+    ),
+    Signature(
+        "cuda-error",
+        (
+            "Cuda failure",
+            "Cuda error",
+            "Cuda runtime error",
+            "err_no",
+            "cudaError",
+            "CUresult",
+            "Myelin (Error",
+            "cuGraphicsEGLRegisterImage failed",
+        ),
+        is_symptom=True,
+        when=_code_in,
+        read=_by_number,
     ),
 ]

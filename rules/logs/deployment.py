@@ -25,7 +25,8 @@ SIGNATURES = [
             "deserialize engine from file <> failed",
         ),
         "DeepStream found no engine that it can load, and builds one.",
-        "That is normal on a first run. If it happens each time, set model-engine-file to the file that it writes.",
+        "That is normal on a first run. If it happens each time, set model-engine-file to the "
+        "file that it writes.",
         Role.HARMLESS,
     ),
     of_config(
@@ -38,17 +39,18 @@ SIGNATURES = [
     of_config(
         "deepstream-parser",
         ("Could not find output coverage layer", "Could not find output bbox layer"),
-        "The engine runs, and nvinfer reads its outputs with the default parser, which fits only DetectNet.",
-        "Set parse-bbox-func-name and custom-lib-path to a parser for this model; for one that is no detector, "
-        "set network-type.",
+        "The engine runs, and nvinfer reads its outputs with the default parser, which fits only "
+        "DetectNet.",
+        "Set parse-bbox-func-name and custom-lib-path to a parser for this model; for one that "
+        "is no detector, set network-type.",
         stage=Stage.RUN,
     ),
     of_config(
         "deepstream-outputs",
         ("Failed to parse bboxes", "Failed to parse classification attributes"),
         "The output parser does not understand the model's outputs.",
-        "Export the model as that parser expects, and check parse-bbox-func-name, num-detected-classes and "
-        "output-blob-names.",
+        "Export the model as that parser expects, and check parse-bbox-func-name, "
+        "num-detected-classes and output-blob-names.",
         follows=("deepstream-parser",),
         stage=Stage.RUN,
     ),
@@ -56,8 +58,8 @@ SIGNATURES = [
         "deepstream-library",
         ("Could not open lib: <library>, error string", "Could not open custom lib"),
         "nvinfer cannot load the library that custom-lib-path names[[, {library}]].",
-        "Compile it on this machine, for this DeepStream and CUDA (CUDA_VER), and check the path, which is relative to "
-        "the config. If the file is there, ldd shows what it lacks.",
+        "Compile it on this machine, for this DeepStream and CUDA (CUDA_VER), and check the "
+        "path, which is relative to the config. If the file is there, ldd shows what it lacks.",
         quotes=True,
         stage=Stage.START,
     ),
@@ -69,7 +71,8 @@ SIGNATURES = [
             "Custom parse function not found",
             "Failed to find custom parse function",
         ),
-        "The library in custom-lib-path has no function of the name that the config gives[[, {name}]].",
+        "The library in custom-lib-path has no function of the name that the config gives[[, "
+        "{name}]].",
         "Check parse-bbox-func-name and engine-create-func-name for spelling and trailing spaces, and compile the "
         'library again; the function must be extern "C".',
     ),
@@ -87,8 +90,8 @@ SIGNATURES = [
             "Could not parse custom library path",
         ),
         "A file that nvinfer needs is missing, or the config names none: {gist}.",
-        "Check onnx-file, model-engine-file and labelfile-path; paths are relative to the config. With no engine "
-        "that loads, it needs a model to build one from.",
+        "Check onnx-file, model-engine-file and labelfile-path; paths are relative to the "
+        "config. With no engine that loads, it needs a model to build one from.",
     ),
     of_config(
         "deepstream-setting",
@@ -118,8 +121,9 @@ SIGNATURES = [
             "Failed to initialize non-image input layers",
         ),
         "nvinfer's config does not fit the model's input: {gist}.",
-        "Set infer-dims (C;H;W), offsets and network-input-order to the model's, and drop force-implicit-batch-dim for "
-        f"ONNX. It feeds one image; other inputs need a custom library or nvdspreprocess. {_CHECK}",
+        "Set infer-dims (C;H;W), offsets and network-input-order to the model's, and drop "
+        "force-implicit-batch-dim for ONNX. It feeds one image; other inputs need a custom "
+        f"library or nvdspreprocess. {_CHECK}",
     ),
     of_config(
         "deepstream-output-names",
@@ -143,8 +147,33 @@ SIGNATURES = [
             "Failed to create element",
         ),
         "GStreamer cannot load DeepStream's plugins.",
-        "Delete ~/.cache/gstreamer-1.0 and run 'gst-inspect-1.0 nvinfer', which names the library that is missing. "
-        f"DeepStream needs exactly its own TensorRT and CUDA. {ENV}",
+        "Delete ~/.cache/gstreamer-1.0 and run 'gst-inspect-1.0 nvinfer', which names the "
+        f"library that is missing. DeepStream needs exactly its own TensorRT and CUDA. {ENV}",
         stage=Stage.START,
+    ),
+    of_config(
+        "deepstream-copy",
+        (
+            "Failed in mem copy",
+            "NvBufSurfTransform failed with error",
+            "Memory Compatibility Error",
+        ),
+        "DeepStream failed to copy or scale a frame before inference. The engine is not at fault.",
+        "On a Jetson, let the GPU scale (scaling-compute-hw=1, compute-hw=1) and set copy-hw=2 "
+        "on nvvideoconvert. Skip tiny objects with input-object-min-width and -height, and give "
+        "every element the same gpu-id.",
+        stage=Stage.RUN,
+    ),
+    of_machine(
+        "deepstream-display",
+        (
+            "Could not get EGL display connection",
+            "No EGL Display",
+            "Could not init EGL display connection",
+        ),
+        "DeepStream finds no display to render on.",
+        "Unset DISPLAY and use a fake, file or RTSP sink; or give the container the X display, "
+        "after 'xhost +local:'.",
+        is_symptom=True,
     ),
 ]

@@ -30,11 +30,14 @@ SIGNATURES = [
             "GPU fallback is disabled",
             "GPU fallback (--allowGPUFallback) not allowed",
             "forceToUseNvmIO",
+            "kDIRECT_IO specified but no conformant",
             "I/O formats for safe DLA capability are restricted",
         ),
-        "A layer[[ ({node})]] or a conversion of the I/O format cannot run on the DLA, and may not run on the GPU.",
-        "Add --allowGPUFallback (BuilderFlag.GPU_FALLBACK). For the DLA alone, replace that layer and give "
-        "--inputIOFormats and --outputIOFormats that it has; 'onnxdoc check --dla' lists the layers.",
+        "A layer[[ ({node})]] or a conversion of the I/O format cannot run on the DLA, and may "
+        "not run on the GPU.",
+        "Add --allowGPUFallback (BuilderFlag.GPU_FALLBACK). For the DLA alone, replace that "
+        "layer and give --inputIOFormats and --outputIOFormats that it has; 'onnxdoc check "
+        "--dla' lists the layers.",
     ),
     of_machine(
         "no-dla",
@@ -51,10 +54,10 @@ SIGNATURES = [
             "TensorRT build with DLA disabled",
             "DLA is not supported with",
         ),
-        "The DLA core that was asked for is not there. Only Xavier, AGX Orin and Orin NX have a DLA; an Orin Nano, "
-        "an older Jetson and a desktop GPU have none.",
-        "Drop --useDLACore or enable-dla, or choose core 0. On a board that has one, check the power mode, and "
-        f"start a container with --runtime nvidia. {ENV}",
+        "The DLA core that was asked for is not there. Only Xavier, AGX Orin and Orin NX have a "
+        "DLA; an Orin Nano, an older Jetson and a desktop GPU have none.",
+        "Drop --useDLACore or enable-dla, or choose core 0. On a board that has one, check the "
+        f"power mode, and start a container with --runtime nvidia. {ENV}",
     ),
     of_config(
         "dla-precision",
@@ -74,10 +77,21 @@ SIGNATURES = [
             "NVMEDIA_DLA",
             "RegionType::kNVM",
             "DLA Node compilation Failed",
+            "DLA validation failed",
+            "Input tensor register failed",
         ),
         "The DLA could not compile, load or run its part of the network: {gist}.",
-        "Build without the DLA to be sure of it. Then use smaller static inputs, or keep more layers on the GPU so "
-        "that it has fewer and smaller parts. Several of these are defects that a later JetPack has fixed.",
+        "Build without the DLA to be sure of it. Then use smaller static inputs, or keep more "
+        "layers on the GPU so that it has fewer and smaller parts. Several of these are defects "
+        "that a later JetPack has fixed.",
+        is_symptom=True,
+    ),
+    of_config(
+        "dla-shapes",
+        ("DLA requires all profiles have same min", "exceeds DLA limit", "not supported by DLA"),
+        "The DLA cannot take these shapes or this layer: {gist}.",
+        "Give static shapes, with min, opt and max the same, or allow GPU fallback; 'onnxdoc "
+        "check --dla' lists the layers.",
         is_symptom=True,
     ),
 ]

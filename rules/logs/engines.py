@@ -11,7 +11,15 @@ _SERIAL_VERSIONS = {"205": "8.2", "213": "8.4", "232": "8.5", "236": "8.6"}
 _loading = partial(Signature, fault=Fault.ENGINE, stage=Stage.LOAD)
 
 
+def _is_of_timing_cache(seen: Sighting, log: Log) -> bool:
+    """A cache is read by the same code as an engine, and only the next line tells them apart."""
+    return any(0 < each.lines[0] - seen.lines[0] < 3 for each in log.seen("timing-cache"))
+
+
 def _other_version(seen: Sighting, log: Log) -> Reading:
+    if _is_of_timing_cache(seen, log):
+        return Reading("", "", Role.CONSEQUENCE)
+
     def named(key: str) -> str:
         number = seen.fields.get(key, "")
         version = _SERIAL_VERSIONS.get(number)
@@ -23,17 +31,18 @@ def _other_version(seen: Sighting, log: Log) -> Reading:
         formats = f": its {what} is {named('built')}, and this library's is {named('here')}"
     return Reading(
         f"The engine was built by another TensorRT version{formats}.",
-        "Rebuild it with the library that will run it. Two installations often coexist, as with trtexec beside "
-        f"pip's package, or two containers, so check the library path. {ENV}",
+        "Rebuild it with the library that will run it. Two installations often coexist, as with "
+        f"trtexec beside pip's package, or two containers, so check the library path. {ENV}",
     )
 
 
 def _not_an_engine(seen: Sighting, log: Log) -> Reading:
-    if any(0 < each.lines[0] - seen.lines[0] < 3 for each in log.seen("timing-cache")):
+    if _is_of_timing_cache(seen, log):
         return Reading("", "", Role.CONSEQUENCE)
     return Reading(
-        "The file is not an engine that this TensorRT can read. Most often another version built it; or Ultralytics put "
-        "JSON metadata ahead of it; or it is another file, such as the ONNX model, or is damaged.",
+        "The file is not an engine that this TensorRT can read. Most often another version built "
+        "it; or Ultralytics put JSON metadata ahead of it; or it is another file, such as the "
+        "ONNX model, or is damaged.",
         f"'onnxdoc explain FILE' on the engine tells which. {REBUILD}",
     )
 
@@ -76,7 +85,8 @@ SIGNATURES = [
             "CRC-32 checksum",
         ),
         "The engine file is damaged: it was cut short in a copy, or written or read as text.",
-        "Compare its size with the original's, and open it in binary mode; copy it again, or rebuild it.",
+        "Compare its size with the original's, and open it in binary mode; copy it again, or "
+        "rebuild it.",
     ),
     _loading(
         "engine-missing",
@@ -98,11 +108,14 @@ SIGNATURES = [
         (
             "generated on an incompatible device, expecting compute <here> got compute <built>",
             "generated on an incompatible device",
+            "Compiled assuming that device",
             "No compatible device was found for instantiating TensorRT engine",
             "No compatible device found on system to run program",
         ),
-        "The engine was built for another GPU[[: for compute capability {built}, and this one has {here}]].",
-        "Rebuild it on the machine that will run it.",
+        "The engine was built for another GPU[[: for compute capability {built}, and this one "
+        "has {here}]].",
+        "Rebuild it on the machine that will run it. With several GPUs, select the engine's own "
+        "before loading it.",
     ),
     _loading(
         "engine-platform",
@@ -123,24 +136,26 @@ SIGNATURES = [
             "host code is not allowed",
             "engine with lean runtime",
         ),
-        "The engine is version-compatible, so it holds code, and the runtime was not told to trust that.",
-        "Set runtime.engine_host_code_allowed = True before loading it; trtexec takes --versionCompatible.",
+        "The engine is version-compatible, so it holds code, and the runtime was not told to "
+        "trust that.",
+        "Set runtime.engine_host_code_allowed = True before loading it; trtexec takes "
+        "--versionCompatible.",
         fault=Fault.PROGRAM,
     ),
     _loading(
         "engine-runtime",
         ("Unexpected call to stub",),
-        "The runtime library lacks code that the engine needs: the lean or dispatch runtime is linked, or another version.",
+        "The runtime library lacks code that the engine needs: the lean or dispatch runtime is "
+        "linked, or another version.",
         f"Link the full nvinfer library of the version that built the engine, or rebuild it. {ENV}",
         fault=Fault.MACHINE,
     ),
     _loading(
         "engine-read-as-text",
         ("codec can't decode byte",),
-        "A binary file was read as text. Ultralytics does this to an engine that it did not export, as it expects JSON "
-        "metadata at the start.",
+        "A binary file was read as text. Ultralytics does this to an engine that it did not "
+        "export, as it expects JSON metadata at the start.",
         "Open the file with 'rb'; for Ultralytics, export the engine with its own command.",
-        is_general=True,
         is_symptom=True,
         fault=Fault.PROGRAM,
     ),

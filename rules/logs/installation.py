@@ -10,9 +10,9 @@ from ._advice import ENV, number, of_config, of_machine
 _LIBRARY = re.compile(r"[\w.+-]{1,100}\.(?:so(?:\.\d+){0,4}|dll)(?!\w)", re.IGNORECASE)
 _OF_JETSON = ("nvdla", "nvmedia", "nvcudla", "nvos", "nvrm", "nvbuf")
 _ON_A_JETSON = (
-    "It belongs to the Jetson's own system. Start a container with --runtime nvidia (for docker build, "
-    "make that the default runtime), from an image for the host's JetPack; on the host, install the "
-    "JetPack package that has it, such as nvidia-l4t-dla-compiler."
+    "It belongs to the Jetson's own system. Start a container with --runtime nvidia (for docker "
+    "build, make that the default runtime), from an image for the host's JetPack; on the host, "
+    "install the JetPack package that has it, such as nvidia-l4t-dla-compiler."
 )
 # By a part of the library's name: what to do when it is missing.
 _SOURCES = {
@@ -23,22 +23,24 @@ _SOURCES = {
         "nvidia-ml",
     ): "It comes with the NVIDIA driver. Install that, and start a container with --gpus all.",
     ("zlibwapi",): "cuDNN 8 needs zlib on Windows. Put the 64-bit zlibwapi.dll on {path}.",
-    (
-        "builder_resource",
-    ): "It comes with TensorRT, and must lie beside the nvinfer library of the same version. Add that folder to {path}.",
+    ("builder_resource",): (
+        "It comes with TensorRT, and must lie beside the nvinfer library of the same version. "
+        "Add that folder to {path}."
+    ),
     ("nvinfer", "nvonnxparser", "nvparsers", "myelin", "tensorrt_rtx"): (
-        "Install the TensorRT whose major version is in that name, and add its lib folder to {path}."
+        "Install the TensorRT whose major version is in that name, and add its lib folder to "
+        "{path}."
     ),
     (
         "cudnn",
     ): "Install the cuDNN whose major version is in that name, and add its folder to {path}.",
     ("cublas", "cudart", "nvrtc", "cufft", "curand", "cusparse"): (
-        "Install the CUDA whose version is in that name and add its folder to {path}, or use a build for "
-        "the CUDA that you have."
+        "Install the CUDA whose version is in that name and add its folder to {path}, or use a "
+        "build for the CUDA that you have."
     ),
     ("onnxruntime_providers",): (
-        "Usually a library that it needs is missing. Install the TensorRT, CUDA and cuDNN versions that "
-        "this onnxruntime was built for, and add their folders to {path}."
+        "Usually a library that it needs is missing. Install the TensorRT, CUDA and cuDNN "
+        "versions that this onnxruntime was built for, and add their folders to {path}."
     ),
 }
 
@@ -49,7 +51,8 @@ def _missing_library(seen: Sighting, log: Log) -> Reading:
     is_windows = name.lower().endswith(".dll") or "DLL" in seen.text or "LoadLibrary" in seen.text
     advice = next(
         (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
-        "Check that it exists, or compile it, and add its folder and those of the libraries that it needs to {path}.",
+        "Check that it exists, or compile it, and add its folder and those of the libraries that "
+        "it needs to {path}.",
     )
     message = (
         f"The library {name} cannot be loaded."
@@ -58,17 +61,29 @@ def _missing_library(seen: Sighting, log: Log) -> Reading:
     )
     if "file too short" in seen.text or "invalid ELF" in seen.text:
         message = f"The library {name or 'that is named'} is an empty or damaged file."
-        advice = "In a container on a Jetson, that is a file which the NVIDIA runtime did not mount: use --runtime nvidia. Otherwise reinstall it."
+        advice = (
+            "In a container on a Jetson, that is a file which the NVIDIA runtime did not mount: "
+            "use --runtime nvidia. Otherwise reinstall it."
+        )
     advice = advice.format(path="PATH" if is_windows else "LD_LIBRARY_PATH")
-    return Reading(message, f"{advice} {ENV}", values={"library": name}, is_general=not name)
+    return Reading(message, f"{advice} {ENV}", values={"library": name})
 
 
 def _mismatch(seen: Sighting, log: Log) -> Reading:
-    advice = "Install or compile both for the same versions, and remove the other copy from the library path."
+    advice = (
+        "Install or compile both for the same versions, and remove the other copy from the "
+        "library path."
+    )
     if any(part in seen.text for part in _OF_JETSON):
-        advice = "The container or wheel is for another JetPack than the host's. Use one for the same L4T release, with --runtime nvidia."
+        advice = (
+            "The container or wheel is for another JetPack than the host's. Use one for the same "
+            "L4T release, with --runtime nvidia."
+        )
     elif re.search(r"_ZNK?\d(?:c10|torch|at)", seen.text):
-        advice = "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this torch, or compile the extension again."
+        advice = (
+            "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this "
+            "torch, or compile the extension again."
+        )
     return Reading(
         f"Two libraries are of versions that do not fit: {gist(seen.text)}.", f"{advice} {ENV}"
     )
@@ -79,8 +94,9 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
     advice = "Install it with the pip of the Python that runs the program."
     if name.startswith("tensorrt"):
         advice = (
-            "Install tensorrt into this Python, with its bindings and libs packages in one version. On a "
-            "Jetson it comes with JetPack, for the system's Python only: make the environment with --system-site-packages."
+            "Install tensorrt into this Python, with its bindings and libs packages in one "
+            "version. On a Jetson it comes with JetPack, for the system's Python only: make the "
+            "environment with --system-site-packages."
         )
     elif name in ("uff", "graphsurgeon"):
         advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
@@ -98,7 +114,10 @@ def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:
     coded = re.fullmatch(r"0x([0-9a-f]{1,2})0(\d)", sm)
     level = int(coded[1], 16) * 10 + int(coded[2]) if coded else number(sm)
     newer = "Use a later TensorRT: RTX 30 needs 7.2.1, RTX 40 needs 8.5, and RTX 50 needs 10.8."
-    older = "Use an older TensorRT or a newer GPU: Kepler and Maxwell end with 8.5.3, Pascal before 10.0, and Volta with 10.4."
+    older = (
+        "Use an older TensorRT or a newer GPU: Kepler and Maxwell end with 8.5.3, Pascal before "
+        "10.0, and Volta with 10.4."
+    )
     advice = f"{newer} {older}" if level is None or level == 75 else older if level < 75 else newer
     which = f" (compute capability {level // 10}.{level % 10})" if level else ""
     return Reading(f"This TensorRT release does not support the GPU{which}.", f"{advice} {ENV}")
@@ -110,6 +129,8 @@ SIGNATURES = [
         (
             "Unsupported SM: <sm>",
             "Unsupported SM",
+            "Assertion major >= 0 && major < 10",
+            "SM version not supported",
             "Target GPU SM <sm> is not supported",
             "is not yet supported in this version of the container",
             "No supported GPU(s) detected to run this container",
@@ -128,8 +149,8 @@ SIGNATURES = [
             "not compatible with GPU arch",
         ),
         "The GPU lacks the hardware for what the model or the flags ask[[ ({type})]]: {gist}.",
-        "Use a precision that it has, such as FP16, or another GPU. INT8 needs compute capability 6.1, "
-        "BF16 8.0 (Ampere), FP8 8.9 (Ada or Hopper) and FP4 10.0 (Blackwell).",
+        "Use a precision that it has, such as FP16, or another GPU. INT8 needs compute "
+        "capability 6.1, BF16 8.0 (Ampere), FP8 8.9 (Ada or Hopper) and FP4 10.0 (Blackwell).",
     ),
     Signature(
         "slow-precision",
@@ -161,7 +182,6 @@ SIGNATURES = [
             "invalid ELF header",
             "needed by <>not found (try using -rpath",
         ),
-        is_general=True,
         read=_missing_library,
         follows=("library-mismatch",),
     ),
@@ -180,6 +200,8 @@ SIGNATURES = [
             "LoadLibrary failed with error 127",
             "procedure entry point",
             "Cannot load symbol",
+            "Could not load symbol",
+            "DLL initialization routine failed",
             "compiled against <> but is linked against",
             "Loaded runtime CuDNN library",
             "cuDNN version incompatibility",
@@ -188,7 +210,6 @@ SIGNATURES = [
             "Loaded TensorRT <> but linked TensorFlow against",
             "compiled using NumPy 1.x cannot be run in",
         ),
-        is_general=True,
         quotes=True,
         read=_mismatch,
     ),
@@ -198,8 +219,8 @@ SIGNATURES = [
             "Compiled against <built> but running against <loaded>.)",
             "Compiled against <built> but running against <loaded...>",
         ),
-        "The engine was built with {built}, and this process loads another version, {loaded}. PyTorch "
-        "often brings an older one.",
+        "The engine was built with {built}, and this process loads another version, {loaded}. "
+        "PyTorch often brings an older one.",
         "Use the same libraries to build and to run: put them first on the library path "
         f"(LD_LIBRARY_PATH), import tensorrt before torch, or rebuild here. {ENV}",
     ),
@@ -227,8 +248,8 @@ SIGNATURES = [
             "is not a supported wheel on this platform",
         ),
         "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
-        "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python version "
-        f"that the release supports, and allow NVIDIA's package index. {ENV}",
+        "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python "
+        f"version that the release supports, and allow NVIDIA's package index. {ENV}",
         stage=Stage.START,
     ),
     of_machine(
@@ -242,8 +263,8 @@ SIGNATURES = [
             "cannot find -lnvparsers",
         ),
         "The compiler does not find TensorRT or CUDA: {gist}.",
-        "Install the development packages, and give their include and lib folders to the build; pip's "
-        f"wheel has no headers. nvparsers was removed in 10.0. {ENV}",
+        "Install the development packages, and give their include and lib folders to the build; "
+        f"pip's wheel has no headers. nvparsers was removed in 10.0. {ENV}",
         stage=Stage.START,
     ),
     of_machine(
@@ -256,7 +277,8 @@ SIGNATURES = [
             "No such file or directory: 'trtexec'",
         ),
         "trtexec is not on PATH.",
-        f"It lies in /usr/src/tensorrt/bin, or in the bin folder of the archive; pip's wheel lacks it. {ENV}",
+        "It lies in /usr/src/tensorrt/bin, or in the bin folder of the archive; pip's wheel "
+        f"lacks it. {ENV}",
         stage=Stage.START,
     ),
     of_machine(
@@ -270,7 +292,6 @@ SIGNATURES = [
         "The program, a library or the image was built for another processor.",
         "Use a build for this machine, such as aarch64 on a Jetson. If NumPy dies there, set "
         f"OPENBLAS_CORETYPE=ARMV8. {ENV}",
-        is_general=True,
     ),
     of_machine(
         "static-tls",
@@ -298,14 +319,15 @@ SIGNATURES = [
         "device-permission",
         ("NvRmMemInitNvmap failed", "NvRmGpuLibOpen failed", "NvRmMemMgrInit failed"),
         "The process may not open the Jetson's GPU devices.",
-        f"Add the user to the groups video and render, and start a container with --runtime nvidia. {ENV}",
+        "Add the user to the groups video and render, and start a container with --runtime "
+        f"nvidia. {ENV}",
     ),
     of_machine(
         "disk-full",
         ("No space left on device", "Disk quota exceeded"),
         "The disk is full.",
-        "Free some space where the engine and the temporary files go. For /dev/shm, raise --shm-size.",
-        is_general=True,
+        "Free some space where the engine and the temporary files go. For /dev/shm, raise "
+        "--shm-size.",
     ),
     of_config(
         "cannot-write",
@@ -318,5 +340,40 @@ SIGNATURES = [
         ),
         "The engine was built, and its file cannot be written.",
         "Give a folder that exists and that this user may write to, with room on the disk.",
+    ),
+    of_machine(
+        "parser-mismatch",
+        (
+            "EnumMax",
+            "libprotobuf FATAL",
+            "File already exists in database",
+            "requires version <> of the Protocol Buffer runtime",
+            "Descriptors cannot not be created directly",
+            "Descriptors cannot be created directly",
+        ),
+        "The parser, TensorRT or protobuf are of versions that do not fit: {gist}.",
+        "Use the parser and the headers of the very TensorRT release that is installed, and the "
+        f"protobuf that they were made for. {ENV}",
+    ),
+    of_machine(
+        "unknown-board",
+        ("Unknown embedded device detected. Please update", "Assertion upperBound != 0"),
+        "This TensorRT does not know the Jetson module, or the size of its memory.",
+        f"Update JetPack to a release that supports the module. {ENV}",
+    ),
+    of_machine(
+        "cpu-only-package",
+        (
+            "Torch not compiled with CUDA enabled",
+            "Invalid CUDA 'device",
+            "has not been built with TensorRT support",
+            "export running on CPU but must be on GPU",
+            "on a CUDA device but torch.cuda.is_available() is False",
+        ),
+        "The framework has no GPU to use: it is a build without CUDA, sees no GPU, or was told "
+        "to use the CPU.",
+        "Install its CUDA build (on a Jetson, the wheel for that JetPack), and choose device 0. "
+        f"{ENV}",
+        stage=Stage.START,
     ),
 ]

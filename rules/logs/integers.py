@@ -15,16 +15,26 @@ def _two_types(seen: Sighting, log: Log) -> Reading:
             f"{where}UINT8 is computed on.", "'onnxdoc fix' casts it first.", id="uint8-before-cast"
         )
     return Reading(
-        f"{where}{seen.fields.get('one')} meets {seen.fields.get('other')}, and strong typing inserts no casts.",
-        "A converter to FP16 often leaves a constant or a Cast behind; 'onnxdoc fix' adds the casts.",
+        f"{where}{seen.fields.get('one')} meets {seen.fields.get('other')}, and strong typing "
+        "inserts no casts.",
+        "A converter to FP16 often leaves a constant or a Cast behind; 'onnxdoc fix' adds the "
+        "casts.",
     )
 
 
 def _missing_type(seen: Sighting, log: Log) -> Reading:
     name = seen.fields.get("type", "")
-    name = {"2": "UINT8", "7": "INT64", "8": "STRING", "11": "float64", "DOUBLE": "float64"}.get(
-        name, name
-    )
+    name = {
+        "2": "UINT8",
+        "4": "UINT16",
+        "5": "INT16",
+        "12": "UINT32",
+        "13": "UINT64",
+        "7": "INT64",
+        "8": "STRING",
+        "11": "float64",
+        "DOUBLE": "float64",
+    }.get(name, name)
     return Reading(
         f"A tensor has a type that this TensorRT lacks{f' ({name})' * bool(name)}.",
         "Convert it to float32 or INT32; 'onnxdoc fix' does where that is exact.",
@@ -42,7 +52,8 @@ SIGNATURES = [
     Signature(
         "int64-clamped",
         ("outside the range of INT32 was clamped",),
-        "A number beyond 32 bits was clamped. That is harmless for the open end of a Slice, its usual source.",
+        "A number beyond 32 bits was clamped. That is harmless for the open end of a Slice, its "
+        "usual source.",
         "'onnxdoc check' says whether it is anything else.",
         Role.HARMLESS,
         rules=("int64-overflow", "slice-open-bounds"),
@@ -53,7 +64,8 @@ SIGNATURES = [
             "Make sure input <tensor> has Int64 binding",
             "Make sure output <tensor> has Int64 binding",
         ),
-        "Inputs and outputs of INT64, such as {tensor}, take 8 bytes an element, where up to 8.6 they took 4.",
+        "Inputs and outputs of INT64, such as {tensor}, take 8 bytes an element, where up to 8.6 "
+        "they took 4.",
         "Take the buffers' types from the engine.",
         Role.HARMLESS,
     ),
@@ -63,17 +75,24 @@ SIGNATURES = [
             "have incompatible types <one> and <other>",
             "must have same input types. But they are of types <one> and <other>",
             "has different input types <one> and <other>",
+            "of same types but has <one> and <other>",
+            "must be of same type. <> is of type <one> but <> is of type <other>",
+            "must be of same type. <> type is <one> but <> is of type <other>",
+            "of type <one> produced from output of incompatible type <other>",
             "must all be of the same type. <> is of type <one> but <> is of type <other>",
             "input type <one>, output type <other>",
             "bound to different types (tensor(<one>) and tensor(<other>)",
         ),
+        rules=("half-sequence-lengths",),
         read=_two_types,
     ),
     Signature(
         "uint8-interface",
         ("Unsupported ONNX data type: UINT8", "Found unsupported input type of UINT8"),
-        "The model uses UINT8, which is refused everywhere before 8.5, and since then inside the graph.",
-        "'onnxdoc fix' moves the Cast first; before 8.5, --allow-interface-change makes the input a float.",
+        "The model uses UINT8, which is refused everywhere before 8.5, and since then inside the "
+        "graph.",
+        "'onnxdoc fix' moves the Cast first; before 8.5, --allow-interface-change makes the "
+        "input a float.",
         rules=("uint8-before-cast", "quantized-type"),
     ),
     Signature(
@@ -81,8 +100,11 @@ SIGNATURES = [
         (
             "does not support UINT8 types for intermediate tensors",
             "input has type UInt8 but must have type",
+            "But type is UInt8",
+            "The current type = UINT8",
         ),
-        "UINT8 is used inside the graph[[, at {node}]]; it may only be cast, straight from an input.",
+        "UINT8 is used inside the graph[[, at {node}]]; it may only be cast, straight from an "
+        "input.",
         "'onnxdoc fix' casts first.",
     ),
     Signature(
@@ -94,6 +116,7 @@ SIGNATURES = [
             "Failed to convert ONNX data type to TensorRT data type",
         ),
         follows=("external-weights", "uint8-interface"),
+        rules=("narrow-integer-arithmetic", "unsigned-quantization", "quantized-type"),
         read=_missing_type,
     ),
 ]

@@ -33,7 +33,8 @@ SIGNATURES = [
             "GRAY input format specified but network input channels is not 1",
         ),
         "DeepStream takes axis 1 for the channels, and the model's input is probably NHWC.",
-        "Use 'onnxdoc fix --input-layout nchw', or set network-input-order=1 together with infer-dims.",
+        "Use 'onnxdoc fix --input-layout nchw', or set network-input-order=1 together with "
+        "infer-dims.",
         flags=("--input-layout nchw",),
     ),
 ]

@@ -5,7 +5,7 @@ import math
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, count
 from onnxdoc.kit.logs import Fault, Stage, gist
 
-from ._advice import ENV, number, of_machine
+from ._advice import ENV, first_try, number, of_machine
 from ._stages import stage_of
 
 _MIB = 2**20
@@ -82,7 +82,8 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
         )
     if "QuantizeLinear" in node and ("ConvTranspose" in node or "Deconv" in node):
         return Reading(
-            f"{start}: a quantized ConvTranspose with per-channel scales, groups or unequal channels has none.",
+            f"{start}: a quantized ConvTranspose with per-channel scales, groups or unequal "
+            "channels has none.",
             "Leave that layer unquantized, or use 8.5 or later. More workspace does not help.",
             id="quantized-convtranspose",
         )
@@ -98,11 +99,12 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
             log, f"{start}. A candidate", needed, log.facts.workspace_mib, [clues[0][0]]
         )
     if clues := clue("tactic-failed"):
-        return _with_reason(start, gist(clues[0][1].get("reason", "")), clues[0][0])
+        return _with_reason(start, gist(clues[0][1].get("reason", "")), clues[0][0], log)
     if "dla" in (log.facts.command or "").lower() or "DLA" in node:
         return Reading(
             f"{start} in a build for the DLA.",
-            "Allow GPU fallback and keep that part on the GPU, or use smaller static shapes; 'onnxdoc check --dla' lists the layers.",
+            "Allow GPU fallback and keep that part on the GPU, or use smaller static shapes; "
+            "'onnxdoc check --dla' lists the layers.",
         )
     is_deconvolution = "ConvTranspose" in node or "Deconvolution" in node
     limit = log.facts.workspace_mib or (
@@ -118,14 +120,18 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
     fused = " The brackets name the two ends of a fused region." * ("ForeignNode" in node)
     return Reading(
         f"{start}, and the log shows no lack of memory, so it may be a defect in TensorRT.{fused}",
-        "--verbose shows why each tactic was skipped; if for memory, raise the workspace. Otherwise 'onnxdoc reduce' "
-        "finds the nodes at fault, and a later TensorRT may have the fix.",
+        f"{first_try(log)}--verbose shows why each tactic was skipped; if for memory, raise the "
+        "workspace. Otherwise 'onnxdoc reduce' finds the nodes at fault, and a later TensorRT "
+        "may have the fix.",
     )
 
 
-def _with_reason(start: str, reason: str, line: int) -> Reading:
+def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
     message, lower = f"{start}. Its tactic was skipped with: {reason}.", reason.lower()
-    advice = "That is a limit or a defect of TensorRT. Try a later release or another precision; 'onnxdoc reduce' finds the nodes."
+    advice = (
+        f"{first_try(log)}That is a limit or a defect of TensorRT. Try a later release or another "
+        "precision; 'onnxdoc reduce' finds the nodes."
+    )
     fault: Fault | None = Fault.TENSORRT
     rules = []
     if any(word in lower for word in ("out of memory", "outofmemory", "cuda error 2 ", "allocat")):
@@ -136,11 +142,33 @@ def _with_reason(start: str, reason: str, line: int) -> Reading:
             lines=[line],
             fault=Fault.MACHINE,
         )
-    if "unknown input tensor" in lower:
-        advice = "Attention inside an If or a loop does this: write it out as MatMul and Softmax, as 'onnxdoc fix' does."
+    if "incompatible with data-dependent" in lower:
+        return Reading(
+            message,
+            "'onnxdoc fix' bounds the sizes that depend on data.",
+            id="data-dependent-shape",
+            lines=[line],
+        )
+    if any(word in lower for word in ("type mismatch", "mismatched type", "mismatched input type")):
+        advice = (
+            "Operands of different types meet there. Cast them to one type; 'onnxdoc fix' adds "
+            "the casts."
+        )
+        fault, rules = Fault.MODEL, ["type-mismatch", "mixed-integer-types"]
+    elif "unknown input tensor" in lower:
+        advice = (
+            "Attention inside an If or a loop does this: write it out as MatMul and Softmax, as "
+            "'onnxdoc fix' does."
+        )
         fault, rules = Fault.MODEL, ["attention-in-subgraph"]
-    elif any(word in lower for word in ("nvrtc", "ptx", "driver", "cublas", "no kernel image")):
-        advice = f"Check that this TensorRT and its CUDA libraries suit the GPU and the driver; if so, try a later release. {ENV}"
+    elif any(
+        word in lower
+        for word in ("nvrtc", "ptx", "driver", "cublas", "no kernel image", "invalid argument")
+    ):
+        advice = (
+            "Check that this TensorRT and its CUDA libraries suit the GPU and the driver; if so, "
+            f"try a later release. {ENV}"
+        )
         fault = None
     return Reading(message, advice, lines=[line], fault=fault, rules=rules)
 
@@ -154,15 +182,27 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
         return _too_small(log, "A layer", requested, limit, [])
     amount = f" when {math.ceil(requested / _MIB)} MiB was asked for" if requested else ""
     if log.passed:
-        message = f"Memory ran out{amount} while tactics were tried. They were skipped, and the build passed."
+        message = (
+            f"Memory ran out{amount} while tactics were tried. They were skipped, and the build "
+            "passed."
+        )
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
     advice = _LESS_MEMORY
     if requested and requested >= 2**40:
-        advice = "No GPU has that much, so a size is unbounded: lower the maximum shapes, and look for a size that depends on data."
+        advice = (
+            "No GPU has that much, so a size is unbounded: lower the maximum shapes, and look "
+            "for a size that depends on data."
+        )
     elif "pycuda" in seen.text or "cuMem" in seen.text:
-        advice = f"If the engine is dynamic, check that no buffer is sized from a shape that holds -1. {advice}"
+        advice = (
+            "If the engine is dynamic, check that no buffer is sized from a shape that holds -1. "
+            f"{advice}"
+        )
     elif stage_of(seen, log) in (Stage.LOAD, Stage.RUN):
-        advice = "Free the GPU of other work and use fewer contexts, or rebuild with smaller maximum shapes or FP16."
+        advice = (
+            "Free the GPU of other work and use fewer contexts, or rebuild with smaller maximum "
+            "shapes or FP16."
+        )
     return Reading(f"The GPU ran out of memory{amount}.", advice)
 
 
@@ -209,6 +249,7 @@ SIGNATURES = [
         (
             "Skipping tactic <> due to exception <reason...>",
             "Skipping tactic <> due to Myelin error: <reason...>",
+            "GPU error during getBestTactic: <> : <reason...>",
         ),
         "Some tactics failed and were skipped, such as: {reason}.",
         "That matters only if a layer is left with none.",
@@ -227,9 +268,8 @@ SIGNATURES = [
             "cuMemHostAlloc failed: out of memory",
         ),
         "The host ran out of memory, or a buffer was given an absurd size.",
-        "Add RAM or swap, or use smaller maximum shapes. With a dynamic engine, check that no buffer is sized from a "
-        "shape that holds -1.",
-        is_general=True,
+        "Add RAM or swap, or use smaller maximum shapes. With a dynamic engine, check that no "
+        "buffer is sized from a shape that holds -1.",
         follows=("out-of-memory",),
     ),
     of_machine(
@@ -252,6 +292,10 @@ SIGNATURES = [
             "CUDNN_STATUS_ALLOC_FAILED",
             "CUBLAS_STATUS_ALLOC_FAILED",
             "GPU memory allocation failed",
+            "NvMapMemAllocInternalTagged",
+            "Failed to allocate cuda <> buffer during context initialization",
+            "Could not allocate <> device memory",
+            "Unable to find a valid cuDNN algorithm",
             "Failed to allocate memory for requested buffer of size <requested>",
             "CUDA error 2 for <requested>-byte allocation",
             "CUDA error 2 allocating <requested>-byte",

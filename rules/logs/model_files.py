@@ -44,10 +44,10 @@ SIGNATURES = [
             "are not allowed in ONNX external weights",
             "should be stored in <file>, but it",
         ),
-        "The parser cannot read the model's weights[[ from {file}]]. Most often they are external data, and that file "
-        "is missing or the model was parsed from bytes.",
-        "Keep the data files beside the model, and give the parser the model's path (parse_from_file). If it has no "
-        "external data, 'onnxdoc check' names the weight.",
+        "The parser cannot read the model's weights[[ from {file}]]. Most often they are "
+        "external data, and that file is missing or the model was parsed from bytes.",
+        "Keep the data files beside the model, and give the parser the model's path "
+        "(parse_from_file). If it has no external data, 'onnxdoc check' names the weight.",
         rules=("unsupported-type",),
         follows=("unsupported-type", "uint8-interface"),
         stage=Stage.PARSE,
@@ -72,5 +72,23 @@ SIGNATURES = [
         ),
         "A tool tried to hold a model of over 2 GB in one message.",
         "Save it with external data, and pass its path.",
+    ),
+    of_model(
+        "export-failed",
+        (
+            "Exporting the operator <op> to ONNX opset version",
+            "Unsupported: ONNX export of",
+            "ONNX export failed",
+        ),
+        "PyTorch could not export the model[[, because of {op}]]. TensorRT was not reached.",
+        "Export at a later opset or with a later PyTorch, or replace that operation.",
+    ),
+    of_model(
+        "unknown-to-runtime",
+        ("is not a registered function/op", "No Op registered for <op> with"),
+        "The model holds an operator[[ ({op})]] that onnxruntime or ONNX's checker does not "
+        "know, such as a TensorRT plugin.",
+        "Only TensorRT runs a plugin. Export without it for other runtimes, or give the provider "
+        "trt_extra_plugin_lib_paths.",
     ),
 ]

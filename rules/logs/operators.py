@@ -10,12 +10,16 @@ from onnxdoc.kit import (
     operators,
     stock_plugins,
 )
-from onnxdoc.kit.logs import Fault
+from onnxdoc.kit.logs import Fault, Stage
 
 from .._shared.operator_kinds import MAKERS, READERS
+from ._advice import NEWEST_OPSET
 
+_REGISTER = (
+    "Before loading it, call trt.init_libnvinfer_plugins(logger, '') and load a custom plugin's "
+    "library, with ctypes.CDLL, LD_PRELOAD or trtexec's --plugins."
+)
 _FIX = "No plugin is needed: 'onnxdoc fix' can express it in other operators."
-_OPSET = 99  # the newest that the installed ONNX knows
 
 
 def _stock(op: str, log: Log, is_loading: bool) -> Reading:
@@ -52,21 +56,34 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         any("deserializ" in each.text.lower() for each in log.sightings)
         and "node" not in seen.fields
     )
+    is_loading = is_loading or seen.stage is Stage.LOAD
     title = target.title if log.has_version else "this TensorRT"
+    if not op and is_loading:
+        others = log.seen(seen.signature.id)
+        return Reading(
+            "The engine uses a plugin that is not registered in the process that loads it.",
+            _REGISTER,
+            Role.CONSEQUENCE if any(each.fields.get("op") for each in others) else None,
+            "plugin-not-registered",
+            fault=Fault.PROGRAM,
+        )
     if not op:
         return Reading(
-            "An operator has neither an importer nor a registered plugin; the log does not say which.",
-            "'onnxdoc check' names it. For a stock plugin, call init_libnvinfer_plugins first.",
+            "An operator has neither an importer nor a registered plugin; the log does not say "
+            "which.",
+            "'onnxdoc check' names it. For a custom plugin, build its library and load it first; "
+            "for a stock one, call init_libnvinfer_plugins; a standard operator may need a later "
+            "TensorRT.",
             Role.CONSEQUENCE
             if any(each.fields.get("op") for each in log.seen(seen.signature.id, "no-importer"))
             else None,
             rules=("unsupported-operator", "missing-plugin", "third-party-plugin"),
         )
-    if is_loading and op not in stock_plugins():
+    if is_loading and (op not in stock_plugins() or operators.schema_of(op, NEWEST_OPSET)):
         return Reading(
-            f"The engine uses the plugin {op}, which is not registered in the process that loads it.",
-            "Before loading it, call trt.init_libnvinfer_plugins(logger, '') and load the plugin's own library, with "
-            "ctypes.CDLL, LD_PRELOAD or trtexec's --plugins.",
+            f"The engine uses the plugin {op}, which is not registered in the process that loads "
+            "it.",
+            _REGISTER,
             id="plugin-not-registered",
             fault=Fault.PROGRAM,
         )
@@ -75,16 +92,20 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         since = f" Classic TensorRT has it from {first}." if first else ""
         return Reading(
             f"{op} has a size that depends on data, and {title} cannot build it.{since}",
-            "'onnxdoc fix' rewrites masks and pads an NMS; otherwise do this step outside the engine.",
+            "'onnxdoc fix' rewrites masks and pads an NMS; otherwise do this step outside the "
+            "engine.",
             id="unpadded-nms" if op == "NonMaxSuppression" else "data-dependent-shape",
         )
     if op in MAKERS | READERS:
         message = f"The model uses sequences ({op}), which no TensorRT has."
         return Reading(message, "'onnxdoc fix' turns them into tensors.", id="sequence-operators")
-    if op in first_versions() or operators.schema_of(op, _OPSET):
+    if op in first_versions() or operators.schema_of(op, NEWEST_OPSET):
         first = first_versions().get(op)
         if first and log.has_version and op in target.operators:
-            message = f"The standard operator {op} runs as a plugin, and the stock plugins are not registered."
+            message = (
+                f"The standard operator {op} runs as a plugin, and the stock plugins are not "
+                "registered."
+            )
             return Reading(
                 message,
                 "Call init_libnvinfer_plugins first.",
@@ -92,8 +113,17 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
                 fault=Fault.PROGRAM,
             )
         when = "classic TensorRT has it" if target.is_rtx else f"it came with {first}"
-        message = f"{op} is a standard operator that {title} lacks; {when if first else 'no version has it'}."
+        message = (
+            f"{op} is a standard operator that {title} lacks; "
+            f"{when if first else 'no version has it'}."
+        )
         return Reading(message, _FIX, id="unsupported-operator")
+    if op in ("ATen", "PythonOp") or op.startswith(("aten::", "prim::")):
+        return Reading(
+            f"PyTorch's exporter left an operation as {op}, which is no part of ONNX.",
+            "Export without the ATen fallback, at a later opset, or replace that operation.",
+            id="unsupported-operator",
+        )
     if op in stock_plugins():
         return _stock(op, log, is_loading)
     if op == "ZipMap" or op in lowered_operators():
@@ -109,8 +139,8 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
     return Reading(
         f"{op} is a third-party plugin, and its library is not loaded.",
-        f"Load it both to build and to run; trtexec takes {flag}=LIBRARY. If the exporter made the operator up, "
-        "export without it.",
+        f"Load it both to build and to run; trtexec takes {flag}=LIBRARY. If the exporter made "
+        "the operator up, export without it.",
         id="third-party-plugin",
     )
 
@@ -123,7 +153,7 @@ def _no_importer(seen: Sighting, log: Log) -> Reading:
     causes = {each.signature.id for each in log.sightings if each.signature.role is Role.CAUSE}
     has_other_cause = causes - {"no-importer", "plugin-not-found", "unknown-error"}
     is_expected = op in log.target.plugins and not log.seen("plugin-not-found")
-    is_incidental = has_other_cause and not operators.schema_of(op, _OPSET)
+    is_incidental = has_other_cause and not operators.schema_of(op, NEWEST_OPSET)
     if is_created or log.passed or is_expected or is_incidental:
         message = f"'No importer registered' only says that {op} is imported as a plugin."
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
@@ -156,7 +186,8 @@ SIGNATURES = [
         ("Output name is not unique", "Failed to sort the model topologically"),
         "The parser cannot order the graph. Empty optional outputs of fused operators, or local "
         "functions, do this.",
-        "Start from the unoptimized export; 'onnxdoc fix' decomposes fused operators and inlines functions.",
+        "Start from the unoptimized export; 'onnxdoc fix' decomposes fused operators and inlines "
+        "functions.",
         rules=("unsupported-operator",),
     ),
 ]

@@ -1,9 +1,23 @@
 """The parser's other refusals, each with the rules that see it in a model."""
 
-from onnxdoc.kit import Signature
+from onnxdoc.kit import Log, Reading, Sighting, Signature
+from onnxdoc.kit.logs import gist
 
 _FIX = "'onnxdoc fix' rewrites it where that can be done; a later TensorRT may also take it."
-_TYPES = ("narrow-integer-arithmetic", "bfloat16-operand", "unsupported-type")
+_ON_INTEGERS = {
+    "integer-matmul": "MatMul Gemm",
+    "integer-norm": "ReduceL2 ReduceLogSum ReduceLogSumExp",
+    "integer-einsum": "Einsum",
+    "integer-clip": "Clip",
+    "integer-sign": "Sign",
+    "integer-resize": "Resize",
+    "integer-prelu": "PRelu",
+    "integer-topk": "TopK",
+    "integer-base": "Pow",
+    "integer-activation": "Relu",
+    "integer-arg-extreme": "ArgMax ArgMin",
+}
+_TYPES = ("narrow-integer-arithmetic", "bfloat16-operand", "unsupported-type", "uint8-before-cast")
 
 
 def _limit(rules: str, what: str, *phrases: str, help: str = _FIX) -> Signature:
@@ -11,7 +25,52 @@ def _limit(rules: str, what: str, *phrases: str, help: str = _FIX) -> Signature:
     return Signature(name, phrases, f"The [[{{op}} ]]node[[ {{node}}]] {what}.", help, rules=others)
 
 
+def _operand_type(seen: Sighting, log: Log) -> Reading:
+    op = seen.fields.get("op", "")
+    own = [
+        rule
+        for rule, ops in _ON_INTEGERS.items()
+        if op in ops.split() and "INT" in seen.text.upper()
+    ]
+    node = " ".join(filter(None, (op, "node", seen.fields.get("node"))))
+    return Reading(
+        f"The {node} is given a type that TensorRT does not take there: {gist(seen.text)}.",
+        "Cast its operands to float32 or INT32; 'onnxdoc fix' does where that is exact.",
+        rules=[*own, *_TYPES],
+    )
+
+
 SIGNATURES = [
+    _limit(
+        "slice-without-axes",
+        "omits its axes, and has starts for only some",
+        "misaligns with the shape of input axes",
+    ),
+    _limit(
+        "affine-activation", "has an activation that the parser lacks", "Unknown activation type"
+    ),
+    _limit(
+        "one-hot-depth dynamic-hardmax",
+        "needs a depth that is not known when the engine is built",
+        "IOneHotLayer must be a build time constant",
+    ),
+    _limit(
+        "pool-rank lp-pool-rank",
+        "pools over a number of axes that TensorRT lacks",
+        "(windowSize).nbDims ==",
+    ),
+    _limit(
+        "attention-features",
+        "has a cache or a further output",
+        "only supports Attention nodes with one output",
+    ),
+    _limit(
+        "norm-of-constant random-like-constant",
+        "reads a constant where the parser wants a computed tensor",
+        "inputs.at(<>).is_tensor()",
+        "The input tensor cannot be an initializer",
+        help="Fold the constants, as 'onnxdoc fix' does.",
+    ),
     _limit("dilated-pool", "pools with a dilation", "does not support dilations other than 1"),
     _limit(
         "lopsided-average-pool",
@@ -192,9 +251,10 @@ SIGNATURES = [
     ),
     _limit(
         "vector-softmax vector-arg-extreme misdeclared-rank",
-        "gets a tensor of too few axes",
+        "gets a tensor of too few axes for its kernel or its axis",
         "at least <> dimensions are required for input",
-        help="Check the rank that the input declares. 'onnxdoc fix' adds an axis where that is exact.",
+        help="Check the rank that the input declares, and whether a batch axis is missing or "
+        "was squeezed away. 'onnxdoc fix' adds an axis where that is exact.",
     ),
     Signature(
         "shape-tensor-operator",
@@ -205,10 +265,10 @@ SIGNATURES = [
             "can not be used as shape tensor",
             "Found unsupported shape tensor producing layer",
         ),
-        "A size is computed by a node[[ ({layer})]] that TensorRT cannot use for sizes. A OneHot there comes from "
-        "PyTorch's repeat_interleave.",
-        "'onnxdoc fix' folds or rewrites it, with --static-shapes if it follows an input's size. In the source, use "
-        "tile or expand, and integer arithmetic.",
+        "A size is computed by a node[[ ({layer})]] that TensorRT cannot use for sizes. A OneHot "
+        "there comes from PyTorch's repeat_interleave.",
+        "'onnxdoc fix' folds or rewrites it, with --static-shapes if it follows an input's size. "
+        "In the source, use tile or expand, and integer arithmetic.",
         rules=("float-shape-tensor", "computed-size", "input-sets-shape"),
     ),
     Signature(
@@ -221,10 +281,11 @@ SIGNATURES = [
             "does not support the given inputs and operator",
             "Unsupported data type for the Cast",
             "Invalid input type for",
+            "Found unsupported input type of <type>",
+            "requires inputs with type",
+            "inputs must not be Int32",
         ),
-        "The [[{op} ]]node[[ {node}]] is given a type that TensorRT does not take there: {gist}.",
-        "Cast its operands to float32 or INT32; 'onnxdoc fix' does where that is exact.",
-        rules=(*_TYPES, "integer-clip", "integer-sign"),
+        read=_operand_type,
     ),
     Signature(
         "malformed-node",
@@ -234,8 +295,10 @@ SIGNATURES = [
             "Axis must be in the range",
             "axis >= 0 && axis < nbDims",
         ),
-        "The [[{op} ]]node[[ {node}]] lacks an attribute that this parser expects, or has one that does not fit its input: {gist}.",
-        "The opset may be too new for this TensorRT, or an earlier node gives the wrong rank. 'onnxdoc check' says which.",
+        "The [[{op} ]]node[[ {node}]] lacks an attribute that this parser expects, or has one "
+        "that does not fit its input: {gist}.",
+        "The opset may be too new for this TensorRT, or an earlier node gives the wrong rank. "
+        "'onnxdoc check' says which.",
         rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
     ),
 ]

@@ -1,6 +1,7 @@
 from onnxdoc.kit import Log, Reading, Sighting, Signature
 
 from .._shared.ssd import solutions
+from ._advice import of_machine
 
 _CONFIDENCES = ("numClasses", "C2 ==", ",249")
 _LOCATIONS = ("numLocClasses", "C1 ==", ",246")
@@ -19,16 +20,16 @@ def _ssd(seen: Sighting, log: Log) -> Reading:
             classes, order = found.attributes["numClasses"], found.attributes["inputOrder"]
             return Reading(
                 f"{message} The layer shapes imply {found.priors} priors and {classes} classes.",
-                f"Check numClasses ({classes}, with the background) and inputOrder ({order}) against them. "
-                "The log does not show the parameters.",
+                f"Check numClasses ({classes}, with the background) and inputOrder ({order}) "
+                "against them. The log does not show the parameters.",
                 lines=[layer.line],
                 nodes=[layer.name],
                 values={"priors": found.priors, "classes": classes},
             )
     return Reading(
         message,
-        "With P priors it needs 4P locations and P x numClasses confidences. Check numClasses, which counts "
-        "the background, and inputOrder; 'onnxdoc check' solves for them.",
+        "With P priors it needs 4P locations and P x numClasses confidences. Check numClasses, "
+        "which counts the background, and inputOrder; 'onnxdoc check' solves for them.",
     )
 
 
@@ -56,8 +57,8 @@ SIGNATURES = [
             "efficientNMSPlugin.cpp",
         ),
         "A plugin refuses its inputs or attributes: {gist}.",
-        "BatchedNMS wants boxes [N, B, 1 or classes, 4] and scores [N, B, classes]; EfficientNMS also takes "
-        "[N, B, 4]. 'onnxdoc check' says what is wrong.",
+        "BatchedNMS wants boxes [N, B, 1 or classes, 4] and scores [N, B, classes]; EfficientNMS "
+        "also takes [N, B, 4]. 'onnxdoc check' says what is wrong.",
         rules=("plugin-attribute",),
     ),
     Signature(
@@ -75,10 +76,26 @@ SIGNATURES = [
     ),
     Signature(
         "plugin-formats",
-        ("could not find any supported formats consistent with input/output data types",),
+        (
+            "could not find any supported formats consistent with input/output data types",
+            "in getSupportedFormats",
+            "format not recognized or not supported",
+            "doesn't report any supported format",
+        ),
         "A plugin takes none of the types that the graph gives it. From 9.0 that may be INT64, "
         "which was narrowed before.",
-        "Cast its inputs and outputs to the types that it has.",
+        "Cast its inputs and outputs to the types that it has, or correct its "
+        "supportsFormatCombination.",
         rules=("plugin-tensors", "mixed-integer-types"),
+    ),
+    of_machine(
+        "plugin-library",
+        (
+            "Could not load the library of tensorrt plugins",
+            "failed to load <>libyolo_layer.so",
+            "Could not load plugin library",
+        ),
+        "The library of custom plugins was not built, or is not where the program looks.",
+        "Compile it for this TensorRT, and check its path.",
     ),
 ]

@@ -4,8 +4,8 @@ SIGNATURES = [
     Signature(
         "fp16-norm",
         ("Detected layernorm nodes in FP16", "Running layernorm after self-attention"),
-        "A layer norm runs in FP16, where its square can overflow and give NaN. It may be written out as "
-        "mean, subtract, square and root.",
+        "A layer norm runs in FP16, where its square can overflow and give NaN. It may be "
+        "written out as mean, subtract, square and root.",
         "Keep it in FP32, or export at opset 17 for 8.6 or later.",
         Role.RISK,
         flags=("--precision fp16",),
@@ -23,7 +23,8 @@ SIGNATURES = [
             "If this is not the desired behavior, please modify the weights",
             "Check verbose logs for the list of affected weights",
         ),
-        "Some constants lie outside the range of FP16. Tiny weights rarely matter; a huge mask value gives NaN.",
+        "Some constants lie outside the range of FP16. Tiny weights rarely matter; a huge mask "
+        "value gives NaN.",
         "Compare the engine's results with FP32, and keep the layers of a mask in FP32.",
         Role.RISK,
         flags=("--precision fp16",),

@@ -3,7 +3,10 @@
 import re
 from functools import partial
 
+from onnxdoc.kit import operators
 from onnxdoc.kit.logs import MAX_NAMES, Layer, Line, Mark, Scratch, Stage, State, numbers, reads
+
+from ._advice import NEWEST_OPSET
 
 _OPERAND = re.compile(r"\[([^\[\]]{1,300}) -> \(([-\d, ]{0,200})\)")
 _STAGES = {
@@ -13,12 +16,17 @@ _STAGES = {
         "Finished parsing network model",
         "Completed parsing of ONNX file",
         "Building an engine",
+        "Building TensorRT engine",
+        "Building the TensorRT Engine",
+        "Building engine, please wait",
+        "building CUDA engine",
+        "Applying generic optimizations",
         "Building engine with configuration",
         "timing cache in use",
         "Graph construction and optimization completed",
         "Post Processing Calibration data",
     ),
-    Stage.CALIBRATE: ("Starting Calibration",),
+    Stage.CALIBRATE: ("Starting Calibration", "Calibrated batch"),
     Stage.LOAD: ("Loaded engine size",),
     Stage.RUN: ("Starting inference", "allocation in IExecutionContext creation"),
 }
@@ -73,13 +81,28 @@ def _parsing(state: State, line: Line) -> None:
     state.node = Mark(line.number, line.fields, line.fields.get("node", ""))
 
 
+def _is_inside(inner: str, outer: str, function: str) -> bool:
+    if inner or outer in ("If", "Loop", "Scan"):
+        return inner != outer
+    return (
+        "Plugin" not in function
+        and function.startswith("check")
+        and not operators.schema_of(outer, NEWEST_OPSET)
+    )
+
+
 @reads("In function <function>:")
 def _importer(state: State, line: Line) -> None:
     if line.text.endswith(":"):
         state.next_line = "error"
-    named = re.fullmatch(r"check([A-Z]\w+)", line.fields["function"])
-    if named and (state.node is None or line.number - state.node.line > 1):
-        state.node = Mark(line.number, {"op": named[1]}, "")
+    named = re.fullmatch(r"(?:check|import)([A-Z]\w+)", line.fields["function"])
+    op = named[1] if named and operators.schema_of(named[1], NEWEST_OPSET) else ""
+    outer = state.node if state.node and line.number - state.node.line <= 1 else None
+    if outer is None:
+        state.node = Mark(line.number, {"op": op}, "") if op else state.node
+    elif _is_inside(op, outer.fields.get("op", ""), line.fields["function"]):
+        # The parser names the node that holds a subgraph or calls a function, not the one inside.
+        state.node = Mark(line.number, {"op": op, "within": outer.node}, "")
 
 
 @reads("--- Begin node ---")
@@ -98,7 +121,9 @@ def _node_dump(state: State, start: Line) -> None:
 @reads("Invalid Node - <node...>")
 def _invalid_node(state: State, line: Line) -> None:
     fields = state.node.fields if state.node else {}
-    state.node = Mark(line.number, fields, line.fields["node"].partition(" ")[0])
+    name, _, reason = line.fields["node"].partition(" ")
+    state.node = Mark(line.number, fields, name)
+    state.next_line = "" if reason else "error"
 
 
 @reads("Timing Runner: <layer...>")

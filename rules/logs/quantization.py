@@ -9,9 +9,10 @@ def _without_scale(seen: Sighting, log: Log) -> Reading:
     constants = sum(any(kind in name for kind in _HARMLESS_KINDS) for name in seen.names)
     total = len(seen.names)
     share = "All are constants" if constants == total else f"{constants} are constants"
+    normal = f" {share}, for which that is normal." * bool(constants)
     return Reading(
-        f"{count(total, 'tensor')} {'lacks' if total == 1 else 'lack'} an INT8 scale, so the layers "
-        f"that use them may fall back to float.{f' {share}, for which that is normal.' * bool(constants)}",
+        f"{count(total, 'tensor')} {'lacks' if total == 1 else 'lack'} an INT8 scale, so the "
+        f"layers that use them may fall back to float.{normal}",
         "This does not stop the build. 'onnxdoc check --precision int8 --calibration-cache FILE' "
         "lists the layers.",
         Role.REMARK if constants == total else None,
@@ -57,10 +58,13 @@ SIGNATURES = [
             "only supports symmetric quantization",
             "shiftIsAllZeros",
             "Non-zero zero point is not supported",
+            "zeroPt must be all zeros",
             "has 'zero_point' which is not an initializer",
         ),
-        "A Q/DQ node[[ ({node})]] has a zero point other than 0, and TensorRT quantizes only symmetrically.",
-        "Quantize again with symmetric INT8; 'onnxdoc fix' keeps the results, at the cost of INT8 speed.",
+        "A Q/DQ node[[ ({node})]] has a zero point other than 0, and TensorRT quantizes only "
+        "symmetrically.",
+        "Quantize again with symmetric INT8; 'onnxdoc fix' keeps the results, at the cost of "
+        "INT8 speed.",
     ),
     Signature(
         "quantized-type",
@@ -68,7 +72,8 @@ SIGNATURES = [
             "only activation types allowed as input to this layer",
             "input has type Int32 but must have type FP8",
         ),
-        "DequantizeLinear[[ ({node})]] is given INT32, as onnxruntime's quantizer does with a bias.",
+        "DequantizeLinear[[ ({node})]] is given INT32, as onnxruntime's quantizer does with a "
+        "bias.",
         "'onnxdoc fix' folds the bias, and INT8 stays.",
     ),
     Signature(
@@ -77,7 +82,8 @@ SIGNATURES = [
             "Quantized constant (<tensor>) is only allowed before DQ",
             "<tensor>: Int8 constant is only allowed before DQ",
         ),
-        "The INT8 constant {tensor} feeds something other than DequantizeLinear, such as an Identity on a shared zero point.",
+        "The INT8 constant {tensor} feeds something other than DequantizeLinear, such as an "
+        "Identity on a shared zero point.",
         "'onnxdoc fix' folds the constant, or dequantizes it first.",
         rules=("narrow-integer-arithmetic", "aliased-int8-constant"),
     ),

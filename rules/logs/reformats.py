@@ -31,8 +31,9 @@ def _engine_transposes(log: Log) -> Iterator[Reading]:
     ]
     if names and not log.timings:
         yield Reading(
-            f"{count(len(names), 'transpose')} of the graph {'remains' if len(names) == 1 else 'remain'} "
-            f"among the engine's {count(len(log.engine_layers), 'layer')}.",
+            f"{count(len(names), 'transpose')} of the graph "
+            f"{'remains' if len(names) == 1 else 'remain'} among the engine's "
+            f"{count(len(log.engine_layers), 'layer')}.",
             _CURE,
             Role.REMARK,
             "redundant-transposes",
@@ -52,8 +53,9 @@ def _time_shares(log: Log) -> Iterator[Reading]:
     shares = [sum(each.values()) / total for each in (reformats, transposes)]
     slowest = listing(f"{name} ({time / total:.1%})" for name, time in log.timings.most_common(3))
     yield Reading(
-        f"Reformats take {shares[0]:.1%} of the time ({count(len(reformats), 'layer')}), and transposes "
-        f"{shares[1]:.1%} ({count(len(transposes), 'layer')}). The slowest layers are {slowest}.",
+        f"Reformats take {shares[0]:.1%} of the time ({count(len(reformats), 'layer')}), and "
+        f"transposes {shares[1]:.1%} ({count(len(transposes), 'layer')}). The slowest layers are "
+        f"{slowest}.",
         f"{_CURE} Reformats come from changes of precision or layout between layers.",
         Role.RISK if sum(shares) >= _WORTH_A_WARNING else Role.REMARK,
         "layer-profile",
@@ -74,9 +76,11 @@ def _layout_kernels(log: Log) -> Iterator[Reading]:
         ranking = Counter(kernel.layer for kernel in found).most_common()
         most = [layer for layer, number in ranking if number == ranking[0][1]]
         yield Reading(
-            f"{len(found)} of the {len(forward)} forward kernels only convert between NCHW and NHWC. "
-            f"The most are in {listing(most, 6)}, with {ranking[0][1]}{' each' * (len(most) > 1)}.",
-            "Tensor Cores want NHWC. Keep the network channels-last, or let TensorRT choose the layouts.",
+            f"{len(found)} of the {len(forward)} forward kernels only convert between NCHW and "
+            f"NHWC. The most are in {listing(most, 6)}, with "
+            f"{ranking[0][1]}{' each' * (len(most) > 1)}.",
+            "Tensor Cores want NHWC. Keep the network channels-last, or let TensorRT choose the "
+            "layouts.",
             Role.RISK,
             "layout-kernels",
             lines=[kernel.line for kernel in found],
@@ -112,7 +116,8 @@ def _off_tensor_cores(log: Log) -> Iterator[Reading]:
         )
     if others:
         yield Reading(
-            f"For {count(len(others), 'other convolution')}, cuDNN chose a kernel without Tensor Cores.",
+            f"For {count(len(others), 'other convolution')}, cuDNN chose a kernel without Tensor "
+            "Cores.",
             "The sizes allow them, so it found that kernel faster or saved a conversion.",
             Role.REMARK,
             "off-tensor-cores",

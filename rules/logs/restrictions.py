@@ -32,13 +32,15 @@ SIGNATURES = [
         "bool-operand",
         (
             "does not support BOOL input type for the <op> operator",
-            "requires bool I/O but node can not be handled by Myelin",
+            "requires bool or uint8 I/O but node can not be handled by Myelin",
             "invalid weights type of Bool",
+            "bool I/O but node can not be handled by Myelin",
             "Found unsupported input type of BOOL",
             "and the given inputs with type BOOL",
         ),
         "A BOOL tensor reaches an operator[[ ({op})]] that does not take it in this version.",
-        "'onnxdoc fix' casts around it.",
+        "'onnxdoc fix' casts around it. Marking all outputs, as Polygraphy can, does this too: "
+        "mark only a few.",
         rules=tuple(
             f"bool-{kind}"
             for kind in [
@@ -78,7 +80,8 @@ SIGNATURES = [
             "exceeds the limit of 2^31",
             "exceeds 2147483647",
         ),
-        "A tensor inside the network[[ ({shape})]] has more than 2^31 elements at the largest shapes.",
+        "A tensor inside the network[[ ({shape})]] has more than 2^31 elements at the largest "
+        "shapes.",
         "Lower the maximum shapes, or tile the input.",
     ),
     Signature(
@@ -115,13 +118,15 @@ SIGNATURES = [
     Signature(
         "pad-mode",
         ("only supports constant 0 padding",),
-        "A Pad[[ ({node})]] reflects, repeats the edge or fills with another value than 0, which takes 8.2.",
+        "A Pad[[ ({node})]] reflects, repeats the edge or fills with another value than 0, which "
+        "takes 8.2.",
         _FIX,
     ),
     Signature(
         "pad-outer-axes",
         ("only supports padding on the outer two dimensions",),
-        "A Pad[[ ({node})]] is on other axes than the last two, which takes 8.2. The tensor may still be NHWC.",
+        "A Pad[[ ({node})]] is on other axes than the last two, which takes 8.2. The tensor may "
+        "still be NHWC.",
         _FIX,
     ),
     Signature(

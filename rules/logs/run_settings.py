@@ -74,6 +74,11 @@ def _version(state: State, line: Line) -> None:
         state.note("version", ".".join(str(int(part)) for part in parts), line, _STATED)
 
 
+@reads("nvinfer1")
+def _in_tensorrt(state: State, line: Line) -> None:
+    state.is_about_tensorrt = True
+
+
 @reads("TensorRT")
 def _version_in_passing(state: State, line: Line) -> None:
     state.is_about_tensorrt = True

@@ -14,11 +14,29 @@ _BAD_SHAPE = ("outside-profile", "static-shape", "wrong-rank", "unknown-tensor",
 def at_run_time(seen: Sighting, log: Log) -> Reading:
     return Reading(
         f"The input shapes are within the profile, and do not fit the model: {gist(seen.text)}.",
-        "Give inputs that agree with each other and that the model can take, such as a multiple of its "
-        "stride. If they are right, the export froze a size: 'onnxdoc check' with these shapes finds it.",
+        "Give inputs that agree with each other and that the model can take, such as a multiple "
+        "of its stride. If they are right, the export froze a size: 'onnxdoc check' with these "
+        "shapes finds it.",
         id="shapes-at-run-time",
         rules=("frozen-size", "frozen-batch", "shape-mismatch"),
         stage=Stage.RUN,
+    )
+
+
+def _no_buffer(seen: Sighting, log: Log) -> Reading:
+    which = f" ({seen.fields['tensor']})" if seen.fields.get("tensor") else ""
+    if log.facts.tool in ("onnxruntime", "Triton", "Torch-TensorRT", "Polygraphy"):
+        return Reading(
+            f"{log.facts.tool} gave no buffer for an input or an output{which}, as when that "
+            "tensor is empty or its size depends on data.",
+            "Keep that tensor from being empty, for instance by padding it, or update "
+            f"{log.facts.tool}.",
+        )
+    return Reading(
+        f"The program gave no buffer for an input or an output{which}. The model is not at fault.",
+        "Give every input and output a device address before the run: set_tensor_address for "
+        "each name that get_tensor_name lists, or a full array of bindings. An output whose size "
+        "depends on data needs an allocator.",
     )
 
 
@@ -26,8 +44,8 @@ SIGNATURES = [
     _mistake(
         "outside-profile",
         (
-            "Supplied binding dimension <shape> for bindings<>maximum dimension in profile is <most>, "
-            "minimum dimension in profile is <least>,",
+            "Supplied binding dimension <shape> for bindings<>maximum dimension in profile is "
+            "<most>, minimum dimension in profile is <least>,",
             "Set dimension <shape> for tensor <> does not satisfy any optimization profiles. Valid "
             "range for profile <>: <least>..<most>",
             "profileMinDims.d[i] <= dimensions.d[i]",
@@ -36,13 +54,16 @@ SIGNATURES = [
             "does not satisfy any optimization profile",
             "condition: satisfyProfile",
             "exceed min ~ max range",
-            "model expected the shape of dimension <> to be between <least> and <most> but received <shape>",
+            "model expected the shape of dimension <> to be between <least> and <most> but "
+            "received <shape>",
             "failed to find any Optimization Profile among",
             "No optimization profile matches the input shapes",
             "with batchDims: <shape> is not supported",
         ),
-        "The engine was given a size[[ ({shape})]] outside its profile[[, which runs from {least} to {most}]].",
-        "Rebuild it with min and max shapes that hold that size, or resize, pad or split the input.",
+        "The engine was given a size[[ ({shape})]] outside its profile[[, which runs from "
+        "{least} to {most}]].",
+        "Rebuild it with min and max shapes that hold that size, or resize, pad or split the "
+        "input.",
     ),
     _mistake(
         "static-shape",
@@ -51,11 +72,12 @@ SIGNATURES = [
             "engineDims.d[i] == dims.d[i]",
             "engineDims.d[i] == dimensions.d[i]",
             "built with static shapes for input tensor",
+            "Got invalid dimensions for input",
             "input size <shape> not equal to max model size",
         ),
         "The input's shape[[ ({shape})]] differs from the engine's on an axis that is fixed.",
-        "Give the shape that the engine was built for, in its layout; or export with that axis dynamic, "
-        "and rebuild with a profile.",
+        "Give the shape that the engine was built for, in its layout; or export with that axis "
+        "dynamic, and rebuild with a profile.",
     ),
     _mistake(
         "wrong-rank",
@@ -63,6 +85,7 @@ SIGNATURES = [
             "engineDims.nbDims == dims.nbDims",
             "dimensions.nbDims ==",
             "model expected <> dimensions but received",
+            "Invalid rank for input",
         ),
         "The input has another number of axes than the engine's; often the batch axis is missing.",
         "Give the full shape, as get_tensor_shape shows it.",
@@ -78,9 +101,10 @@ SIGNATURES = [
             "not all input dimensions are specified",
             "The shapes of the inputs: <> cannot be inferred",
         ),
-        "The engine has a dynamic input whose shape the program did not set, or whose shape was refused.",
-        "Call set_input_shape (before 8.5, set_binding_shape) for every dynamic input before each run, "
-        "with a shape inside the profile, and check its result.",
+        "The engine has a dynamic input whose shape the program did not set, or whose shape was "
+        "refused.",
+        "Call set_input_shape (before 8.5, set_binding_shape) for every dynamic input before "
+        "each run, with a shape inside the profile, and check its result.",
         follows=_BAD_SHAPE,
     ),
     _mistake(
@@ -89,26 +113,24 @@ SIGNATURES = [
             "negative dimensions are not allowed",
             "tensor with negative dimension",
             "bad_array_new_length",
-            "can't convert negative value to unsigned",
+            "can't convert negative value",
         ),
         "A buffer was sized from a shape that still holds -1.",
-        "Set the input shapes first, and then take the sizes from the context and not from the engine; or "
-        "allocate for the profile's maximum.",
-        is_general=True,
+        "Set the input shapes first, and then take the sizes from the context and not from the "
+        "engine; or allocate for the profile's maximum.",
         is_symptom=True,
     ),
     _mistake(
         "buffer-not-set",
         (
-            "Address is not set for input tensor <tensor>. ",
-            "Neither address or allocator is set for output tensor <tensor>. ",
+            "Address is not set for input tensor <tensor>. Call",
+            "Neither address or allocator is set for output tensor <tensor>. Call",
             "profileObliviousBindings",
             "condition: bindings[",
             "bindings != nullptr",
+            "is bound to nullptr",
         ),
-        "The program gave no buffer for an input or an output[[ ({tensor})]]. The model is not at fault.",
-        "Give every input and output a device address before the run: set_tensor_address for each name "
-        "that get_tensor_name lists, or a full array of bindings.",
+        read=_no_buffer,
         follows=("unknown-tensor",),
     ),
     _mistake(
@@ -123,8 +145,8 @@ SIGNATURES = [
             "Could not find a TensorRT engine binding for",
             "Invalid Feed Input Name:<tensor>",
         ),
-        "The program asks for a tensor[[ ({tensor})]] that is not among the engine's inputs and outputs, or "
-        "takes an output for an input.",
+        "The program asks for a tensor[[ ({tensor})]] that is not among the engine's inputs and "
+        "outputs, or takes an output for an input.",
         "List the real names with get_tensor_name, and use those; they come from the export.",
     ),
     _mistake(
@@ -136,8 +158,9 @@ SIGNATURES = [
             "condition: mEngine.hasImplicitBatchDimension",
         ),
         "The batch size or the call does not suit the engine: {gist}.",
-        "An engine from ONNX has an explicit batch: make that axis dynamic, set the input's shape, and call "
-        "execute_v2 or a later form. An implicit-batch engine takes execute, up to its max_batch_size.",
+        "An engine from ONNX has an explicit batch: make that axis dynamic, set the input's "
+        "shape, and call execute_v2 or a later form. An implicit-batch engine takes execute, up "
+        "to its max_batch_size.",
     ),
     _mistake(
         "profile-in-use",
@@ -147,15 +170,20 @@ SIGNATURES = [
             "profileIndex >= 0 && profileIndex <",
             "exceeds the number of profiles that the engine holds",
         ),
-        "The execution context has no optimization profile: the one asked for does not exist, or another "
-        "context holds it.",
-        "Build one profile for each context and select it with set_optimization_profile_async, or use one context.",
+        "The execution context has no optimization profile: the one asked for does not exist, or "
+        "another context holds it.",
+        "Build one profile for each context and select it with set_optimization_profile_async, "
+        "or use one context.",
     ),
     _mistake(
         "shared-context",
-        ("already loaded binary graph",),
-        "Two threads use one execution context at once.",
-        "Give each thread its own context and stream, or lock around the call.",
+        (
+            "already loaded binary graph",
+            "Myelin free callback called with invalid MyelinAllocator",
+        ),
+        "Two threads use one execution context, or the memory of one engine, at once.",
+        "Give each thread its own context and stream, or lock around the call. If each has, try "
+        "a later TensorRT.",
     ),
     _mistake(
         "input-on-host",
@@ -165,8 +193,8 @@ SIGNATURES = [
             "must reside in host memory",
         ),
         "A tensor is on the wrong device: {gist}.",
-        "Move the model and its inputs to the GPU with .cuda(). Only a shape tensor stays on the host.",
-        is_general=True,
+        "Move the model and its inputs to the GPU with .cuda(). Only a shape tensor stays on the "
+        "host.",
     ),
     _mistake(
         "binding-type",
@@ -195,8 +223,8 @@ SIGNATURES = [
             "mObjectCounter.use_count() == 1",
         ),
         "The program frees a TensorRT object before those that it made.",
-        "Destroy them in the reverse order of creation: context, engine, then runtime; network and config "
-        "before the builder. Keep the runtime alive as long as the engine.",
+        "Destroy them in the reverse order of creation: context, engine, then runtime; network "
+        "and config before the builder. Keep the runtime alive as long as the engine.",
         fault=Fault.PROGRAM,
         stage=Stage.EXIT,
     ),
@@ -223,8 +251,8 @@ SIGNATURES = [
             "Failed to enqueue status",
         ),
         "A plugin returned an error when it was run.",
-        "Check that it was compiled for this GPU and TensorRT, that its enqueue returns 0, and that it takes "
-        "these shapes and types. An earlier CUDA error also shows here.",
+        "Check that it was compiled for this GPU and TensorRT, that its enqueue returns 0, and "
+        "that it takes these shapes and types. An earlier CUDA error also shows here.",
         is_symptom=True,
     ),
     Signature(
@@ -235,9 +263,40 @@ SIGNATURES = [
             "FAILED | Mismatched outputs",
             "NaN Detected",
         ),
-        "The engine was built and ran, and its outputs differ from the reference by more than the tolerance.",
-        "Polygraphy's default of 1e-5 is too tight for FP16 and TF32: set --atol and --rtol, and use real "
-        "inputs. For NaN or large errors, 'onnxdoc check --precision fp16' finds layers that overflow.",
+        "The engine was built and ran, and its outputs differ from the reference by more than "
+        "the tolerance.",
+        "Polygraphy's default of 1e-5 is too tight for FP16 and TF32: set --atol and --rtol, and "
+        "use real inputs. For NaN or large errors, 'onnxdoc check --precision fp16' finds layers "
+        "that overflow.",
         stage=Stage.RUN,
+    ),
+    _mistake(
+        "buffer-alignment",
+        ("must be aligned", "must have at least 256", "isAligned"),
+        "A buffer does not start at an address that TensorRT can use: {gist}.",
+        "Allocate each on its own, or align offsets to 256 bytes.",
+    ),
+    _mistake(
+        "wrong-arguments",
+        (
+            "<call>(): incompatible function arguments",
+            "incompatible constructor arguments",
+            "did not match C++ signature",
+        ),
+        "The program calls[[ {call} of]] a binding with arguments that it does not take.",
+        "Compare the 'Invoked with' line with the forms listed above it. A None there comes from "
+        "an earlier step that failed; sizes and pointers must be plain ints; and signatures "
+        "change between releases.",
+        is_symptom=True,
+        stage=None,
+        when=lambda line: "deserialize_cuda_engine" not in line and "__init__" not in line,
+    ),
+    _mistake(
+        "output-size",
+        ("cannot reshape array of size", "is invalid for input of size"),
+        "The program reshapes a buffer to a size that it does not have: {gist}.",
+        "Take the shape from the engine; the class count, the input size or the batch in the "
+        "program is not the model's.",
+        is_symptom=True,
     ),
 ]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from onnxdoc.kit import Role, Signature
+from onnxdoc.kit import Signature
 from onnxdoc.kit.logs import Fault, Line, Stage, State, reads
 
 from ._advice import ENV, of_config, of_machine, of_model, of_program
@@ -22,41 +22,45 @@ SIGNATURES = [
         "triton-datatype",
         (
             "unexpected datatype <engine> for inference input '<tensor>', expecting <declared> for",
-            "unexpected datatype <engine> for inference output '<tensor>', expecting <declared> for",
+            "unexpected datatype <engine> for inference output '<tensor>', expecting <declared> "
+            "for",
             "unexpected datatype <engine> for inference input '<tensor>', expecting <declared>",
             "configuration expects datatype <declared> for <> '<tensor>', model provides <engine>",
         ),
         "'{tensor}' is {engine} in the model, and config.pbtxt declares {declared}.",
-        "Set its data_type in config.pbtxt to {engine}. An FP16 build keeps FP32 inputs and outputs, and "
-        "INT64 is bound as INT32 up to TensorRT 8.6.",
+        "Set its data_type in config.pbtxt to {engine}. An FP16 build keeps FP32 inputs and "
+        "outputs, and INT64 is bound as INT32 up to TensorRT 8.6.",
         by="tensor",
     ),
     _triton(
         "triton-batch",
         (
-            "configuration specified max-batch <wanted> but TensorRT engine only supports max-batch <has>",
+            "configuration specified max-batch <wanted> but TensorRT engine only supports "
+            "max-batch <has>",
             "configuration hints for dynamic batching but the underlying engine",
             "model does not support batching while non-zero max_batch_size",
             "model expected the shape of dimension 0 to be between",
             "model tensor configurations are contradicting",
         ),
-        "The batch in config.pbtxt[[, a max_batch_size of {wanted},]] is not one that the engine takes[[: it goes up to {has}]].",
-        "Rebuild with a dynamic batch axis and a profile (--minShapes, --maxShapes) from 1 to max_batch_size, "
-        "or lower max_batch_size. With 0, write the batch into dims.",
+        "The batch in config.pbtxt[[, a max_batch_size of {wanted},]] is not one that the engine "
+        "takes[[: it goes up to {has}]].",
+        "Rebuild with a dynamic batch axis and a profile (--minShapes, --maxShapes) from 1 to "
+        "max_batch_size, or lower max_batch_size. With 0, write the batch into dims.",
         rules=("frozen-batch",),
     ),
     _triton(
         "triton-dims",
         (
-            "tensor '<tensor>': the model expects <> dimensions (shape <engine>) but the model configuration specifies",
+            "tensor '<tensor>': the model expects <> dimensions (shape <engine>) but the model "
+            "configuration specifies",
             "but the model configuration specifies",
             "for the model to support batching the shape should have at least",
             "doesn't match model configuration shape",
             "model configuration specified invalid shape for input",
         ),
         "The dims[[ of '{tensor}']] in config.pbtxt are not the model's[[, which are {engine}]].",
-        "Write the model's shape, with -1 for a dynamic axis. With max_batch_size above 0 the first axis must be "
-        f"dynamic, and is left out of dims. {_CHECK}",
+        "Write the model's shape, with -1 for a dynamic axis. With max_batch_size above 0 the "
+        f"first axis must be dynamic, and is left out of dims. {_CHECK}",
     ),
     _triton(
         "triton-names",
@@ -71,7 +75,8 @@ SIGNATURES = [
             "configuration expects <> inputs, model provides",
             "expected <> inputs but got <> inputs for model",
         ),
-        "The model and config.pbtxt, or the request, do not name the same tensors[[ ('{tensor}')]].",
+        "The model and config.pbtxt, or the request, do not name the same tensors[[ "
+        "('{tensor}')]].",
         f"List every input under the name that the model has. {_CHECK}",
     ),
     _triton(
@@ -84,7 +89,8 @@ SIGNATURES = [
             "for non-linear tensor",
         ),
         "config.pbtxt and the engine disagree on a shape tensor or an I/O format: {gist}.",
-        "Set is_shape_tensor and is_non_linear_format_io as the engine has them, or rebuild with linear formats.",
+        "Set is_shape_tensor and is_non_linear_format_io as the engine has them, or rebuild with "
+        "linear formats.",
     ),
     _triton(
         "triton-repository",
@@ -99,8 +105,8 @@ SIGNATURES = [
             "must specify 'platform' or 'backend'",
         ),
         "The model repository is not laid out as Triton expects: {gist}.",
-        "It needs NAME/config.pbtxt and NAME/1/model.plan, or default_model_filename for another file name. In a "
-        "container, check the mount.",
+        "It needs NAME/config.pbtxt and NAME/1/model.plan, or default_model_filename for another "
+        "file name. In a container, check the mount.",
     ),
     _triton(
         "triton-backend",
@@ -118,7 +124,8 @@ SIGNATURES = [
     _triton(
         "triton-instance",
         ("TensorRT backend supports only GPU device",),
-        "The model's instance_group is on the CPU, where no engine runs. Triton also chooses that when it sees no GPU.",
+        "The model's instance_group is on the CPU, where no engine runs. Triton also chooses "
+        "that when it sees no GPU.",
         "Set kind: KIND_GPU, and start the container with --gpus all.",
     ),
     _triton(
@@ -137,7 +144,8 @@ SIGNATURES = [
             "batch size does not match other inputs",
         ),
         "The client's request does not fit the model's config: {gist}.",
-        "Send the shape and the type that config.pbtxt gives, with the batch axis first and no larger than max_batch_size.",
+        "Send the shape and the type that config.pbtxt gives, with the batch axis first and no "
+        "larger than max_batch_size.",
         stage=Stage.RUN,
     ),
     of_config(
@@ -157,16 +165,11 @@ SIGNATURES = [
         "Start it with a larger --shm-size.",
         quotes=True,
     ),
-    Signature(
-        "triton-gave-up",
-        ("failed to load '<>'", "Poll failed for model directory"),
-        role=Role.CONTEXT,
-        when=lambda line: line.endswith("'"),
-    ),
     of_model(
         "provider-needs-shapes",
         ("TensorRT input: <tensor> has no shape specified",),
-        "onnxruntime's TensorRT provider finds no recorded shape for {tensor}, where it divides the graph.",
+        "onnxruntime's TensorRT provider finds no recorded shape for {tensor}, where it divides "
+        "the graph.",
         "Run onnxruntime's symbolic_shape_infer on the model first.",
     ),
     of_machine(
@@ -178,8 +181,8 @@ SIGNATURES = [
             "CUDA_PATH is set but CUDA wasn",
         ),
         "onnxruntime cannot load its GPU provider, and falls back to another if it may.",
-        "Install the TensorRT, CUDA and cuDNN versions that this onnxruntime was built for, and put their folders "
-        f"on PATH or LD_LIBRARY_PATH. {ENV}",
+        "Install the TensorRT, CUDA and cuDNN versions that this onnxruntime was built for, and "
+        f"put their folders on PATH or LD_LIBRARY_PATH. {ENV}",
         follows=("missing-library", "library-mismatch"),
         stage=Stage.START,
     ),
@@ -189,8 +192,10 @@ SIGNATURES = [
             "is not in available provider names",
             "TensorRT execution provider is not enabled in this build",
         ),
-        "This onnxruntime has no such provider. The CPU package is installed, perhaps over the GPU one.",
-        f"Uninstall both, and install only onnxruntime-gpu; a Jetson needs the build for its JetPack. {ENV}",
+        "This onnxruntime has no such provider. The CPU package is installed, perhaps over the "
+        "GPU one.",
+        "Uninstall both, and install only onnxruntime-gpu; a Jetson needs the build for its "
+        f"JetPack. {ENV}",
         stage=Stage.START,
     ),
     of_config(
@@ -203,8 +208,9 @@ SIGNATURES = [
             "User needs to provide all the dynamic shape inputs with associated profiles",
         ),
         "onnxruntime refuses the provider's options: {gist}.",
-        "Name the providers, use only options that this version has, and give trt_profile_min_shapes, opt and max for "
-        "every dynamic input or for none. In C, start from zeroed options.",
+        "Name the providers, use only options that this version has, and give "
+        "trt_profile_min_shapes, opt and max for every dynamic input or for none. In C, start "
+        "from zeroed options.",
     ),
     Signature(
         "provider-cache",
@@ -227,21 +233,22 @@ SIGNATURES = [
             "object has no attribute '_trt'",
         ),
         "The PyTorch converter has no TensorRT form for an operation[[ ({op})]].",
-        "Let it run in PyTorch (require_full_compilation=False, torch_executed_ops), replace it, write a converter, or "
-        "export to ONNX.",
+        "Let it run in PyTorch (require_full_compilation=False, torch_executed_ops), replace it, "
+        "write a converter, or export to ONNX.",
     ),
     of_config(
         "torch-64-bit",
-        ("truncate_long_and_double",),
-        "The graph holds INT64 or float64 tensors, which this Torch-TensorRT narrows only when asked.",
+        ("with truncate_long_and_double enabled", "enable truncate_long_and_double"),
+        "The graph holds INT64 or float64 tensors, which this Torch-TensorRT narrows only when "
+        "asked.",
         "Compile with truncate_long_and_double=True; later releases call it truncate_double.",
-        when=lambda line: "enable" in line.lower() and "Settings(" not in line,
     ),
     of_program(
         "torch-runtime-missing",
         ("__torch__.torch.classes.tensorrt.Engine'",),
         "The module holds a TensorRT engine, and Torch-TensorRT's runtime is not loaded.",
-        "Import torch_tensorrt before loading it. In C++, link libtorchtrt_runtime with --no-as-needed.",
+        "Import torch_tensorrt before loading it. In C++, link libtorchtrt_runtime with "
+        "--no-as-needed.",
         stage=Stage.LOAD,
     ),
 ]

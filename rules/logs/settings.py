@@ -15,8 +15,8 @@ SIGNATURES = [
             "ONNX Parser only supports networks with an explicit batch",
         ),
         "The network was created in implicit batch mode, which the ONNX parser does not take.",
-        "Call create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)), or createNetworkV2 with "
-        "that flag; trtexec 7 takes --explicitBatch.",
+        "Call create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)), or "
+        "createNetworkV2 with that flag; trtexec 7 takes --explicitBatch.",
         stage=Stage.PARSE,
     ),
     of_program(
@@ -36,9 +36,10 @@ SIGNATURES = [
             "condition: !<>isStronglyTyped",
             "Precision flags (<>) are not supported",
         ),
-        "The network is strongly typed, as every one is in TensorRT-RTX and from 11, so precision flags[[ ({flag})]] are refused.",
-        "Drop the flag, and put the precision into the graph with 'onnxdoc fix --precision'; or, up to 10, build "
-        "without strong typing.",
+        "The network is strongly typed, as every one is in TensorRT-RTX and from 11, so "
+        "precision flags[[ ({flag})]] are refused.",
+        "Drop the flag, and put the precision into the graph with 'onnxdoc fix --precision'; or, "
+        "up to 10, build without strong typing.",
     ),
     of_config(
         "precision-flag-missing",
@@ -48,8 +49,10 @@ SIGNATURES = [
             "but INT8 is not enabled",
             "Int8 precision has been set for a layer",
         ),
-        "A layer or a Q/DQ node asks for a precision[[ ({type})]] that the builder was not allowed.",
-        "Set that flag too: --int8 for a quantized model, and --fp16 for FP16 layers; or build with --stronglyTyped.",
+        "A layer or a Q/DQ node asks for a precision[[ ({type})]] that the builder was not "
+        "allowed.",
+        "Set that flag too: --int8 for a quantized model, and --fp16 for FP16 layers; or build "
+        "with --stronglyTyped.",
     ),
     of_config(
         "precision-constraints",
@@ -77,11 +80,13 @@ SIGNATURES = [
         "profile-rank",
         (
             "input tensor <tensor> has <rank> dimensions but profile <> has <given> dimensions",
-            "number of dimensions in profile <> is <given>, but the number of dimensions in network definition is <rank>",
+            "number of dimensions in profile <> is <given>, but the number of dimensions in "
+            "network definition is <rank>",
             "dimensions but profile",
             "does not match network definition (got <given> dimensions",
         ),
-        "The profile has another number of axes[[ ({given})]] than the input[[ '{tensor}']][[, which has {rank}]].",
+        "The profile has another number of axes[[ ({given})]] than the input[[ '{tensor}']][[, "
+        "which has {rank}]].",
         "Give every axis, with the batch.",
         rules=("profile-mismatch",),
     ),
@@ -97,7 +102,8 @@ SIGNATURES = [
             "dims.d + dims.nbDims, [](<>x >= 0",
         ),
         "The optimization profile is not valid.",
-        "Give min, opt and max for each dynamic input: all of its rank, with no -1, and with opt between the other two.",
+        "Give min, opt and max for each dynamic input: all of its rank, with no -1, and with opt "
+        "between the other two.",
         is_symptom=True,
         stage=Stage.BUILD,
     ),
@@ -120,14 +126,16 @@ SIGNATURES = [
             "is less than inference batch",
         ),
         "--batch and --maxBatch are for implicit-batch models, and an ONNX model is not one.",
-        "Drop them. Export with a dynamic batch, and give --minShapes, --optShapes, --maxShapes or --shapes.",
+        "Drop them. Export with a dynamic batch, and give --minShapes, --optShapes, --maxShapes "
+        "or --shapes.",
         stage=Stage.START,
     ),
     of_config(
         "no-model-given",
         ("Model missing or format not recognized",),
         "trtexec was given no model.",
-        "Write --onnx=FILE or --loadEngine=FILE, with two plain hyphens and no space around the sign.",
+        "Write --onnx=FILE or --loadEngine=FILE, with two plain hyphens and no space around the "
+        "sign.",
         stage=Stage.START,
     ),
     of_config(
@@ -155,7 +163,8 @@ SIGNATURES = [
             "what(): stoi",
         ),
         "trtexec refuses an option: {gist}.",
-        "Correct it by trtexec --help. Shapes are written NAME:1x3x224x224, with a name that holds a colon in quotes.",
+        "Correct it by trtexec --help. Shapes are written NAME:1x3x224x224, with a name that "
+        "holds a colon in quotes.",
         stage=Stage.START,
     ),
     of_config(
@@ -166,7 +175,8 @@ SIGNATURES = [
             "Failed to create timingCache",
         ),
         "The timing cache is from another TensorRT or GPU, or is damaged.",
-        "Delete it, so that it is made again. Read and write it as binary.",
+        "The build goes on without it. Delete it, so that it is made again, and read and write "
+        "it as binary.",
     ),
     of_config(
         "refit-refused",
@@ -178,18 +188,47 @@ SIGNATURES = [
             "Failed to create a refitter",
         ),
         "The engine cannot be refitted with these weights.",
-        "Build it with --refit (BuilderFlag.REFIT), and give every weight that get_missing_weights lists, in its "
-        "original name, size and type.",
+        "Build it with --refit (BuilderFlag.REFIT), and give every weight that "
+        "get_missing_weights lists, in its original name, size and type.",
     ),
     of_program(
-        "weights-freed",
+        "weights-missing",
         (
             "weights has count 0",
             "values != nullptr) == (count > 0",
-            "is not same as the expected weights",
+            "shift.count > 0 ? (shift.values != nullptr)",
+            "weightMap.find(",
+            "Unable to load weight file",
+            "Invalid weight map file",
+            "Number of unused weights left",
         ),
-        "A layer was given no weights, as when a name is missing from the weights file.",
-        "Check that the weights file is for this very model and version, and that the arrays live until the build ends.",
+        "The program builds the network layer by layer, and its weights file is missing or does "
+        "not fit the layers.",
+        "Make the file (.wts) with the script, the release and the model size that the program "
+        "is for, and set its class count to the model's.",
+        stage=Stage.BUILD,
+    ),
+    of_program(
+        "input-is-output",
+        (
+            "can't be both input and output",
+            "cannot be both input and output",
+            "is both an input and an output",
+        ),
+        "A tensor is both an input and an output of the network.",
+        "Put an Identity between the two.",
+    ),
+    of_config(
+        "io-format",
+        (
+            "has invalid TensorFormat",
+            "no formats are supported for",
+            "must have dynamic range",
+            "Int8 I/O requires",
+        ),
+        "The type or the format asked for an input or an output cannot be used: {gist}.",
+        "Drop or change --inputIOFormats and --outputIOFormats; INT8 there needs a scale.",
+        is_symptom=True,
     ),
     of_program(
         "duplicate-name",
@@ -214,8 +253,8 @@ SIGNATURES = [
             "could not parse layer type",
         ),
         "The UFF or Caffe parser refuses the model: {gist}.",
-        "Those parsers know few layers, and were removed in 10.0: export to ONNX. For an .etlt file, check the key and "
-        "the path first.",
+        "Those parsers know few layers, and were removed in 10.0: export to ONNX. For an .etlt "
+        "file, check the key and the path first.",
         stage=Stage.PARSE,
     ),
     Signature("deprecated", ("DeprecationWarning",), role=Role.CONTEXT, quotes=True),

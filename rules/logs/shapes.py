@@ -30,7 +30,8 @@ def _profile_without_effect(log: Log) -> Iterator[Reading]:
                 f"The profile asks for {listing(asked)}, but '{name}' is fixed at "
                 f"{dims_text(given.dims)}, so the "
                 "profile had no effect.",
-                f"A profile cannot change the model; use 'onnxdoc fix {' '.join(flags)}' on its ONNX file."
+                f"A profile cannot change the model; use 'onnxdoc fix {' '.join(flags)}' on its "
+                "ONNX file."
                 if flags
                 else "A profile cannot change the model; export it with that axis dynamic.",
                 Role.RISK,
@@ -62,9 +63,10 @@ def _misfit(seen: Sighting, log: Log) -> Reading:
         return at_run_time(seen, log)
     node = f" ({seen.fields['node']})" if seen.fields.get("node") else ""
     return Reading(
-        f"The shapes that reach a node{node} do not fit it, at some sizes of the profile or at all: {gist(seen.text)}.",
-        "Check min, opt and max against the sizes that the model takes; with no profile, trtexec takes 1 for each "
-        "dynamic axis. 'onnxdoc check' with the same shapes names the node.",
+        f"The shapes that reach a node{node} do not fit it, at some sizes of the profile or at "
+        f"all: {gist(seen.text)}.",
+        "Check min, opt and max against the sizes that the model takes; with no profile, trtexec "
+        "takes 1 for each dynamic axis. 'onnxdoc check' with the same shapes names the node.",
     )
 
 
@@ -90,7 +92,8 @@ def _channels(seen: Sighting, log: Log) -> Reading:
     if has and wanted and given and given > 4 and has * given / wanted in (1, 3, 4):
         return Reading(
             f"{message} The weights are for {has * given // wanted} channels, and it gets {given}.",
-            "The input is probably NHWC where the model takes NCHW. Check its shape and the profile.",
+            "The input is probably NHWC where the model takes NCHW. Check its shape and the "
+            "profile.",
         )
     return Reading(
         message,
@@ -110,8 +113,8 @@ def _changed_volume(seen: Sighting, log: Log) -> Reading:
         low, high = sorted((int(before), int(after)))
         sizes = f" ({before} elements to {after}, a factor of {high / low:g})"
     return Reading(
-        f"A Reshape{' (' + seen.fields['node'] + ')' if seen.fields.get('node') else ''} cannot take the "
-        f"profile's sizes{sizes}. It probably holds a size that was frozen at export.",
+        f"A Reshape{' (' + seen.fields['node'] + ')' if seen.fields.get('node') else ''} cannot "
+        f"take the profile's sizes{sizes}. It probably holds a size that was frozen at export.",
         "Build for the size that was traced, or try 'onnxdoc fix --dynamic-batch'.",
     )
 
@@ -187,6 +190,7 @@ SIGNATURES = [
         (
             "broadcast dimensions must be conformable",
             "dimensions not compatible for elementwise",
+            "dimensions not compatible for",
             "violate shape constraints",
             "are not self-consistent",
             "all concat input tensors must have the same dimensions",
@@ -207,15 +211,18 @@ SIGNATURES = [
             "all named dimensions that share the same name must be equal",
             "Dimensions with name <name> must be equal",
         ),
-        "Input axes share a name[[ ({name})]], so TensorRT holds them equal, and the profile makes them differ.",
-        "Give every input a consistent range; if the axes are unrelated, 'onnxdoc fix' renames them.",
+        "Input axes share a name[[ ({name})]], so TensorRT holds them equal, and the profile "
+        "makes them differ.",
+        "Give every input a consistent range; if the axes are unrelated, 'onnxdoc fix' renames "
+        "them.",
     ),
     Signature(
         "channel-mismatch",
         (
             "kernel weights has count <has> but <wanted> was expected",
-            "count of <has> weights in kernel, but kernel dimensions <> with <channels> input channels, <> "
-            "output channels and <groups> groups were specified. Expected Weights count is <> = <wanted>",
+            "count of <has> weights in kernel, but kernel dimensions <> with <channels> input "
+            "channels, <> output channels and <groups> groups were specified. Expected Weights "
+            "count is <> = <wanted>",
             "weights in kernel, but kernel dimensions",
             "group and the kernel shape misalign with the channel size",
             "group count must divide",

@@ -6,15 +6,26 @@ from dataclasses import replace
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
 
-from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC
+from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, first_try
 from ._stages import stage_of
+from ._topics import TOPICS
 
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
 _SETTINGS = re.compile(
     r"builderconfig|optimizationprofile|config\.|builderflag|profile", re.IGNORECASE
 )
 _OF_THE_NETWORK = re.compile(r"layer|tensor|node|weights|network|dimension|shape", re.IGNORECASE)
-_MISTAKES = ("Type", "Attribute", "Name", "Index", "Key", "Value", "UnboundLocal", "Syntax")
+_MISTAKES = (
+    "Type",
+    "Attribute",
+    "Name",
+    "Index",
+    "Key",
+    "Value",
+    "UnboundLocal",
+    "Syntax",
+    "Overflow",
+)
 _DOING = {
     Stage.START: " at start-up",
     Stage.PARSE: " while the model was parsed",
@@ -60,6 +71,13 @@ def _exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
 def _refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Reading:
     name = parts.call or parts.function.rpartition("::")[2] or "a call"
     place = f"{parts.call} {parts.source} {parts.function}"
+    if not is_at_node and re.match(r"add[A-Z]", name.rpartition("::")[2]) and "Profile" not in name:
+        advice = (
+            "If the program writes the network layer by layer, its weights file is probably for "
+            "another size, version or class count of the model. If a parser made the call, "
+            "'onnxdoc check' names the node."
+        )
+        return _reading("layer-refused", None, f"TensorRT refuses a layer in {name}", parts, advice)
     if is_at_node or parts.layer or stage is Stage.PARSE:
         return _refused_model(parts)
     if stage in (Stage.RUN, Stage.LOAD, Stage.EXIT):
@@ -110,19 +128,19 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
     during, is_at_node = _DOING.get(stage, "") if stage else "", "op" in seen.fields
     kind, place = parts.kind.lower(), f"{parts.source} {parts.function}".lower()
     is_check = "Parameter check failed" in seen.text or kind == "api usage error" or parts.code == 3
-    is_assertion = parts.code in (1, 2) or kind == "assertion" or "INTERNAL ERROR" in seen.text
-    if kind == "dla" or re.search(r"dla(?![a-z]{3})|dla(?:utils|exec|native)|nvm[rt]", place):
-        advice = (
-            "Build without the DLA to be sure of it. Then allow GPU fallback, and give the DLA "
-            "fewer layers, static shapes and FP16 or INT8; a later JetPack may also help."
-        )
-        return _reading("dla-failure", Fault.CONFIG, f"The DLA failed{during}", parts, advice)
-    if kind == "serialization" or (stage is Stage.LOAD and is_assertion and "cuda" not in kind):
+    is_assertion = (
+        "what(): Assertion" in seen.text
+        or parts.code in (1, 2)
+        or kind == "assertion"
+        or "INTERNAL ERROR" in seen.text
+    )
+    is_of_gpu = bool(_GPU_LIBRARIES.match(kind))
+    if kind == "serialization" or (stage is Stage.LOAD and is_assertion and not is_of_gpu):
         advice = f"It is damaged, or another TensorRT version or platform built it. {REBUILD}"
         return _reading(
             "engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice
         )
-    if _GPU_LIBRARIES.match(kind):
+    if is_of_gpu:
         return _gpu_failure(parts, stage, during)
     if stage is Stage.START and parts.code is not None:
         advice = f"No model was read yet, so the installation is at fault. {ENV}"
@@ -136,18 +154,16 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
     if is_check:
         return _refused_call(parts, stage, is_at_node)
     if stage is Stage.CALIBRATE and (is_assertion or parts.code):
-        advice = (
-            "See first that the model builds without INT8. Then check that the calibrator gives "
-            "finite data of the right shape for every input, and delete an old cache. Q/DQ nodes "
-            "need no calibrator."
-        )
+        advice = next(each.help for each in TOPICS if each.id == "calibration-failed")
         return _reading("calibration-failed", None, "INT8 calibration failed", parts, advice)
     if stage is Stage.RUN and (is_assertion or parts.code):
         advice = f"Check the input shapes and the buffers that the program gives it. {TRY_TRTEXEC}"
         return _reading("run-failed", None, "The engine failed as it ran", parts, advice)
-    if is_assertion and not parts.layer and (stage or parts.code):
+    is_assertion = is_assertion or (stage is Stage.BUILD and bool(parts.condition))
+    if is_assertion and not parts.layer and (stage or parts.code or "what():" in seen.text):
         return _defect(parts, during)
-    if is_at_node or parts.code or "_" in kind or (parts.layer and seen.errors):
+    is_of_network = parts.code and _OF_THE_NETWORK.search(parts.reason)
+    if is_at_node or is_of_network or "_" in kind or (parts.layer and seen.errors):
         return _refused_model(parts)
     return None
 
@@ -167,23 +183,72 @@ def _from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
         )
         start = "Torch-TensorRT cannot convert the graph"
         return _reading("torch-conversion", Fault.MODEL, start, parts, advice)
+    if "tensorrt_execution_provider" in seen.text or "TensorRT EP" in seen.text:
+        advice = (
+            "Run onnxruntime's symbolic_shape_infer on the model, delete the engine cache, and "
+            "see whether trtexec builds it. Custom operators and subgraphs may need a later "
+            "onnxruntime, or the CUDA provider."
+        )
+        return _reading(
+            "provider-failed", None, "onnxruntime's TensorRT provider failed", parts, advice
+        )
+    if "NvDsInferContext" in seen.text or "nvdsinfer" in seen.text:
+        advice = (
+            "'onnxdoc check' on nvinfer's config compares it with the model; delete an old "
+            "engine, so that it is built again."
+        )
+        return _reading("deepstream-failed", None, "DeepStream's nvinfer failed", parts, advice)
+    if parts.exception and "torch_tensorrt" in " ".join(text for _, text in seen.context):
+        advice = (
+            "Install the Torch-TensorRT that goes with this PyTorch. If so, leave the operation "
+            "to PyTorch with torch_executed_ops, or export to ONNX."
+        )
+        return _reading("torch-conversion", None, "Torch-TensorRT failed", parts, advice)
     return _exception(parts, seen, log) if parts.exception else None
+
+
+def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading | None:
+    """A node's name may hold any word, and so may the text of an ordinary Python mistake."""
+    if "op" in seen.fields or parts.exception.rpartition(".")[2] not in (
+        "",
+        "RuntimeError",
+        "Exception",
+    ):
+        return None
+    reason = " ".join(
+        word for word in parts.reason.removeprefix(parts.layer).split() if word[0] != "/"
+    )
+    words = f"{parts.kind} {parts.source.rpartition('/')[2]} {reason}"
+    topic = next((each for each in TOPICS if each.words.search(words)), None)
+    if topic is None:
+        return None
+    start = f"An error{_DOING[stage] if stage else ''} concerns {topic.subject}"
+    return _reading(topic.id, topic.fault, start, parts, topic.help)
 
 
 def _by_structure(seen: Sighting, log: Log) -> Reading:
     parts, stage = parts_of(seen.text), stage_of(seen, log)
-    reading = _from_tensorrt(parts, seen, stage) or _from_tool(parts, seen, log)
+    reading = (
+        _by_topic(parts, seen, stage)
+        or _from_tensorrt(parts, seen, stage)
+        or _from_tool(parts, seen, log)
+    )
     # After its own builds onnxdoc finds the nodes itself, and gives its own advice.
     if reading is None or log.facts.tool == "onnxdoc":
         place = f" at a {seen.fields['op']} node" if seen.fields.get("op") else ""
         advice = "Read the lines around it; --verbose shows more."
         if stage in (Stage.PARSE, Stage.BUILD):
             advice += " 'onnxdoc check' tells whether the model is at fault."
+        elif stage is None:
+            advice += " If trtexec builds and runs the model, the fault is in the program."
         start = f"An error that onnxdoc does not know{place or (_DOING[stage] if stage else '')}"
         reading = _reading("unknown-error", None, start, parts, advice)
+    elif reading.fault is Fault.TENSORRT:
+        reading = replace(reading, help=first_try(log) + reading.help)
     elif reading.fault is Fault.MODEL and seen.fields.get("op"):
         reading = replace(
-            reading, message=reading.message.replace("the model", f"a {seen.fields['op']} node", 1)
+            reading,
+            message=reading.message.replace("the model", f"the {seen.fields['op']} node", 1),
         )
     return replace(reading, stage=stage)
 

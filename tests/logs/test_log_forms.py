@@ -144,3 +144,73 @@ def test_no_log_raises_anything_but_an_input_error(lines, junk):
     except onnxdoc.InputError:
         return
     assert bool(result.errors) == (result.evidence.build.status == "failed")
+
+
+PIECES = [
+    *(
+        "[E] ",
+        "[W] ",
+        "[I] ",
+        "Error Code 3: API Usage Error (",
+        "Error Code 1: Cuda Runtime (",
+        ")",
+    ),
+    *(
+        "In function importConv:",
+        "Invalid Node - a",
+        'File "a.py", line 1',
+        "ValueError: ",
+        "&&",
+        '"',
+    ),
+    *(
+        "[a.cpp::f::1] ",
+        "IBuilder::f: ",
+        "In node 1 (f): INVALID_NODE: ",
+        "Assertion a failed",
+        ": ",
+    ),
+    *(
+        "a.cpp (1) - Cuda Error in f: 2 (",
+        "Cuda failure: 700",
+        "Killed",
+        "SM 75",
+        "x" * 80,
+        " ",
+        "\n",
+        "\n",
+    ),
+]
+
+
+@examples(300)
+@given(st.lists(st.sampled_from(PIECES), max_size=40), st.integers(30, 130))
+def test_any_mix_of_an_errors_parts_gets_a_verdict_with_lines_that_exist(pieces, width):
+    lines = f"[I] [TRT] TensorRT version: 10.3.0\n{''.join(pieces)}".split("\n")
+    lines = [line[at : at + width] for line in lines for at in range(0, len(line) + 1, width)]
+    try:
+        result = onnxdoc.explain("\n".join(lines).encode())
+    except onnxdoc.InputError:
+        return
+    assert bool(result.errors) == (result.evidence.build.status == "failed")
+    for finding in result.findings:
+        assert finding.message and finding.help
+        assert all(1 <= line <= len(lines) for line in finding.lines)
+
+
+@pytest.mark.parametrize("width", [80, 97])
+def test_a_log_that_a_terminal_cut_gives_the_same_facts_and_messages(width):
+    lines = log_samples.UPSAMPLER.splitlines()
+    cut = "\n".join(line[at : at + width] for line in lines for at in range(0, len(line), width))
+    whole, wrapped = (onnxdoc.explain(text.encode()) for text in (log_samples.UPSAMPLER, cut))
+    assert [each.message for each in wrapped.findings] == [each.message for each in whole.findings]
+    assert wrapped.facts.command == whole.facts.command
+
+
+def test_a_flood_of_one_error_is_counted_to_its_last_line():
+    flood = "".join(
+        f"[E] [TRT] Error Code 2: Internal Error (Assertion t{n} failed.)\n" for n in range(900)
+    )
+    result = onnxdoc.explain(flood.encode())
+    assert result.errors[0].values["count"] == 900
+    assert "line 900" in result.evidence.build.detail

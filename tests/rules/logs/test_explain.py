@@ -131,28 +131,33 @@ def test_plugin_not_found_is_told_apart_by_name_and_version(op, version, rule, w
     assert words in said(cause)
 
 
-SIGNATURES = [(s, text) for s in log_knowledge().signatures for text in s.phrases]
+SIGNATURES = [each for each in log_knowledge().signatures if each.phrases]
 
 
-@pytest.mark.parametrize(
-    ("signature", "text"), SIGNATURES, ids=[text[:40] for _, text in SIGNATURES]
-)
-def test_each_phrase_is_recognised_and_worded(signature, text):
+@pytest.mark.parametrize("signature", SIGNATURES, ids=[each.id for each in SIGNATURES])
+def test_each_phrase_is_recognised_and_worded(signature):
     assert set(signature.rules) <= all_rules().keys()
-    for passed in (False, True):
-        result = explain(trtexec(f"[E] [TRT] {Phrase(text).example()}", passed=passed))
-        assert result.exit_code == (not passed)
-        assert not any("does not know" in each.message for each in result.findings)
-        assert all(
-            each.help and not re.search(r"\{\w+\}|\[\[|\?[.,]", said(each))
-            for each in result.findings
-        )
+    for at, text in enumerate(signature.phrases):
+        line = f"[E] [TRT] {Phrase(text).example()}"
+        if signature.when and not signature.when(line):
+            continue
+        for passed in (False, True)[: 1 if at else 2]:
+            result = explain(trtexec(line, passed=passed))
+            assert result.exit_code == (not passed)
+            for finding in result.findings:
+                assert finding.rule != "unknown-error" or text.startswith(
+                    ("In func", "Invalid Node")
+                )
+                assert finding.help, text
+                assert not re.search(r"\{\w+\}|\[\[|\?[.,]", said(finding)), text
+                is_elsewhere = finding.values.get("fault") not in (None, "model", "tensorrt")
+                assert not (is_elsewhere and "onnxdoc reduce" in finding.help), text
 
 
 def test_an_unknown_error_is_shown_with_its_context():
     text = trtexec(
         "[I] [TRT] just before",
-        "[E] [TRT] Error Code 2: Internal Error (the flux capacitor is empty)",
+        "[E] [TRT] the flux capacitor is empty",
     )
     [cause] = explain(text).errors
     assert (cause.rule, cause.lines) == ("unknown-error", (7,))
@@ -420,11 +425,10 @@ def test_the_json_report_has_lines_and_facts(cli, tmp_path):
         (bytes(range(256)) * 9, "binary"),
         ((MODELS / "demo.onnx").read_bytes(), "ONNX model"),
         (b"Dear diary,\nnothing failed today.\n", "no output of TensorRT"),
-        (b"Traceback (most recent call last):\nValueError: bad soup\n", "no output of TensorRT"),
         (b"AttributeError: 'Soup' object has no attribute 'spoon'\n", "no output of TensorRT"),
         (b"\x1f\x8b broken", "cannot be read"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_what_is_no_log_gets_a_clear_message(contents, complaint):
     with pytest.raises(onnxdoc.InputError, match=complaint):

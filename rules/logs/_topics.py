@@ -1,0 +1,99 @@
+"""What the words of an unlisted error say of where to look."""
+
+import re
+from typing import NamedTuple
+
+from onnxdoc.kit.logs import Fault
+
+from ._advice import ENV, REBUILD
+
+
+class Topic(NamedTuple):
+    id: str
+    words: re.Pattern[str]
+    fault: Fault | None
+    subject: str
+    help: str
+
+
+def _topic(id: str, words: str, fault: Fault | None, subject: str, help: str) -> Topic:
+    return Topic(id, re.compile(words, re.IGNORECASE), fault, subject, help)
+
+
+# The first that fits is taken.
+TOPICS = [
+    _topic(
+        "dla-failure",
+        r"\b(?:nv|cu)?dla(?:\b|_)|isdla|dlacore|dlautils|nvmedia|nvmregion",
+        Fault.CONFIG,
+        "the DLA",
+        "Build without the DLA to be sure of it. Then allow GPU fallback, and give the DLA fewer "
+        "layers, static shapes and FP16 or INT8; a later JetPack may also help.",
+    ),
+    _topic(
+        "gpu-mismatch",
+        r"\bsm[ _]?\d{2,3}\b|compute capabilit|\bhardware\b|architecture"
+        r"|\b(?:ampere|hopper|blackwell|turing|volta)\b"
+        r"|(?:this|current) (?:gpu|device|platform)",
+        Fault.MACHINE,
+        "what the GPU can do",
+        "See that this GPU has the precision or the feature, and that this TensorRT knows the GPU. "
+        f"{REBUILD} With several GPUs, select the right one first. {ENV}",
+    ),
+    _topic(
+        "driver-failure",
+        r"\bdriver (?:error|version)|\bnvml|\bcuinit",
+        Fault.MACHINE,
+        "the NVIDIA driver",
+        f"Update the driver, and check that CUDA, cuDNN and TensorRT are a supported set. {ENV}",
+    ),
+    _topic(
+        "workspace-too-small",
+        r"(?:insufficient|not enough|increas\w+|exceed\w*)(?: \w+){0,3} (?:workspace|scratch)",
+        Fault.CONFIG,
+        "the workspace",
+        "Raise the workspace, or use smaller maximum shapes.",
+    ),
+    _topic(
+        "out-of-memory",
+        r"(?:insufficient|not enough|out of)(?: \w+){0,2} memory"
+        r"|(?:failed to|could not|cannot|unable to) allocate|allocation fail",
+        Fault.MACHINE,
+        "a lack of memory",
+        "Free the GPU of other work, or use smaller maximum shapes or FP16.",
+    ),
+    _topic(
+        "builder-setting",
+        r"builderflag|previewfeature|tactic ?source|memory ?pool|strongly.typed"
+        r"|weight.streaming|(?:version|hardware).compatib",
+        Fault.CONFIG,
+        "a setting of the builder",
+        "Change or drop the flag or the option that the message names.",
+    ),
+    _topic(
+        "calibration-failed",
+        r"calibrat|dynamic ?range",
+        None,
+        "INT8 calibration",
+        "See first that the model builds without INT8. Then check that the calibrator gives "
+        "finite data of the profile's opt shape for every input, and delete an old cache. Q/DQ "
+        "nodes need no calibrator.",
+    ),
+    _topic(
+        "quantization-refused",
+        r"quantiz|\bq/?dq|zero.point",
+        Fault.MODEL,
+        "the Q/DQ nodes",
+        "Quantize symmetrically, with Q/DQ pairs only before the inputs and weights of a layer, "
+        "fold the constants, and leave that layer in float if it still fails. A later TensorRT "
+        "takes more; 'onnxdoc check' knows the limits.",
+    ),
+    _topic(
+        "profile-refused",
+        r"\bprofiles?\b|\bk(?:min|opt|max)\b",
+        Fault.CONFIG,
+        "the optimization profile",
+        "Give every dynamic input min, opt and max shapes that the model can take, and run it "
+        "within them; 'onnxdoc check' with the same shapes tests them.",
+    ),
+]

@@ -1,0 +1,116 @@
+"""The cause that `explain` gives for the logs in causes.txt, however they are wrapped."""
+
+import io
+import re
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+import onnxdoc
+from benchmarks.logs.against_check import judge_graph
+from log_samples import parse_failure, trtexec
+from support import needs_rtx, parse
+
+
+class Case(NamedTuple):
+    rule: str
+    fault: str | None
+    words: list[str]
+    log: str
+
+
+def cases():
+    text = Path(__file__).with_name("causes.txt").read_text(encoding="utf-8")
+    for heading, log in re.findall(r"^= (.*)\n((?:.+\n)+)", text, re.MULTILINE):
+        names, *words = heading.split(" | ")
+        rule, fault = names.split()
+        yield Case(rule, None if fault == "-" else fault, words, log)
+
+
+CASES = list(cases())
+each_case = pytest.mark.parametrize("case", CASES, ids=[each.rule for each in CASES])
+
+
+def explain(text, **options):
+    return onnxdoc.explain(io.StringIO(text), **options)
+
+
+@each_case
+def test_the_one_cause_and_who_is_at_fault(case):
+    [cause] = explain(case.log).errors
+    assert (cause.rule, cause.values["fault"]) == (case.rule, case.fault)
+    for word in case.words:
+        assert (word.lstrip("!") in f"{cause.message} {cause.help}") == (word[0] != "!"), word
+
+
+def cut_at(width):
+    return lambda line: [line[at : at + width].rstrip() for at in range(0, len(line), width)]
+
+
+WRAPS = {
+    "80 columns": cut_at(80),
+    "120 columns": cut_at(120),
+    "between words": lambda line: textwrap.wrap(
+        line, 90, break_long_words=False, break_on_hyphens=False
+    ),
+}
+
+
+@each_case
+@pytest.mark.parametrize("wrap", WRAPS)
+def test_a_wrapped_log_has_the_same_cause(case, wrap):
+    lines = [part for line in case.log.splitlines() for part in WRAPS[wrap](line)]
+    assert [each.rule for each in explain("\n".join(lines)).errors] == [case.rule]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[I] [TRT] Registering layer: killed_by_gate for ONNX node: Killed",
+        "[V] [TRT] Skipping tactic 0x1 due to exception an illegal memory access was encountered",
+        "[W] [TRT] TensorRT was linked against cuDNN 8.6.0 but loaded cuDNN 8.5.0",
+        "the worker was not killed",
+        "ERROR: ld.so: 'libx.so' cannot be preloaded (cannot open shared object file): ignored.",
+    ],
+)
+def test_an_alarming_word_is_no_failure(line):
+    assert explain(f"[I] Engine built in 4 sec.\n{line}\n").ok
+
+
+def test_the_report_says_the_stage_and_the_fault(cli, tmp_path):
+    (tmp_path / "log").write_text(next(each.log for each in CASES if each.rule == "api-misuse"))
+    out = " ".join(cli("explain", tmp_path / "log")[1].split())
+    assert "Failed in: running the engine At fault: the calling program" in out
+
+
+def test_a_model_drops_a_guess_for_the_fault_that_it_has():
+    model = parse(
+        "g (float[1,1,4,4] x) => (y) { [layer_9] y = LpPool<kernel_shape=[2,2], p=3>(x) }"
+    )
+    log = trtexec(*parse_failure("LpPool", "reshape would change volume"), version="100300")
+    assert explain(log).errors[0].rule == "frozen-size"
+    [cause] = explain(log, model=model).errors
+    assert (cause.rule, cause.values["confirmed"]) == ("lp-pool-order", True)
+    assert "Reshape" not in cause.message
+
+
+def test_a_model_without_the_fault_casts_doubt_on_it():
+    log = trtexec(*parse_failure("TopK", "K exceeds the maximum value allowed"), version="100300")
+    [cause] = explain(log, model=parse("g (float[2] x) => (y) { y = Relu(x) }")).errors
+    assert cause.values["confirmed"] is False
+    assert "does not confirm" in cause.help
+
+
+def test_a_fault_of_the_machine_gets_no_fix_command():
+    log = next(each.log for each in CASES if each.rule == "cuda-start")
+    assert explain(log, model=parse("g (float[2] x) => (y) { y = Relu(x) }")).fix_command is None
+
+
+@needs_rtx
+@pytest.mark.parametrize("seed", [30, 36, 57, 68, 117, 130, 177, 231, 349, 356])
+def test_a_real_failure_gets_the_rule_and_the_node_that_check_gives(seed):
+    outcome = judge_graph(seed)
+    assert outcome.alone.blames_model and outcome.alone.rule, outcome
+    assert outcome.with_model.rule and outcome.with_model.node, outcome
