@@ -7,7 +7,7 @@ _ERROR = re.compile(
     r"|\bError(?: Code:? ?|\[)\d|(?:^|\s)[EF]\d{4} \d\d:|: [EF] tensorflow/|\[ONNXRuntimeError\]"
     r"|(?:^|[\s.])[A-Z][A-Za-z]{0,40}(?:Error|Exception)(?::|$)|\bAssertion\b[^\n]{0,300}?failed|#assertion"
     r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
-    r"|\b(?i:cuda (?:failure|error))(?::| in )|^[Ee]rror: |\b[Ff]atal error\b|\d: error: "
+    r"|\b(?i:cuda (?:failure|error)):|^[Ee]rror: |\b[Ff]atal error\b|\d: error: "
 )
 _WARNING = re.compile(
     r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"

@@ -11,7 +11,7 @@ _PLACES = {
     Stage.CALIBRATE: r"calibrat|histogram",
     Stage.LOAD: r"deserializ|archivereader|readarchive|parseplan|readheader|iruntime|runtime\.cpp"
     r"|createexecutioncontext|initializeexecutioncontext",
-    Stage.START: r"createinfer|libloader|createcaskkernellibrary",
+    Stage.START: r"createinfer|libloader",
     Stage.PARSE: r"import[a-z]|parsenode|parsegraph|onnx|itensor::|inetworkdefinition|network\.cpp add",
     Stage.BUILD: r"builder|optimiz|network\.cpp|graph\w*\.cpp|node\.cpp|tactic|codegen|checksanity",
     Stage.RUN: r"executioncontext|enqueue|execute|runner|shapemachine|engine\.cpp|icudaengine|reformat",

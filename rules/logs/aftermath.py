@@ -1,6 +1,7 @@
 """Lines that name no cause: how a process died, and what each tool says after a failure."""
 
 import re
+from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage
@@ -41,6 +42,20 @@ def _closing(id: str, stage: Stage, phrases: tuple[str, ...], message: str, help
     return Signature(id, phrases, message, help, Role.CONSEQUENCE, stage=stage)
 
 
+def _cut_short(log: Log) -> Iterator[Reading]:
+    if log.passed is None and log.facts.tool == "trtexec" and log.facts.command:
+        yield Reading(
+            "trtexec gives no verdict: it is still running, the log is cut short, or it died "
+            "silently.",
+            "On Windows a silent end is usually a DLL that is missing or of another version; on "
+            f"Linux and Jetson, a kill for want of memory, which dmesg shows. {ENV}",
+            Role.REMARK,
+            "no-verdict",
+            lines=[log.fact_lines["command"]],
+        )
+
+
+LOG_CHECKS = [_cut_short]
 SIGNATURES = [
     of_machine(
         "killed",
@@ -58,7 +73,7 @@ SIGNATURES = [
         "Jetson the GPU shares that RAM.",
         "Add swap, close other programs, or raise the container's memory limit; or lower the "
         "workspace and the maximum shapes. dmesg confirms it.",
-        follows=("out-of-memory", "host-out-of-memory"),
+        follows=("host-out-of-memory",),
         when=_KILLED.search,
     ),
     Signature(
@@ -118,7 +133,6 @@ SIGNATURES = [
         (
             "Builder creation failed",
             "Cannot create infer builder",
-            "failed to create TensorRT IBuilder",
             "runtime creation failed",
             "unable to create TensorRT runtime",
         ),

@@ -62,8 +62,8 @@ _NAMED = {
     **dict.fromkeys(("900", "901"), "graph-capture"),
 }
 _NUMBERED = re.compile(
-    r"(?:cuda (?:runtime )?(?:failure|error)(?: in file \S+ line \d+| in \S+| code)?|err_no|cudaError_?t?|"
-    r"CUresult|cu[A-Z]\w+ failed|Myelin \(Error)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
+    r"(?:cuda (?:runtime )?(?:failure|error)(?: in \S+| code)?|err_no|cudaError_?t?|"
+    r"CUresult|cu[A-Z]\w+ failed)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,
 )
 _LEFT_OVER = ("illegal-access", "gpu-timeout", "out-of-memory")
@@ -465,7 +465,6 @@ SIGNATURES = [
             "Cask convolution execution",
             "Cask (Cask",
             "cuTensor permutate execute failed",
-            "Platform (Cuda) error",
             "Cuda Runtime (invalid argument",
         ),
         is_symptom=True,
@@ -519,7 +518,6 @@ SIGNATURES = [
             "err_no",
             "cudaError",
             "CUresult",
-            "Myelin (Error",
             "cuGraphicsEGLRegisterImage failed",
         ),
         is_symptom=True,

@@ -48,7 +48,6 @@ SIGNATURES = [
             "available number of DLA cores",
             "DLA core id is not valid",
             "getDLACore() >= 0",
-            "dlaCore >= 0",
             "getNbDLACores()",
             "not supported without DLA cores",
             "TensorRT build with DLA disabled",

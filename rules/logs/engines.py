@@ -53,7 +53,8 @@ SIGNATURES = [
         (
             "Current Version: <here>, Serialized Engine Version: <built>",
             "Version tag does not match",
-            "expecting library version <here> got <built>,",
+            "not compatible with this version of TensorRT, expecting library version <here> got "
+            "<built>,",
             "engine plan file is not compatible with this version of TensorRT",
             "Serialization version is not supported",
             "targets a different Torch-TensorRT ABI Version",

@@ -72,12 +72,15 @@ def _frame(state: State, line: Line) -> None:
 
 
 @reads(
-    "While parsing node number <position> [<op> -> <output>]",
-    "While parsing node number <position> [<op>]",
-    "In node <position> with name: <node> and operator: <op> (",
+    "While parsing node number <> [<op> -> <output>]",
+    "While parsing node number <> [<op>]",
+    "In node <> with name: <node> and operator: <op> (",
+    "In node <> with name: and operator: <op> (",
     "Parsing node: <node> [<op>]",
 )
 def _parsing(state: State, line: Line) -> None:
+    if line.fields["op"].startswith("("):  # an error of the whole graph has an empty operator
+        return
     state.node = Mark(line.number, line.fields, line.fields.get("node", ""))
 
 

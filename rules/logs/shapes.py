@@ -190,7 +190,6 @@ SIGNATURES = [
         (
             "broadcast dimensions must be conformable",
             "dimensions not compatible for elementwise",
-            "dimensions not compatible for",
             "violate shape constraints",
             "are not self-consistent",
             "all concat input tensors must have the same dimensions",
