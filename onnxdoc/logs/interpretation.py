@@ -21,6 +21,7 @@ _FIELD = re.compile(r"\{(\w+)\}")
 _TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
 _MAX_NODES = 50
 _SAME_BURST = 3
+_NODE_FOLLOWS = 8
 _SAME_FAILURE = 20  # lines within which a symptom and a known cause are one event
 
 _StructureReader = Callable[[Sighting, Log], Reading]
@@ -115,9 +116,7 @@ def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Readi
     if role is Role.CAUSE:
         stage = stage or structure(sighting, log).stage
         if not nodes and fault in (Fault.MODEL, Fault.TENSORRT):
-            nodes = [
-                *filter(None, [sighting.fields.get("within") or parts_of(sighting.text).layer])
-            ]
+            nodes = _place(sighting, log)
     return replace(
         reading,
         id=name,
@@ -131,6 +130,14 @@ def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Readi
         fault=fault,
         stage=stage,
     )
+
+
+def _place(sighting: Sighting, log: Log) -> list[str]:
+    """For a line that names no node: its layer, or the node that the parser names just after it."""
+    after = (s for s in log.sightings if 0 < s.lines[0] - sighting.lines[0] <= _NODE_FOLLOWS)
+    names = [sighting.fields.get("within"), parts_of(sighting.text).layer]
+    names += [each.fields.get("node") or each.fields.get("within") for each in after]
+    return [name for name in names if name][:1]
 
 
 def _filled(template: str, fields: dict[str, str]) -> str:

@@ -123,7 +123,7 @@ def _no_driver(seen: Sighting, log: Log) -> Reading:
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
     if re.search("insufficient|stub", seen.text, re.IGNORECASE):
         return Reading(*_OLD_DRIVER)
-    if "catchCudaError" in seen.text and "device" not in seen.text:
+    if "Cuda Runtime (In" in seen.text:
         return Reading(
             "A CUDA call failed, and the log does not say how.",
             f"Check that a GPU can be used. {ENV}",
@@ -265,6 +265,7 @@ SIGNATURES = [
         "no-driver",
         (
             "catchCudaError<>Cuda Runtime (In",
+            "buildSerializedNetwork<>Cuda Runtime (In",
             "CUDA driver version is insufficient",
             "cudaErrorInsufficientDriver",
             "CUDA driver is a stub library",
@@ -276,6 +277,7 @@ SIGNATURES = [
             "NVIDIA Driver was not detected",
             "kind KIND_GPU but no GPUs are available",
         ),
+        when=lambda line: "In allocate" not in line,
         read=_no_driver,
     ),
     of_machine(

@@ -285,6 +285,7 @@ SIGNATURES = [
             "requires inputs with type",
             "inputs must not be Int32",
         ),
+        follows=("unsupported-type", "uint8-interface"),
         read=_operand_type,
     ),
     Signature(
