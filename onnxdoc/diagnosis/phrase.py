@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 _FIELD = re.compile(r"<(\w*(?:\.\.\.)?)>")
-_NOT_LETTERS = bytes(code if 97 <= code <= 122 else 32 for code in range(256))
+_LOWER_LETTERS = bytes(code | 32 if bytes([code]).isalpha() else 32 for code in range(256))
 _PUNCTUATION = " .,:;!?'\""
 
 
-def words_of(lowered: str) -> list[bytes]:
-    return lowered.encode(errors="replace").translate(_NOT_LETTERS).split()
+def words_of(text: str) -> list[bytes]:
+    """In lower case."""
+    return text.encode("utf-8", "replace").translate(_LOWER_LETTERS).split()
 
 
 def lowered(text: str) -> str:
@@ -39,10 +40,6 @@ class Phrase:
         return pieces
 
     @cached_property
-    def _longest(self) -> str:
-        return max(self._pieces, key=len)
-
-    @cached_property
     def _names(self) -> list[str]:
         return _FIELD.split(self.text)[1::2]
 
@@ -55,24 +52,35 @@ class Phrase:
         """Of two phrases that fit a line, the heavier says more."""
         return sum(map(len, self._pieces))
 
+    @cached_property
+    def _steps(self) -> list[tuple[str, str, bool]]:
+        """Each field, the piece after it, and whether it is one word at the phrase's end."""
+        ends = (0,) * (not self._pieces[0]) + (len(self._names) - 1,) * (not self._pieces[-1])
+        return [
+            (name.removesuffix("..."), piece, at in ends and not name.endswith("..."))
+            for at, (name, piece) in enumerate(zip(self._names, self._pieces[1:], strict=True))
+        ]
+
     def fields(self, line: str, lower: str) -> dict[str, str] | None:
         """None unless the line holds the phrase. `lower` is the line in lower case."""
-        if self._longest not in lower:
+        first = self._pieces[0]
+        end = lower.find(first)
+        if end < 0:
             return None
+        end += len(first)
         found: dict[str, str] = {}
-        end = 0
-        for position, piece in enumerate(self._pieces):
-            start = lower.find(piece, end) if piece else len(line) * bool(position)
+        for name, piece, is_one_word in self._steps:
+            start = lower.find(piece, end) if piece else len(line)
             if start < 0:
                 return None
-            if position and (name := self._names[position - 1]):
-                text = line[end:start].strip()
-                if name.endswith("..."):
-                    name = name[:-3]
-                elif not piece:
-                    text = text.partition(" ")[0].rstrip(")" * (text.count("(") < text.count(")")))
-                elif position == 1 and not self._pieces[0]:
-                    text = text.rpartition(" ")[2].lstrip("(")
+            if name:
+                text = line[end:start]
+                if is_one_word and piece:
+                    text = text.strip().rpartition(" ")[2].lstrip("(")
+                elif is_one_word:
+                    text = text.strip().partition(" ")[0]
+                    if text.endswith(")") and line.count("(", end) < line.count(")", end):
+                        text = text.rstrip(")")
                 found[name] = text.strip(_PUNCTUATION)
             end = start + len(piece)
         return found

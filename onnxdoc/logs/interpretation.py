@@ -176,20 +176,23 @@ def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
     return [first] * (first.lines[0] < known[0].lines[0] - reach) + known
 
 
+def _unless_summed_up(
+    causes: list[Sighting], read: list[tuple[Sighting, Reading]]
+) -> list[Sighting]:
+    """A closing line that says where the run failed tells more than an unreadable error after it."""
+    closing = [each for each, reading in read if reading.role is Role.CONSEQUENCE]
+    if not any(each.signature.help and each.signature.role is Role.CONSEQUENCE for each in closing):
+        return causes
+    late = [s for s, r in read if r.id == UNKNOWN_ERROR.id and s.lines[0] > closing[0].lines[0]]
+    return [each for each in causes if not any(each is other for other in late)]
+
+
 def _weighed(
     read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int, structure: _StructureReader
 ) -> Iterator[Finding]:
     causes = [] if log.passed else [(s, r) for s, r in read if r.role is Role.CAUSE]
     standing = [(s, r) for s, r in causes if s.last_line > fatal_from]
-    chosen, consequences = _true_causes(standing), []
-    # A closing line that says where the run failed tells more than another program's exception.
-    has_summary = any(
-        s.signature.help and r.role is s.signature.role is Role.CONSEQUENCE for s, r in read
-    )
-    if has_summary:
-        silent = [s for s, r in standing if r.id == UNKNOWN_ERROR.id and r.fault is None]
-        first = min(s.lines[0] for s, r in read if r.role is Role.CONSEQUENCE)
-        chosen = [s for s in chosen if s.lines[0] < first or not any(s is e for e in silent)]
+    chosen, consequences = _unless_summed_up(_true_causes(standing), read), []
     for sighting, reading in read:
         stands = any(sighting is each for each, _ in standing)
         if reading.role is Role.CONTEXT:

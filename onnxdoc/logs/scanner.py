@@ -7,6 +7,7 @@ once, by its words, and remembered for every line that is the same without its d
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting
@@ -24,6 +25,7 @@ _ZEROS = bytes.maketrans(_DIGITS, b"0" * 10)
 _WINDOW, _OVERLAP = 4000, 500
 _LEVEL_REACH = 600
 _REMEMBERED = 50_000
+_REMEMBERED_WORDINGS = 2000
 _REMEMBERED_LENGTH = 600
 _MAX_GROUPS = 40
 _MAX_JOINS = 2000  # each costs as much as a hundred lines
@@ -47,6 +49,7 @@ class _Match(NamedTuple):
 
 
 _NO_PLAN = _Plan((), (), "")
+_UNSEEN = _Plan((), (), "unseen")
 
 
 def _rank(signature: Signature) -> int:
@@ -56,15 +59,18 @@ def _rank(signature: Signature) -> int:
     return 3 if signature.role is Role.CONSEQUENCE else 2 if signature.is_symptom else 1
 
 
+_Entry = tuple[Phrase, Reader | Signature]
+
+
 class _Vocabulary(NamedTuple):
-    entries: list[tuple[Phrase, Reader | Signature]]
+    entries: list[_Entry]
     by_word: dict[bytes, list[int]]
     """Each entry's position, under the word of its phrase that the fewest others have."""
 
 
 def _vocabulary(signatures: Iterable[Signature]) -> _Vocabulary:
     known = [(_phrase(text), each) for each in signatures for text in each.phrases]
-    entries: list[tuple[Phrase, Reader | Signature]] = [*READERS]
+    entries: list[_Entry] = [*READERS]
     entries += sorted(known, key=lambda entry: (_rank(entry[1]), -entry[0].weight))
     by_word = defaultdict(list)
     for position, word in enumerate(_rarest_words(tuple(phrase.words for phrase, _ in entries))):
@@ -85,7 +91,8 @@ class Scanner:
     def __init__(self, log: Log, signatures: Iterable[Signature]) -> None:
         self.state = State(log)
         self._entries, self._by_word = _vocabulary(signatures)
-        self._keys = frozenset(self._by_word)
+        self._words = LEVEL_WORDS.union(*(phrase.words for phrase, _ in self._entries))
+        self._candidates = lru_cache(_REMEMBERED_WORDINGS)(self._fitting)
         self._plans: dict[bytes, _Plan | None] = {}
         self._groups: dict[tuple[str, str], Sighting] = {}
         self._group_counts: dict[str, int] = defaultdict(int)
@@ -97,54 +104,61 @@ class Scanner:
         number, state, plans = 1, self.state, self._plans
         # The kinds of line that come so often, and say so little, that they are only counted.
         repeats: dict[bytes, Sighting] = {}
+        is_waiting = False  # for the next line, whatever it holds
         for block in blocks:
+            if len(repeats) > MAX_LINES:
+                repeats.clear()
             lines = block.split("\n")
             whole = "\n".join(lines) if unwrap(lines) else block
             kinds = whole.encode(errors="replace").translate(None, _DIGITS).split(b"\n")
             if not lines[-1]:
                 lines.pop()
-            for at, (text, kind) in enumerate(zip(lines, kinds, strict=False)):
+            for at, plan in enumerate(map(plans.get, kinds, repeat(_UNSEEN, len(lines)))):
+                if plan is None and not is_waiting:
+                    continue
+                text, kind = lines[at], kinds[at]
                 if len(text) > _WINDOW:
                     self._long_line(number + at, text)
-                    continue
-                if kind in plans:
-                    plan = plans[kind]
-                else:
-                    plan = self._plan(text)
-                    if len(plans) >= _REMEMBERED:
-                        plans.clear()
-                    if len(kind) <= _REMEMBERED_LENGTH:
-                        plans[kind] = plan
-                if state.follower or state.next_line or self._awaiting_context:
-                    self._visit(number + at, text, plan or _NO_PLAN, lines, at)
-                elif plan and kind in repeats:
+                elif not is_waiting and kind in repeats and plan and plan is not _UNSEEN:
                     self._count(repeats[kind], number + at, plan.level, {})
-                elif plan:
-                    group = self._visit(number + at, text, plan, lines, at)
-                    if group and group.count > MAX_LINES and len(repeats) < MAX_LINES:
+                    continue
+                else:
+                    plan = self._new_plan(kind, text) if plan is _UNSEEN else plan
+                    if plan is None and not is_waiting:
+                        continue
+                    group = self._visit(number + at, text, plan or _NO_PLAN, lines, at)
+                    if group and group.count > MAX_LINES and not is_waiting:
                         repeats[kind] = group
+                is_waiting = bool(state.follower or state.next_line or self._awaiting_context)
             number += len(kinds) - 1
         return state
+
+    def _new_plan(self, kind: bytes, text: str) -> _Plan | None:
+        plan = self._plan(text)
+        if len(self._plans) >= _REMEMBERED:
+            self._plans.clear()
+        if len(kind) <= _REMEMBERED_LENGTH:
+            self._plans[kind] = plan
+        return plan
 
     def _long_line(self, number: int, text: str) -> None:
         for start in range(0, len(text), _WINDOW - _OVERLAP):
             window = text[start : start + _WINDOW]
             self._visit(number, window, self._plan(window, is_start=not start) or _NO_PLAN, (), 0)
 
+    def _fitting(self, words: frozenset[bytes]) -> tuple[list[_Entry], bool]:
+        """The entries that have no other words than these, and whether one may give a level."""
+        entries = self._entries
+        positions = sorted(at for word in words for at in self._by_word.get(word, ()))
+        found = [entries[at] for at in positions if entries[at][0].words <= words]
+        return found, not words.isdisjoint(LEVEL_WORDS)
+
     def _plan(self, text: str, is_start: bool = True) -> _Plan | None:
-        words = set(words_of(text.lower()))
-        is_marked = "Error" in text or "Exception" in text or "[!]" in text
-        has_level = is_marked or not words.isdisjoint(LEVEL_WORDS)
+        found, has_level = self._candidates(self._words.intersection(words_of(text)))
+        has_level = has_level or "Error" in text or "Exception" in text or "[!]" in text
         level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
-        keys = words & self._keys
-        if not (keys or level):
+        if not (found or level):
             return None
-        positions = [
-            at for key in keys for at in self._by_word[key] if self._entries[at][0].words <= words
-        ]
-        if not (positions or level):
-            return None
-        found = [self._entries[at] for at in sorted(positions)]
         signatures = [(phrase, each) for phrase, each in found if isinstance(each, Signature)]
         is_mild = level == "warning" or (
             not level and bool(signatures) and is_start and is_calm(text[:_LEVEL_REACH])

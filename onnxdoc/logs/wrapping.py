@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import compress
 
 # How a message starts: a time, a level, or the name of what reports it.
 _START = re.compile(
@@ -14,25 +13,29 @@ _START = re.compile(
 _WIDTHS = range(40, 400)
 _USUAL_WIDTHS = (80, 120)
 _NARROWEST = 70
-_SAMPLE = 50
+_SAMPLE = 500
 _MOST_LINES = 8
 _LONGEST = 1000
 
 
 def unwrap(lines: list[str]) -> bool:
     """Join the lines that a terminal cut at its width, and leave empty ones so that numbers hold."""
-    sizes = list(map(len, lines))
-    width = max(sizes, default=0)
+    is_worth_trying = len(lines) <= _SAMPLE or _unwrapped(lines[:_SAMPLE])
+    return is_worth_trying and _unwrapped(lines)
+
+
+def _unwrapped(lines: list[str]) -> bool:
+    width = max(map(len, lines), default=0)
     if width not in _WIDTHS:
         return False
 
     def is_cut(at: int) -> bool:
         return _goes_on(lines[at + 1]) and bool(_START.match(lines[at]))
 
-    full = list(compress(range(len(lines) - 1), map(width.__eq__, sizes)))
-    if not any(map(is_cut, full[:_SAMPLE])):
-        return False
+    full = [at for at, line in enumerate(lines[:-1]) if len(line) == width]
     heads = list(filter(is_cut, full))
+    if not heads:
+        return False
     # Any log has a longest line, so one alone counts only at a terminal's usual width.
     is_alone = len({lines[at] for at in full}) < 2
     if is_alone and (width not in _USUAL_WIDTHS or lines[heads[0]].endswith((".", ")"))):
