@@ -91,8 +91,17 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
 
 def _missing_package(seen: Sighting, log: Log) -> Reading:
     name = seen.fields.get("name", "")
-    advice = "Install it with the pip of the Python that runs the program."
-    if name.startswith("tensorrt"):
+    advice = (
+        "Install it with the pip of the Python that runs the program; if it is the project's "
+        "own, check PYTHONPATH."
+    )
+    if name.startswith(("tensorrt_bindings", "tensorrt_libs")):
+        advice = (
+            "The tensorrt package is half installed. Install its bindings and libs packages, "
+            "such as tensorrt-cu12-bindings and tensorrt-cu12-libs, in the same version and "
+            "without pip's cache."
+        )
+    elif name.startswith("tensorrt"):
         advice = (
             "Install tensorrt into this Python, with its bindings and libs packages in one "
             "version. On a Jetson it comes with JetPack, for the system's Python only: make the "
@@ -102,11 +111,8 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
         advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
     elif name.startswith("cuda"):
         advice = "Install cuda-python. From 13 on, import from cuda.bindings."
-    is_ours = name.startswith(
-        ("tensorrt", "torch_tensorrt", "torch2trt", "pycuda", "polygraphy", "onnx", "uff", "pyds")
-    )
     what = f"what the program asks of {name}" if "import name" in seen.text else name
-    return Reading(f"Python cannot import {what}.", f"{advice} {ENV}", is_general=not is_ours)
+    return Reading(f"Python cannot import {what}.", f"{advice} {ENV}")
 
 
 def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:

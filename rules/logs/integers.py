@@ -73,6 +73,7 @@ SIGNATURES = [
         "type-mismatch",
         (
             "have incompatible types <one> and <other>",
+            "has incompatible input types <one> and <other>",
             "must have same input types. But they are of types <one> and <other>",
             "has different input types <one> and <other>",
             "of same types but has <one> and <other>",

@@ -206,6 +206,22 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
     return Reading(f"The GPU ran out of memory{amount}.", advice)
 
 
+def _host_memory(seen: Sighting, log: Log) -> Reading:
+    if seen.fields.get("node") and "bad_alloc" in seen.text:
+        return Reading(
+            f"The parser asked for an absurd amount of memory at {seen.fields['node']}, so a size "
+            "or a rank there is probably invalid.",
+            "Fold the constants and give static shapes; 'onnxdoc check' may name the fault.",
+            id="model-refused",
+            fault=Fault.MODEL,
+        )
+    return Reading(
+        "The host ran out of memory, or a buffer was given an absurd size.",
+        "Add RAM or swap, or use smaller maximum shapes. With a dynamic engine, check that no "
+        "buffer is sized from a shape that holds -1.",
+    )
+
+
 def _skipped_for_memory(seen: Sighting, log: Log) -> Reading:
     lines = count(seen.errors, "ERROR line") if seen.errors else count(seen.count, "line")
     return Reading(
@@ -267,10 +283,8 @@ SIGNATURES = [
             "paging file is too small",
             "cuMemHostAlloc failed: out of memory",
         ),
-        "The host ran out of memory, or a buffer was given an absurd size.",
-        "Add RAM or swap, or use smaller maximum shapes. With a dynamic engine, check that no "
-        "buffer is sized from a shape that holds -1.",
         follows=("out-of-memory",),
+        read=_host_memory,
     ),
     of_machine(
         "out-of-memory",

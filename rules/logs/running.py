@@ -137,6 +137,7 @@ SIGNATURES = [
         "unknown-tensor",
         (
             "Cannot find binding of given name: <tensor>",
+            "Can not find binding of given name",
             "Given invalid tensor name: <tensor>",
             "given invalid tensor name",
             "Invalid tensor name",
@@ -147,7 +148,9 @@ SIGNATURES = [
         ),
         "The program asks for a tensor[[ ({tensor})]] that is not among the engine's inputs and "
         "outputs, or takes an output for an input.",
-        "List the real names with get_tensor_name, and use those; they come from the export.",
+        "List the real names with get_tensor_name, and use those; they come from the export. "
+        "After torch2trt, an operation that it could not convert has cut the input off.",
+        follows=("torch-unsupported",),
     ),
     _mistake(
         "implicit-batch-call",

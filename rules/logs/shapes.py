@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, dims_text, listing
@@ -70,6 +71,12 @@ def _misfit(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _is_first(seen: Sighting, channels: int) -> bool:
+    """Whether a convolution may be the first one, given an image's height as its channels."""
+    position = re.search(r"Layer\*? (\d{1,9})\)|Conv_(\d{1,9})", seen.text)
+    return channels > 4 and not (position and int(position[1] or position[2]) > 10)
+
+
 def _channels(seen: Sighting, log: Log) -> Reading:
     fields = seen.fields
     has, wanted, groups = (number(fields.get(key)) for key in ("has", "wanted", "groups"))
@@ -89,7 +96,7 @@ def _channels(seen: Sighting, log: Log) -> Reading:
         )
     # Only the first convolution has weights for the 1, 3 or 4 channels of an image.
     given = number(fields.get("channels"))
-    if has and wanted and given and given > 4 and has * given / wanted in (1, 3, 4):
+    if has and wanted and given and has * given / wanted in (1, 3, 4) and _is_first(seen, given):
         return Reading(
             f"{message} The weights are for {has * given // wanted} channels, and it gets {given}.",
             "The input is probably NHWC where the model takes NCHW. Check its shape and the "
@@ -193,6 +200,7 @@ SIGNATURES = [
             "violate shape constraints",
             "are not self-consistent",
             "all concat input tensors must have the same dimensions",
+            "all concat input tensors must have the same number of dimensions",
             "dimensions must be equal for concat",
             "Failed to broadcast tensors elementwise",
             "incompatible shapes for tensors that need to be broadcastable",
@@ -202,7 +210,7 @@ SIGNATURES = [
         ),
         read=_misfit,
         rules=("frozen-size", "invalid-branch"),
-        follows=("frozen-size", "shared-dimension-name"),
+        follows=("frozen-size", "shared-dimension-name", "torch-unsupported"),
     ),
     Signature(
         "shared-dimension-name",

@@ -14,7 +14,9 @@ _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.
 _SETTINGS = re.compile(
     r"builderconfig|optimizationprofile|config\.|builderflag|profile", re.IGNORECASE
 )
-_OF_THE_NETWORK = re.compile(r"layer|tensor|node|weights|network|dimension|shape", re.IGNORECASE)
+_OF_THE_NETWORK = re.compile(
+    r"layer|tensor|node|weights|network|dimension|shape|input types", re.IGNORECASE
+)
 _MISTAKES = (
     "Type",
     "Attribute",
@@ -162,6 +164,11 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
     is_assertion = is_assertion or (stage is Stage.BUILD and bool(parts.condition))
     if is_assertion and not parts.layer and (stage or parts.code or "what():" in seen.text):
         return _defect(parts, during)
+    if "INVALID_ARGUMENT: " in seen.text and not is_at_node and not parts.layer:
+        advice = (
+            "Check the names, shapes and values that the program passes against the engine's own."
+        )
+        return _reading("api-misuse", Fault.PROGRAM, "TensorRT refuses an argument", parts, advice)
     is_of_network = parts.code and _OF_THE_NETWORK.search(parts.reason)
     if is_at_node or is_of_network or "_" in kind or (parts.layer and seen.errors):
         return _refused_model(parts)
