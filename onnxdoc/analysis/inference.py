@@ -84,11 +84,14 @@ def _forget_recorded_shapes(
     return domains
 
 
-def infer_shapes(proto: ModelProto, **options: bool) -> ModelProto:
-    """ONNX's own, which copies all that it knows into each subgraph, so that many must go in parts."""
-    graph = proto.graph
+def needs_parts(graph: GraphProto) -> bool:
+    """ONNX's inference copies all that it knows into each subgraph, so many of them take long."""
     owners = sum(1 for node in graph.node if node.attribute and any(protos.subgraphs(node)))
-    if owners * len(graph.node) < _PART_NODES**2 * 4:
+    return owners * len(graph.node) >= _PART_NODES**2 * 4
+
+
+def infer_shapes(proto: ModelProto, **options: bool) -> ModelProto:
+    if not needs_parts(graph := proto.graph):
         return onnx.shape_inference.infer_shapes(proto, **options)
     stored = {tensor.name: tensor for tensor in graph.initializer}
     constants = {node.output[0]: node for node in graph.node if node.op_type == "Constant"}

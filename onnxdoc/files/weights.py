@@ -181,7 +181,9 @@ class Weights:
         return (block for chunk in chunks for block in self.blocks(chunk))
 
     def for_runtime(self, model: ModelProto) -> tuple[ModelProto, Path | None]:
-        """A copy whose references are relative to the returned folder, as runtimes want them."""
+        """A model whose references are relative to the returned folder, as runtimes want them."""
+        if not self._forms and self.sources.keys() == {EMBEDDED}:
+            return model, None  # it refers to nothing
         files = {at: each.path for at, each in self.sources.items() if isinstance(each, WeightFile)}
         if not files or len({path.anchor for path in files.values()}) > 1:
             return self.loaded(model), None

@@ -3,7 +3,7 @@
 import onnx
 
 from onnxdoc import protos
-from onnxdoc.analysis.inference import infer_shapes
+from onnxdoc.analysis.inference import infer_shapes, needs_parts
 from onnxdoc.files.model import Model
 from onnxdoc.files.weights import is_external
 from onnxdoc.text import first_line
@@ -24,8 +24,10 @@ def checker_complaint(model: Model) -> str | None:
         del tensor.external_data[:]
         tensor.external_data.add(key="location", value="#weights")
     try:
-        onnx.checker.check_model(proto)
-        infer_shapes(proto, check_type=True, strict_mode=True)
+        # A full check has ONNX's inference within it, which costs less than one that returns a model.
+        onnx.checker.check_model(proto, full_check=(is_whole := not needs_parts(proto.graph)))
+        if not is_whole:
+            infer_shapes(proto, check_type=True, strict_mode=True)
     except _FAULTS as error:
         return first_line(error)
     return None

@@ -4,6 +4,7 @@ Plugins run as their references in NumPy, with the rest in between as usual. A h
 too, because the time that onnxruntime takes to open a graph grows with the square of its size.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
@@ -80,6 +81,9 @@ class PartedSession:
             for node in nodes
             for name in protos.reads(node)
         } | dict.fromkeys(self._declared, len(self._parts))
+        self._last_read_in: dict[int, list[str]] = defaultdict(list)
+        for name, position in self._last_reader.items():
+            self._last_read_in[position].append(name)
         self._runners: dict[int, Run] = {}
 
     def run(self, wanted: list[str], feeds: Tensors, *_: object) -> list[Array]:
@@ -99,8 +103,8 @@ class PartedSession:
                 if position not in self._runners:
                     self._runners[position] = self._open_part(self._part(position, known))
                 known |= self._runners[position](known)
-                for name in [name for name in known if self._last_reader.get(name, 0) <= position]:
-                    del known[name]
+                for name in self._last_read_in[position]:
+                    known.pop(name, None)
             if not keeps_parts:
                 self._runners.pop(position, None)
         return [[self._contents(name, known) for name in wanted] for known in states]
@@ -111,7 +115,7 @@ class PartedSession:
     def _part(self, position: int, known: Tensors) -> ModelProto:
         nodes = self._parts[position][1]
         read = dict.fromkeys(name for node in nodes for name in protos.reads(node))
-        made = [name for node in nodes for name in node.output if name]
+        made = [name for node in nodes for name in node.output[:] if name]
         needed = [name for name in made if self._last_reader.get(name, 0) > position]
         graph = GraphProto(name="part", node=nodes)
         graph.initializer.extend(self._stored[name] for name in read if name in self._stored)

@@ -73,8 +73,9 @@ class Runner:
         optimize: bool = False,
         repeated: bool = False,
     ) -> None:
-        self._model, self._weights = protos.copy_of(model), weights
         ops = protos.op_types(model.graph)
+        is_edited = not ops.isdisjoint({*RANDOM, "Dropout", "MatMulNBits"})
+        self._model, self._weights = protos.copy_of(model) if is_edited else model, weights
         self._is_random = bool(ops & {*RANDOM, "Dropout"}) and _seed_random_nodes(self._model)
         self.changes = ["its random operators seeded"] * self._is_random
         """How what runs differs from the model, beyond what `name` says."""
@@ -154,7 +155,7 @@ class Runner:
         return self._named(results)
 
     def _taken(self, feeds: Tensors) -> Tensors:
-        return {name: np.asarray(a, order="C") for name, a in feeds.items() if name in self._inputs}
+        return {name: np.asarray(feeds[name], order="C") for name in self._inputs if name in feeds}
 
     def _named(self, results: list[Any]) -> Tensors:
         tensors: Tensors = {}
