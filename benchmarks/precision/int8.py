@@ -144,7 +144,7 @@ def rows(name: str, folder: Path) -> Iterator[str]:
     ]
     runs += [
         (f"onnxdoc, {m}", SAMPLES, [*fix, "--calibrate", files[SAMPLES], "--calibration-method", m])
-        for m in ("max", "percentile", "entropy")
+        for m in ("max", "entropy", "mse")
     ]
     runs += [("onnxdoc, default", n, [*fix, "--calibrate", file]) for n, file in files.items()]
     for tool, size, words in runs:

@@ -135,8 +135,8 @@ changes = _group(
     option(
         PRECISION,
         "--calibration-method",
-        "How a tensor's INT8 range is chosen (default mse).",
-        type=click.Choice(["mse", "max", "percentile", "entropy"]),
+        "How a tensor's INT8 range is chosen (default percentile).",
+        type=click.Choice(["percentile", "max", "entropy", "mse"]),
     ),
     option(
         PRECISION,

@@ -12,7 +12,7 @@ from onnxdoc.errors import InputError
 from onnxdoc.target.target import Target
 from onnxdoc.verification.samples.user_inputs import InputsArg
 
-METHODS = ("mse", "max", "percentile", "entropy")
+METHODS = ("percentile", "max", "entropy", "mse")
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,8 @@ def _calibration(job: Job, stage: Stage, request: CalibrationRequest) -> Calibra
     findings = [each for each in job.diagnose(stage) if _sets_precision(each)]
     [asking] = [each for each in findings if each.fix and each.fix.precision == "int8"]
     kept = {node for each in findings for node in each.subjects if isinstance(node, Node)}
-    plan = Plan(asking, request.method, request.max_drift, kept, request.writes_cache)
+    writes_nodes = not int8.needs_cache(job.context.target, job.context.requests)
+    plan = Plan(asking, request.method, request.max_drift, kept, request.writes_cache, writes_nodes)
     with scratch_folder() as folder:
         calibration = Calibration(stage, job.context.target, plan, job.progress)
         return calibration.run(_dataset(job, stage, request), folder)

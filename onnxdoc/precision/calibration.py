@@ -42,6 +42,8 @@ class Plan:
     kept: Collection[Node]
     every_tensor: bool
     """A cache needs a scale for each tensor, and Q/DQ nodes only for some."""
+    writes_nodes: bool
+    """False if the Q/DQ nodes only stand for a cache, to measure its effect."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,16 @@ class Calibration:
         plotted = {label: v.name for label, v in inputs.items() if v.graph is main and v.producer}
         self._seen.read(data, list(plotted.values()), self._progress)
         self._seen.close()
+        if not self._plan.writes_nodes:
+            self._seen.means.clear()
         self._choose_scales()
         stage = self._quantized()
         accuracy = self._accuracy(stage, data, plotted)
         limit = self._plan.max_drift
         if limit and max(accuracy.errors.values(), default=0) > limit:
-            self._leave_sensitive(stage, limit)
+            # A trial cannot take a corrected bias back, and the result must be what was tried.
+            self._seen.means.clear()
+            self._leave_sensitive(self._quantized(), limit)
             stage = self._quantized()
             accuracy = self._accuracy(stage, data, plotted)
         return Calibrated(stage, self._cached_scales(), accuracy)
@@ -149,7 +155,7 @@ class Calibration:
             made_by = {(n.graph.path, n.output.name): n for n in stage.index.nodes if n.results}
             own = [s._replace(node=made_by[s.node.graph.path, s.node.output.name]) for s in chosen]
             patch = Patch(stage.index.graph, self._target, names, "int8")
-            quantize(own, self._scales, patch)
+            quantize(own, self._scales, patch, self._seen.means)
             if not (first := patch.edits.postponed):
                 # Q/DQ nodes add no tensor that is worth a word on its cost.
                 return replace(

@@ -22,7 +22,13 @@ def opset_for(chosen: Sequence[Site]) -> int:
     return _HALF_OPSET if has_half else _PER_CHANNEL_OPSET
 
 
-def quantize(chosen: Sequence[Site], scales: Mapping[str, float], root: Patch) -> None:
+def quantize(
+    chosen: Sequence[Site],
+    scales: Mapping[str, float],
+    root: Patch,
+    means: Mapping[str, Array] = {},
+) -> None:
+    """With the `means` of its input's channels, a layer's bias makes up for its rounded weights."""
     if root.opset < (needed := opset_for(chosen)):
         raise_opset(root, needed)
         return
@@ -38,13 +44,20 @@ def quantize(chosen: Sequence[Site], scales: Mapping[str, float], root: Patch) -
                 shared[value, node.graph] = _pair(patch, value, np.array(scale_of(value, scales)))
             inputs[slot] = shared[value, node.graph]
         for slot in weights:
-            inputs[slot] = _weight_pair(patch, node, slot)
+            contents, axis, scale = _weights(node, slot)
+            inputs[slot] = _pair(patch, node.input(slot), scale, axis)
+            mean = means.get(node.input().name) if slot else None
+            if (
+                mean is not None
+                and (bias := _corrected_bias(node, contents, scale, mean)) is not None
+            ):
+                inputs[2] = patch.expr(bias)
     for node, inputs in changes.items():
         root.inside(node.graph).update(node, inputs)
 
 
-def _weight_pair(patch: Patch, node: Node, slot: int) -> Expr:
-    """The weights stay float in the file, which every TensorRT from 8.0 takes."""
+def _weights(node: Node, slot: int) -> tuple[Array, int | None, Array]:
+    """With their axis and scales. They stay float in the file, which every TensorRT from 8.0 takes."""
     value = node.input(slot)
     weights = evaluate(value)
     if weights is None or not np.isfinite(weights).all():
@@ -53,7 +66,24 @@ def _weight_pair(patch: Patch, node: Node, slot: int) -> Expr:
     others = tuple(each for each in range(weights.ndim) if each != axis)
     peaks = np.maximum(weights.max(others, initial=0), -weights.min(others, initial=0))
     scale = np.where(peaks > 0, peaks.astype(np.float32) / LEVELS, 1)
-    return _pair(patch, value, scale, axis)
+    return weights, axis, scale
+
+
+def _corrected_bias(node: Node, weights: Array, scale: Array, mean: Array) -> Array | None:
+    """Rounded weights shift each output by their errors times the mean of what they read."""
+    is_plain = node.attr("alpha", 1) == node.attr("beta", 1) == 1 and not node.attr("transA")
+    bias = (
+        evaluate(given)
+        if (given := node.optional_input(2))
+        else np.zeros(scale.shape, weights.dtype)
+    )
+    if node.op not in ("Conv", "Gemm") or not is_plain or bias is None or bias.shape != scale.shape:
+        return None
+    rows = weights.T if node.op == "Gemm" and not node.attr("transB") else weights
+    levels = rows.reshape(*rows.shape[:2], -1).astype(np.float32) / scale[:, None, None]
+    errors, by_group = (levels.round() - levels).sum(2), mean.reshape(-1, 1, rows.shape[1])
+    shift = (errors.reshape(len(by_group), -1, rows.shape[1]) * by_group).sum(2).ravel() * scale
+    return np.asarray(bias - shift, bias.dtype) if np.isfinite(shift).all() else None
 
 
 def _output_axis(node: Node, slot: int, rank: int) -> int | None:

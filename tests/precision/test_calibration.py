@@ -341,3 +341,22 @@ def test_dla_takes_the_written_cache_and_no_qdq_nodes(tmp_path):
     assert {node.input[0] for node in layers} <= read_cache(tmp_path / "c").keys()
     again = fix(parse(CLASSIFIER), precision="int8", calibration_cache=tmp_path / "c", **options)
     assert again.ok and "--calib=" in again.build_command and again.model == result.model
+
+
+@pytest.mark.parametrize(
+    "layer",
+    ["Conv(x, w)", "Conv<group=3>(x, grouped, b)", "Gemm(flat, m, b)", "Gemm<transB=1>(flat, t)"],
+)
+def test_the_bias_makes_up_for_the_rounded_weights(layer):
+    model = parse(f"""g (float[N,3,8,8] x) => (y) <float[6,3,3,3] w, float[6,1,3,3] grouped, float[6] b,
+        float[192,6] m, float[6,192] t> {{ flat = Flatten(x)  y = {layer} }}""")
+    x = np.full((8, 3, 8, 8), 2, np.float32)
+    assert error(model, quantized(model, {"x": x}).model, x) < 1e-5
+
+
+def test_a_sample_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (2, 3, 50_000, 50_000)}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(onnxdoc.InputError, match="the limit is 384"):
+        quantized(parse(CLASSIFIER), tmp_path / "huge.npy")
