@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from onnxdoc import limits
 from onnxdoc.analysis.index import Index
 from onnxdoc.errors import InputError
 from onnxdoc.files.reader import open_file
@@ -144,9 +145,13 @@ def _streamed(stream: IO[bytes]) -> _Column:
     )(stream)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects")
+    row = math.prod(shape[1:]) * dtype.itemsize
+    if (size := row * (shape[0] if is_fortran else 1)) > limits.SAMPLE_BYTES:
+        raise ValueError(
+            f"{size >> 20:,} MiB would have to be read at once, and the limit is {limits.SAMPLE_BYTES >> 20}"
+        )
     if is_fortran:  # its samples are interleaved
         return _in_memory(np.frombuffer(stream.read(), dtype).reshape(shape, order="F"))
-    row = math.prod(shape[1:]) * dtype.itemsize
     return _Column(
         shape, lambda rows: np.frombuffer(stream.read(rows * row), dtype).reshape(rows, *shape[1:])
     )
