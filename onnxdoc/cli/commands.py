@@ -50,7 +50,7 @@ def cli() -> None:
     """A doctor for ONNX models on their way to TensorRT.
 
     Exit status: 0 if no error is left and no rung of evidence failed, 1 otherwise, and 2 for
-    wrong usage or unreadable input.
+    wrong usage, unreadable input or a failure of the machine.
     """
 
 

@@ -5,6 +5,8 @@ import sys
 import click
 
 from onnxdoc.cli import options
+from onnxdoc.cli.output import progress_display
+from onnxdoc.report.json_report import environment_json
 from onnxdoc.report.lines import print_lines
 
 
@@ -17,10 +19,11 @@ def env_command(output_format: str) -> int:
     """
     # Not at the top, since every other command would wait for them.
     from onnxdoc.api.env import env
-    from onnxdoc.report.json_environment import environment_json
     from onnxdoc.report.text_environment import environment_lines
 
-    result = env()
+    with progress_display() as progress:
+        progress("Trying the libraries and the driver")
+        result = env()
     if output_format == "json":
         print(environment_json(result))
     else:

@@ -4,13 +4,16 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnxdoc import __version__
 from onnxdoc.deployment.results import CheckResult, PackageResult
 from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.results import Accuracy, BuildResult, ExplainResult, FixResult, ReduceResult, Report
 from onnxdoc.target.target import Target
+
+if TYPE_CHECKING:
+    from onnxdoc.environment.result import EnvResult
 
 SCHEMA_VERSION = 1
 
@@ -62,6 +65,18 @@ def report_json(report: Report) -> str:
         body["profile"] = {name: sizes._asdict() for name, sizes in report.profile.items()}
         body["build_command"] = report.build_command
     return _document(report.command, body)
+
+
+def environment_json(result: "EnvResult") -> str:
+    body = {
+        "ok": result.ok,
+        "exit_code": result.exit_code,
+        "platform": result.platform,
+        "python": result.python,
+        "components": [asdict(each) for each in result.components],
+        "findings": [_finding(each) for each in result.findings],
+    }
+    return _document("env", body)
 
 
 def _calibration(accuracy: Accuracy) -> dict[str, Any]:
