@@ -14,7 +14,7 @@ from onnxdoc.kit import (
 _FRAMES = """
     frames (float[1,4] x, float[8] lengths) => (y) <int64 first = {0}, int64 last = {-1}, int64 step = {1},
         int64[2] axes = {1, 2}, float[1,16,4] w, float[1,16,4] r, float[4] scales = {2, 1, 1, 1}> {
-        each = Exp(lengths)
+        each = Softplus(lengths)
         whole = Cast<to=7>(each)
         ends = CumSum(whole, first)
         count = Gather(ends, last)
