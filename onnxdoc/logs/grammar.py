@@ -16,7 +16,7 @@ _PLACES = [
         r"Parameter check failed at: ([\w./\\]{1,120})::([\w:~]{1,120})::\d+",
         r"([\w./]{1,120}) \(\d+\) - [\w ]{1,20} Error in ([\w~<>:]{1,80})",
         r"Error thrown at ([\w./]{1,120}):\d+()",
-        r"([\w./]{1,120}):\d+: (.{1,300}?): Assertion",
+        r"([\w./]{1,120}):\d+: ([^(]{1,300})(?:\(.{0,300}?)?: Assertion",
     )
 ]
 _LATE_PLACE = re.compile(r" In ([\w()~]{1,80}) at (\S{1,200}):\d+")

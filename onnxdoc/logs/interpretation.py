@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 from onnxdoc.diagnosis.discovery import all_rules, log_knowledge
 from onnxdoc.diagnosis.finding import Finding, Severity
@@ -11,7 +12,7 @@ from onnxdoc.diagnosis.signature import Fault, Reading, Role, Signature
 from onnxdoc.logs.grammar import parts_of
 from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
 from onnxdoc.logs.state import State
-from onnxdoc.logs.wording import gist
+from onnxdoc.logs.wording import gist, is_bare_fragment, is_of_the_field
 from onnxdoc.target.target import Target, parse_version
 from onnxdoc.text import count
 
@@ -20,6 +21,7 @@ _OPTIONAL = re.compile(r"\[\[(.*?)\]\]")
 _FIELD = re.compile(r"\{(\w+)\}")
 _TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
 _MAX_NODES = 50
+_EXCERPT = 20_000  # characters up to which a log may have lost the lines that tell its source
 _SAME_BURST = 3
 _NODE_FOLLOWS = 8
 _SAME_FAILURE = 20  # lines within which a symptom and a known cause are one event
@@ -38,7 +40,11 @@ class Interpretation:
 def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     """`log` may hold facts that are known already. Its version overrules the text's."""
     knowledge = log_knowledge()
-    state = Scanner(log, knowledge.signatures).scan(blocks)
+    rest = iter(blocks)
+    first = list(islice(rest, 1))
+    excerpt = first[0] if first and len(first[0]) <= _EXCERPT else ""
+    scanner = Scanner(log, knowledge.signatures, is_bare_fragment(excerpt))
+    state = scanner.scan(chain(first, rest))
     _adopt_version(log)
     fatal_from = _decide(state)
     structure = _structure_reader(knowledge.signatures)
@@ -47,7 +53,7 @@ def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     findings += [_finding(each, log) for check in knowledge.checks for each in check(log)]
     rank = list(Severity).index
     findings.sort(key=lambda f: (rank(f.severity), f.values["role"] != Role.REMARK, f.lines[:1]))
-    return Interpretation(log, findings, _is_recognised(state, read))
+    return Interpretation(log, findings, _is_recognised(state, read, excerpt))
 
 
 def _structure_reader(signatures: Iterable[Signature]) -> _StructureReader:
@@ -171,7 +177,14 @@ def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
     read = [each for each, reading in vague if reading.id != UNKNOWN_ERROR.id]
     first = min(burst, key=lambda s: (not s.signature.is_symptom, not any(s is e for e in read)))
     reach = _SAME_FAILURE if first.signature.is_symptom else _SAME_BURST
-    if all(each.is_mild and each.last_line < first.lines[0] - _SAME_FAILURE for each in known):
+    # A warning about the model does not explain an error of the machine.
+    is_of_machine = any(s is first and r.fault is Fault.MACHINE for s, r in vague)
+    unrelated = [s for s, r in standing if is_of_machine and r.fault is Fault.MODEL]
+    if all(
+        each.is_mild
+        and (each.last_line < first.lines[0] - _SAME_FAILURE or any(each is s for s in unrelated))
+        for each in known
+    ):
         return [first]
     return [first] * (first.lines[0] < known[0].lines[0] - reach) + known
 
@@ -273,7 +286,7 @@ def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Fi
     )
 
 
-def _is_recognised(state: State, read: list[tuple[Sighting, Reading]]) -> bool:
+def _is_recognised(state: State, read: list[tuple[Sighting, Reading]], excerpt: str) -> bool:
     log = state.log
     is_a_run = (
         log.facts.tool not in (None, "Python") or log.facts.gpu or log.facts.inputs or log.timed
@@ -287,7 +300,8 @@ def _is_recognised(state: State, read: list[tuple[Sighting, Reading]]) -> bool:
         or log.engine_layers
     ):
         return True
+    is_about_tensorrt = state.is_about_tensorrt or is_of_the_field(excerpt)
     return any(
-        state.is_about_tensorrt or not reading.is_general or _TENSORRT_MARKS.search(sighting.text)
+        is_about_tensorrt or not reading.is_general or _TENSORRT_MARKS.search(sighting.text)
         for sighting, reading in read
     )

@@ -14,7 +14,15 @@ from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting
 from onnxdoc.diagnosis.phrase import Phrase, lowered, words_of
 from onnxdoc.diagnosis.signature import Role, Signature
 from onnxdoc.logs.state import READERS, Line, Reader, State
-from onnxdoc.logs.wording import LEVEL_WORDS, gist, is_calm, level_of, shortened, unprefixed
+from onnxdoc.logs.wording import (
+    LEVEL_WORDS,
+    complains,
+    gist,
+    is_calm,
+    level_of,
+    shortened,
+    unprefixed,
+)
 from onnxdoc.logs.wrapping import following, joinings, runs_on, unwrap
 
 UNKNOWN_ERROR = Signature("unknown-error", (), by="gist", is_general=True)
@@ -88,8 +96,9 @@ def _rarest_words(phrases: tuple[frozenset[bytes], ...]) -> list[bytes]:
 
 
 class Scanner:
-    def __init__(self, log: Log, signatures: Iterable[Signature]) -> None:
-        self.state = State(log)
+    def __init__(self, log: Log, signatures: Iterable[Signature], is_bare: bool = False) -> None:
+        """In a bare fragment, the words of a line give its level."""
+        self.state, self._is_bare = State(log), is_bare
         self._entries, self._by_word = _vocabulary(signatures)
         self._words = LEVEL_WORDS.union(*(phrase.words for phrase, _ in self._entries))
         self._candidates = lru_cache(_REMEMBERED_WORDINGS)(self._fitting)
@@ -157,6 +166,8 @@ class Scanner:
         found, has_level = self._candidates(self._words.intersection(words_of(text)))
         has_level = has_level or "Error" in text or "Exception" in text or "[!]" in text
         level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
+        if self._is_bare and complains(text):
+            level = "error"
         if not (found or level):
             return None
         signatures = [(phrase, each) for phrase, each in found if isinstance(each, Signature)]

@@ -7,11 +7,12 @@ _ERROR = re.compile(
     r"|\bError(?: Code:? ?|\[)\d|(?:^|\s)[EF]\d{4} \d\d:|: [EF] tensorflow/|\[ONNXRuntimeError\]"
     r"|(?:^|[\s.])[A-Z][A-Za-z]{0,40}(?:Error|Exception)(?::|$)|\bAssertion\b[^\n]{0,300}?failed|#assertion"
     r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
-    r"|\b(?i:cuda (?:failure|error)):|^[Ee]rror: |\b[Ff]atal error\b|\d: error: "
+    r"|\b(?i:cuda (?:failure|error)):|^(?:[Ee]rror|E): |\b[Ff]atal error\b|[\d)]: error(?: [A-Z]+\d+)?: "
+    r"|\bINTERNAL_ERROR: |\bCMake Error\b|\bDCHECK\(|\bexport failure\b"
 )
 _WARNING = re.compile(
     r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"
-    r"|(?:^|\s)W\d{4} \d\d:|: W tensorflow/"
+    r"|(?:^|\s)W\d{4} \d\d:|: W tensorflow/|^Warning: "
 )
 _CALM = re.compile(
     r"\[(?:I|V|(?i:info|verbose|debug))\]|\b(?:INFO|VERBOSE|DEBUG)(?::| - )|(?:^|\s)I\d{4} \d\d:"
@@ -35,8 +36,9 @@ _NOISE = re.compile(
 # Whatever a program's own logger puts before one of these is left out.
 _MESSAGE_START = re.compile(
     r"Error Code:? \d+: |In node -?\d|(?<![\w.])[A-Z]\w{0,40}(?:Error|Exception): |(?<=ERROR\] )|(?<=\] : \d : )"
+    r"|(?<=Exception during initialization: )|(?<=: )Assertion [`'](?!0')"
 )
-_OLD_FORM = re.compile(r"^\S{1,200} \(\d+\) - [\w ]{1,20} Error in \S{1,80} \d+ \((.+?)\)?$")
+_OLD_FORM = re.compile(r"^\S{1,200} \(\d+\) - [\w ]{1,20} Error in \S{1,80} \d+ \(([^)].*?)\)?$")
 _CATEGORY = re.compile(r"^[A-Z][\w ]{2,24} \((.*?)\)?$")
 _SOURCE_PLACE = re.compile(
     r" ?In [\w()~]{1,80} at \S{1,200}:\d+|(?<=check failed) at: \S{1,200}(?=,)"
@@ -47,6 +49,25 @@ _CONDITION = re.compile(
     r'|^(?=.{0,300}(?:[=<>]=|[!<>] ?\w|\(\))).{1,400}?[\w)\]"]: ([A-Z]\w* [^=]{12}.*)$'
 )
 _SHOWN = 300
+_OF_THE_FIELD = re.compile(
+    r"tensor_?rt|(?<![a-z])trt(?![a-z])|trtexec|nvinfer|onnx|cuda|cudnn|cublas|myelin|deepstream|triton"
+    r"|(?<![a-z])(?:dla|gpu|engine|bindings?|tactics?|plugins?|int8|fp16)(?![a-z])|optimization profile"
+    r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
+    r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)",
+    re.IGNORECASE,
+)
+_COMPLAINT = re.compile(
+    r"\b(?:fail(?:s|ed|ure)?|errors?|cannot|can ?not|can't|could ?not|couldn't|unable|must|invalid"
+    r"|unsupported|missing|mismatch\w*|incompatible|exceeds?|not (?:supported|found|allowed|match)"
+    r"|only supports?|doesn't|does not)\b",
+    re.IGNORECASE,
+)
+_GOES_ON = re.compile(
+    r"warning|fall(?:ing|s)? ?back|deprecated|\bmay\b|\bmight\b|ignor|skipp|attempting|instead"
+    r"|\bno errors?\b|\b0 (?:errors|failed)",
+    re.IGNORECASE,
+)
+_FRAGMENT_LINES = 6
 
 
 def level_of(line: str) -> str:
@@ -57,6 +78,23 @@ def level_of(line: str) -> str:
     if other and not is_passed_on and (error is None or other.start() < error.start()):
         return "warning" if other.re is _WARNING else ""
     return "error" if error else ""
+
+
+def is_of_the_field(text: str) -> bool:
+    """Whether it has a word that belongs to TensorRT, CUDA or their tools."""
+    return bool(_OF_THE_FIELD.search(text))
+
+
+def is_bare_fragment(text: str) -> bool:
+    """Whether it is a few lines of a log that were copied without their levels."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    is_marked = any(level_of(line) or is_calm(line) or "&&&&" in line for line in lines)
+    return len(lines) <= _FRAGMENT_LINES and not is_marked and is_of_the_field(text)
+
+
+def complains(line: str) -> bool:
+    """Whether a line with no level reads as an error."""
+    return bool(_COMPLAINT.search(line)) and not _GOES_ON.search(line)
 
 
 def is_calm(line: str) -> bool:

@@ -9,15 +9,17 @@ from onnxdoc.kit.logs import Stage, parts_of
 _PLACES = {
     Stage.EXIT: r"~|dealloc|destroy|terminatecommon|cudeleter|unload|::free\b",
     Stage.CALIBRATE: r"calibrat|histogram",
-    Stage.LOAD: r"deserializ|archivereader|readarchive|parseplan|readheader|iruntime|runtime\.cpp"
+    Stage.LOAD: r"deserializ|archivereader|readarchive|parseplan|readheader|verifyheader|iruntime|runtime\.cpp"
     r"|createexecutioncontext|initializeexecutioncontext",
     Stage.START: r"createinfer|libloader",
     Stage.PARSE: r"import[a-z]|parsenode|parsegraph|onnx|itensor::|inetworkdefinition|network\.cpp add",
-    Stage.BUILD: r"builder|optimiz|network\.cpp|graph\w*\.cpp|node\.cpp|tactic|codegen|checksanity",
+    Stage.BUILD: r"builder|optimiz|network\.cpp|graph\w*\.cpp|node\.cpp|tactic|codegen"
+    r"|symbolic|shapecompiler|checksanity",
     Stage.RUN: r"executioncontext|enqueue|execute|runner|shapemachine|engine\.cpp|icudaengine|reformat",
 }
 _PATTERNS = {stage: re.compile(pattern) for stage, pattern in _PLACES.items()}
 _SAME_FAILURE = 30
+_SAME_TACTIC = 6
 
 
 def stage_of(seen: Sighting, log: Log) -> Stage | None:
@@ -30,6 +32,10 @@ def stage_of(seen: Sighting, log: Log) -> Stage | None:
         return Stage.CALIBRATE
     if own in (Stage.START, Stage.CALIBRATE, Stage.LOAD):
         return own
+    # Only the builder times tactics.
+    timed = log.seen("tactic-failed", "no-implementation")
+    if any(abs(each.lines[0] - seen.lines[0]) <= _SAME_TACTIC for each in timed):
+        return seen.signature.stage or Stage.BUILD
     closing = (
         each.signature.stage
         for each in log.seen(*CLOSING)

@@ -23,6 +23,14 @@ def _topic(id: str, words: str, fault: Fault | None, subject: str, help: str) ->
 # The first that fits is taken.
 TOPICS = [
     _topic(
+        "library-mismatch",
+        r"caskk(?:ernel)?lib|kernel library|builder.resource",
+        Fault.MACHINE,
+        "the builder's library of kernels",
+        "Most often nvinfer and its builder resource library are of different releases or CUDA "
+        f"builds, or one is damaged: keep one TensorRT on the library path, and reinstall it. {ENV}",
+    ),
+    _topic(
         "dla-failure",
         r"\b(?:nv|cu)?dla(?:\b|_)|isdla|dlacore|dlautils|nvmedia|nvmregion",
         Fault.CONFIG,
@@ -57,7 +65,7 @@ TOPICS = [
     _topic(
         "out-of-memory",
         r"(?:insufficient|not enough|out of)(?: \w+){0,2} memory"
-        r"|(?:failed to|could not|cannot|unable to) allocate|allocation fail",
+        r"|(?:failed to|could not|cannot|unable to)(?: be)? allocate|allocation fail",
         Fault.MACHINE,
         "a lack of memory",
         "Free the GPU of other work, or use smaller maximum shapes or FP16.",
@@ -89,11 +97,29 @@ TOPICS = [
         "takes more; 'onnxdoc check' knows the limits.",
     ),
     _topic(
+        "bad-path",
+        r"\b(?:file|path|directory|folder)\b.{0,200}(?:not found|does(?: not|n't) exist)"
+        r"|no such file|(?:not|unable to|failed to) (?:find|open|read) (?:\w+ ){0,3}file",
+        Fault.CONFIG,
+        "a file that is not found",
+        "Check the path, the working folder and, in a container, the mounts. If a download or a "
+        "build should have made the file, look at why that failed.",
+    ),
+    _topic(
         "profile-refused",
         r"\bprofiles?\b|\bk(?:min|opt|max)\b",
         Fault.CONFIG,
         "the optimization profile",
         "Give every dynamic input min, opt and max shapes that the model can take, and run it "
         "within them; 'onnxdoc check' with the same shapes tests them.",
+    ),
+    _topic(
+        "dynamic-size-refused",
+        r"(?:not support\w*|cannot (?:be|have)|must not be)(?: \w+){0,3} dynamic"
+        r"|buil[dt].time constant|must (?:be|have) static",
+        Fault.MODEL,
+        "a size that is dynamic where this TensorRT needs a fixed one",
+        "Fix that axis at export, or use 'onnxdoc fix --static-shapes'; a later TensorRT may "
+        "take it.",
     ),
 ]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from onnxdoc.kit import Log, Reading, Sighting, Signature
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
 from .cuda import cache_not_used
@@ -53,7 +53,14 @@ SIGNATURES = [
     ),
     _calibration(
         "calibration-range",
-        ("Assertion min_ <= max_ failed", "Assertion min <= max failed", "Assertion maxRange >= 0"),
+        (
+            "Assertion min_ <= max_ failed",
+            "Assertion min <= max failed",
+            "Assertion maxRange >= 0",
+            "is uniformly zero",
+            'identifier "inff" is undefined',
+            'identifier "nanf" is undefined',
+        ),
         "Calibration found no valid range for a tensor, as when it holds NaN or infinity, or is "
         "empty.",
         "Check the calibration data and its preprocessing, and constants such as a mask of -inf; "
@@ -79,4 +86,20 @@ SIGNATURES = [
         is_symptom=True,
         fault=Fault.CONFIG,
     ),
+    _calibration(
+        "calibration-zero-scale",
+        ("Assertion getter(i) != 0", "Assertion scale > 0"),
+        "An INT8 scale is zero: the calibration cache is not one for this model, the data left a "
+        "tensor at zero, or a channel's weights are all zero.",
+        "Give a cache that TensorRT wrote for this model, or calibrate again with real data. If "
+        "it remains, keep that layer in FP16.",
+    ),
+    _calibration(
+        "calibration-batch",
+        ("calibration dataset must have at least", "calibration dataset has fewer"),
+        "The calibration data has fewer images than one batch.",
+        "Give more images, or a smaller batch.",
+        fault=Fault.CONFIG,
+    ),
+    Signature("calibration-cache-read", ("reading calib cache",), role=Role.CONTEXT),
 ]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, operators
-from onnxdoc.kit.logs import Fault
+from onnxdoc.kit.logs import Fault, Stage
 
 from ._advice import ENV
 from .memory import workspace_setting
@@ -57,6 +57,30 @@ _REMOVED |= {
     "setMaxBatchSize": _REMOVED["max_batch_size"],
     "destroy": ("10.0", "Use delete."),
 }
+_REMOVED |= {
+    name: (version, advice)
+    for names, version, advice in (
+        (
+            """add_convolution add_deconvolution add_pooling add_padding addConvolution
+            addDeconvolution addPooling addPadding setStride setPadding setDilation""",
+            "10.0",
+            "Use the form whose name ends in Nd (_nd).",
+        ),
+        ("add_fully_connected addFullyConnected", "10.0", "Use a matrix multiplication and a sum."),
+        ("ResizeMode", "10.0", "Use InterpolationMode."),
+        ("getMaxBatchSize", "10.0", "Take the batch from the input's shape."),
+        ("get_location is_shape_binding get_binding_format", "10.0", _BY_NAME),
+        ("min_timing_iterations setMinTimingIterations", "10.0", "Use avg_timing_iterations."),
+        ("buildCudaEngine", "8.0", "Use buildSerializedNetwork."),
+        ("createNetwork", "8.0", "Use createNetworkV2."),
+        ("setFp16Mode setInt8Mode strict_type_constraints", "8.0", "Set a flag on the config."),
+        ("DimsCHW DimsNCHW", "8.0", "Use Dims3 or Dims4."),
+        ("kNCHW", "8.0", "Use kLINEAR."),
+        ("IPlugin IPluginExt IPluginFactory", "8.0", "Write it as a plugin with a creator."),
+        ("infer parsers legacy", "a release before 7.0", "Use trt.Builder and trt.OnnxParser."),
+    )
+    for name in names.split()
+}
 _ADDED = {
     **dict.fromkeys(
         operators.names("""
@@ -73,6 +97,11 @@ _ADDED = {
         ("--skipInference", "--builderOptimizationLevel", "builder_optimization_level"), "8.6"
     ),
     **dict.fromkeys(("build_serialized_network", "buildSerializedNetwork"), "8.0"),
+    **dict.fromkeys(("--stronglyTyped", "STRONGLY_TYPED"), "9.0"),
+    **dict.fromkeys(
+        ("--staticPlugins", "--versionCompatible", "hardware_compatibility_level"), "8.6"
+    ),
+    **dict.fromkeys(("IPluginV3", "IPluginCreatorV3One", "get_creator"), "10.0"),
 }
 
 
@@ -146,11 +175,41 @@ SIGNATURES = [
             "Unknown option: <name>",
             "has no member named '<name>'",
             "'<name>': is not a member of 'nvinfer1",
+            "'<name>' is not a member of 'nvinfer1",
+            "no member named '<name>' in 'nvinfer1",
+            "'<name>' in namespace 'nvinfer1' does not name",
+            'has no member "<name>"',
         ),
         by="name",
         fault=Fault.PROGRAM,
         is_symptom=True,
         when=lambda line: "NoneType" not in line,
         read=_removed,
+    ),
+    Signature(
+        "plugin-interface",
+        (
+            "looser throw specifier",
+            "looser exception specification",
+            "exception specification for virtual function",
+            "overriding virtual function has less restrictive exception",
+            "marked 'override', but does not override",
+            "invalid new-expression of abstract class type",
+            "to be of abstract type",
+        ),
+        "The code was written for another major release of TensorRT, whose virtual methods have "
+        "other signatures: {gist}.",
+        "From 8.0 they are noexcept, and enqueue takes 'void* const* outputs'. Change the "
+        "overrides to match the headers, or use the project's branch for this release.",
+        fault=Fault.PROGRAM,
+        stage=Stage.START,
+    ),
+    Signature(
+        "not-a-torch-model",
+        ("should be a *.pt PyTorch model",),
+        "Ultralytics was asked to train, export or move a model that is already an engine.",
+        "Do that with the .pt file. An engine only predicts and validates, with device= in the "
+        "call.",
+        fault=Fault.PROGRAM,
     ),
 ]

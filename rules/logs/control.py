@@ -1,4 +1,31 @@
-from onnxdoc.kit import Signature
+from onnxdoc.kit import Log, Reading, Sighting, Signature
+
+
+def _undefined_input(seen: Sighting, log: Log) -> Reading:
+    op = seen.fields.get("op", "")
+    node = " ".join(filter(None, ("The", op, "node", seen.fields.get("node"))))
+    if op == "Loop":
+        return Reading(
+            f"{node} reads a value that nothing defines, such as the condition that it omits.",
+            "'onnxdoc fix' supplies an omitted condition.",
+        )
+    if "input_name" in seen.text or log.seen("newer-ir"):
+        return Reading(
+            "The parser is too old for the model: a node reads a "
+            "weight that is not listed among the graph's inputs, as IR version 3 required.",
+            "Use TensorRT 7 or later, or export with keep_initializers_as_inputs=True.",
+            id="model-too-new",
+            rules=("opset-too-new",),
+        )
+    return Reading(
+        f"{node} reads a value that the parser has not seen: an optional input that is empty or "
+        "omitted, such as the roi of a Resize, or a value that nothing defines.",
+        "Use a later TensorRT, as 7.0 refuses empty inputs, or fold the constants. 'onnxdoc "
+        "check' finds an undefined value.",
+        id="undefined-input",
+        rules=("omitted-loop-condition",),
+    )
+
 
 SIGNATURES = [
     Signature(
@@ -50,8 +77,6 @@ SIGNATURES = [
             "tensors().count(inputName)",
             "tensors.count(input_name)",
         ),
-        "A node[[ ({node})]] reads a value that nothing defines, such as the condition that a "
-        "Loop omits.",
-        "'onnxdoc fix' supplies an omitted condition.",
+        read=_undefined_input,
     ),
 ]

@@ -66,6 +66,7 @@ _NUMBERED = re.compile(
     r"CUresult|cu[A-Z]\w+ failed)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,
 )
+_SAME_NODE = 100  # lines within which the parser reports the node that it failed at
 _LEFT_OVER = ("illegal-access", "gpu-timeout", "out-of-memory")
 
 
@@ -86,6 +87,13 @@ def _by_number(seen: Sighting, log: Log) -> Reading:
     code = _code_in(seen.text)
     if code in ("77", "700", "716", "719"):
         return replace(_illegal_access(seen, log), id="illegal-access")
+    if code == "1":
+        return Reading(
+            "A CUDA call was given an invalid pointer or size: that is CUDA's error 1.",
+            "Check the buffers and their sizes at that line. In a plugin of a network that is "
+            "written layer by layer, make the weights file again with that project's own script.",
+            fault=Fault.PROGRAM,
+        )
     if code == "2":
         advice = (
             "Free the GPU of other work, or use smaller shapes or FP16; check that no buffer is "
@@ -103,12 +111,13 @@ def _by_number(seen: Sighting, log: Log) -> Reading:
             f"{same.message} That is CUDA's error {code}.", same.help, id=same.id, fault=same.fault
         )
     message, advice = _BY_NUMBER[code]
-    return Reading(f"{message} That is CUDA's error {code}.", advice, fault=Fault.MACHINE)
+    fault = Fault.PROGRAM if code == "3" else Fault.MACHINE
+    return Reading(f"{message} That is CUDA's error {code}.", advice, fault=fault)
 
 
 def _code_in(line: str) -> str:
     found = _NUMBERED.search(line)
-    is_known = found and found[1] in (*_BY_NUMBER, *_NAMED, "77", "700", "716", "719")
+    is_known = found and found[1] in (*_BY_NUMBER, *_NAMED, "1", "77", "700", "716", "719")
     return found[1] if found and is_known else ""
 
 
@@ -118,6 +127,12 @@ def _no_driver(seen: Sighting, log: Log) -> Reading:
     if "catchCudaError" in seen.text and any(each.lines[0] <= seen.lines[0] for each in others):
         message = "With no GPU, TensorRT adds a CUDA driver error to other errors."
         return Reading(message, "It is not the cause.", Role.HARMLESS)
+    lacked = [
+        s for s in log.seen("plugin-not-found") if 0 < s.lines[0] - seen.lines[0] < _SAME_NODE
+    ]
+    if log.target.is_rtx and lacked and "Plugin" in seen.text:
+        message = "With no GPU, the plugin that the parser fell back on could not be created."
+        return Reading(message, "The operator is the cause.", Role.HARMLESS)
     if log.passed:
         message = "CUDA found no usable driver, and the build did not need one."
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
@@ -276,6 +291,8 @@ SIGNATURES = [
             "Found no NVIDIA driver",
             "NVIDIA Driver was not detected",
             "kind KIND_GPU but no GPUs are available",
+            "Unable to read CUDA capable devices",
+            "no CUDA-capable device detected",
         ),
         when=lambda line: "In allocate" not in line,
         read=_no_driver,
@@ -287,6 +304,8 @@ SIGNATURES = [
             "unsatisfied condition: cuda>=",
             "compatibility mode is UNAVAILABLE",
             "API call is not supported in the installed CUDA driver",
+            "This container was built for NVIDIA Driver Release",
+            "driver is too old",
         ),
         "The NVIDIA driver is too old for the CUDA in this program or container.",
         f"Update the host's driver, or use a build or an image for an older CUDA. {ENV}",
@@ -336,6 +355,10 @@ SIGNATURES = [
             "device kernel image is invalid",
             "is not compatible with the current PyTorch installation",
             "Unsupported gpu architecture",
+            "cudaErrorNoKernelImageForDevice",
+            "cudaErrorInvalidDeviceFunction",
+            "CUDNN_STATUS_ARCH_MISMATCH",
+            "CUBLAS_STATUS_ARCH_MISMATCH",
         ),
         "Some CUDA code was not compiled for this GPU's architecture: a plugin, the program, "
         "PyTorch or TensorRT itself.",
@@ -448,6 +471,8 @@ SIGNATURES = [
             "cuMemcpyHtoD failed: invalid argument",
             "cuMemcpyDtoH failed: invalid argument",
             "could not broadcast input array from shape",
+            "cuMemcpyDtoD<> failed: invalid argument",
+            "cudaMemcpy<>invalid argument",
         ),
         "The data and the buffer that it is copied to differ in size: {gist}.",
         "Size each buffer from the engine's shape and type, with the batch, and prepare the "
@@ -505,6 +530,8 @@ SIGNATURES = [
             "NVRTC_ERROR",
             "PTX JIT compiler library not found",
             "PTX JIT compilation failed",
+            "Could not load NVRTC",
+            "failed to open <>nvrtc-builtins",
         ),
         "CUDA's run-time compiler failed: {gist}.",
         "Its library is missing or too old for this GPU. Install the CUDA that this TensorRT was "

@@ -23,9 +23,12 @@ SIGNATURES = [
             "Deserialize engine failed from file",
             "deserialize backend context from engine from file <> failed, try rebuild",
             "deserialize engine from file <> failed",
+            "could not find engine cache",
+            "cache file invalid, profiling network",
+            "cache file not found, profiling network",
         ),
-        "DeepStream found no engine that it can load, and builds one.",
-        "That is normal on a first run. If it happens each time, set model-engine-file to the "
+        "The program found no engine that it can load, and builds one.",
+        "That is normal on a first run. If DeepStream does it each time, set model-engine-file to the "
         "file that it writes.",
         Role.HARMLESS,
     ),
@@ -88,6 +91,8 @@ SIGNATURES = [
             "Failed to open TLT encoded model file",
             "Could not parse <> file path",
             "Could not parse custom library path",
+            "config file or weights file is not specified",
+            "ONNX model file does not exist",
         ),
         "A file that nvinfer needs is missing, or the config names none: {gist}.",
         "Check onnx-file, model-engine-file and labelfile-path; paths are relative to the "
@@ -120,6 +125,7 @@ SIGNATURES = [
             "bindings has wildcard dims",
             "build model failed due to BuildParams",
             "Failed to initialize non-image input layers",
+            "input format specified but network input channels is not",
         ),
         "nvinfer's config does not fit the model's input: {gist}.",
         "Set infer-dims (C;H;W), offsets and network-input-order to the model's, and drop "
@@ -171,6 +177,7 @@ SIGNATURES = [
             "Could not get EGL display connection",
             "No EGL Display",
             "Could not init EGL display connection",
+            "cuGraphicsGLRegisterBuffer failed",
         ),
         "DeepStream finds no display to render on.",
         "Unset DISPLAY and use a fake, file or RTSP sink; or give the container the X display, "

@@ -45,10 +45,10 @@ _SOURCES = {
 }
 
 
-def _missing_library(seen: Sighting, log: Log) -> Reading:
-    before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", seen.text)[0]
+def library_not_loaded(line: str) -> Reading:
+    before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", line)[0]
     name = next(reversed(_LIBRARY.findall(before)), "")
-    is_windows = name.lower().endswith(".dll") or "DLL" in seen.text or "LoadLibrary" in seen.text
+    is_windows = name.lower().endswith(".dll") or "DLL" in line or "LoadLibrary" in line
     advice = next(
         (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
         "Check that it exists, or compile it, and add its folder and those of the libraries that "
@@ -59,7 +59,7 @@ def _missing_library(seen: Sighting, log: Log) -> Reading:
         if name
         else "A library, or one that it needs, cannot be loaded."
     )
-    if "file too short" in seen.text or "invalid ELF" in seen.text:
+    if "file too short" in line or "invalid ELF" in line:
         message = f"The library {name or 'that is named'} is an empty or damaged file."
         advice = (
             "In a container on a Jetson, that is a file which the NVIDIA runtime did not mount: "
@@ -79,6 +79,22 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "The container or wheel is for another JetPack than the host's. Use one for the same "
             "L4T release, with --runtime nvidia."
         )
+    elif "undefined reference" in seen.text:
+        advice = (
+            "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or "
+            "cudart), in the release of the headers, and remove other copies from the link path."
+        )
+    elif re.search(r"WinError 127|error 127|procedure", seen.text):
+        advice = (
+            "Windows found a DLL of the right name and another version first, often the cuDNN or "
+            "cuBLAS in PyTorch's lib folder. Keep one version of each on PATH, or import tensorrt "
+            "before torch."
+        )
+    elif "GLIBC" in seen.text or "CXXABI" in seen.text:
+        advice = (
+            "It was built for a later system or C++ runtime. Use a build for this system, or "
+            "update libstdc++; conda's own copy is often the old one."
+        )
     elif re.search(r"_ZNK?\d(?:c10|torch|at)", seen.text):
         advice = (
             "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this "
@@ -91,6 +107,14 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
 
 def _missing_package(seen: Sighting, log: Log) -> Reading:
     name = seen.fields.get("name", "")
+    if "pip-step" in seen.before and name != "torch":
+        return Reading(
+            f"pip could not build a package, whose setup script cannot import {name}.",
+            "Update pip, setuptools and wheel. Install that package's real wheel first, with "
+            "--no-cache-dir and from NVIDIA's index if it is NVIDIA's, or use "
+            f"--no-build-isolation. {ENV}",
+            id="install-failed",
+        )
     advice = (
         "Install it with the pip of the Python that runs the program; if it is the project's "
         "own, check PYTHONPATH."
@@ -109,6 +133,8 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
         )
     elif name in ("uff", "graphsurgeon"):
         advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
+    elif name.startswith("pycuda"):
+        advice = "Install pycuda into this Python; it is compiled, so nvcc must be on PATH."
     elif name.startswith("cuda"):
         advice = "Install cuda-python. From 13 on, import from cuda.bindings."
     what = f"what the program asks of {name}" if "import name" in seen.text else name
@@ -140,6 +166,7 @@ SIGNATURES = [
             "Target GPU SM <sm> is not supported",
             "is not yet supported in this version of the container",
             "No supported GPU(s) detected to run this container",
+            "Unsupported compute capability",
         ),
         read=_unsupported_gpu,
     ),
@@ -187,8 +214,13 @@ SIGNATURES = [
             "file too short",
             "invalid ELF header",
             "needed by <>not found (try using -rpath",
+            "Could not find: <>.dll",
+            "Failed to dlopen",
+            "error while loading shared libraries",
+            "The specified module could not be found",
+            "Unable to load any of",
         ),
-        read=_missing_library,
+        read=lambda seen, _: library_not_loaded(seen.text),
         follows=("library-mismatch",),
     ),
     of_machine(
@@ -215,6 +247,9 @@ SIGNATURES = [
             "CUDNN_STATUS_VERSION_MISMATCH",
             "Loaded TensorRT <> but linked TensorFlow against",
             "compiled using NumPy 1.x cannot be run in",
+            "not defined in file <> with link time reference",
+            "unresolved external symbol",
+            "Entry Point Not Found",
         ),
         quotes=True,
         read=_mismatch,
@@ -252,6 +287,10 @@ SIGNATURES = [
             "TensorRT currently only builds wheels for",
             "is only a placeholder project on PyPI",
             "is not a supported wheel on this platform",
+            "Could not find a version that satisfies the requirement <>tensorrt",
+            "Could not build wheels for tensorrt",
+            "Failed building wheel for nvidia",
+            "Failed to build installable wheels for some pyproject.toml based projects (tensorrt",
         ),
         "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
         "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python "
@@ -267,6 +306,21 @@ SIGNATURES = [
             "cannot find -lnvinfer",
             "cannot find -lnvonnxparser",
             "cannot find -lnvparsers",
+            "NvInferPlugin.h: No such file",
+            "NvInferRuntime.h: No such file",
+            "NvInferVersion.h: No such file",
+            "cuda_runtime.h: No such file",
+            "Cannot open include file: 'NvInfer",
+            'cannot open source file "NvInfer.h',
+            "cannot find -lcudart",
+            "cannot find -lcudnn",
+            "Could NOT find TensorRT (missing",
+            "Cannot find TensorRT lib",
+            "TENSORRT_LIBRARY<>NOTFOUND",
+            "TENSORRT_INCLUDE_DIR<>NOTFOUND",
+            "nvinfer_LIB_PATH-NOTFOUND",
+            "cannot open input file 'nvinfer",
+            "cannot open file 'nvinfer",
         ),
         "The compiler does not find TensorRT or CUDA: {gist}.",
         "Install the development packages, and give their include and lib folders to the build; "
@@ -315,6 +369,8 @@ SIGNATURES = [
             "nvidia-container-cli: initialization error",
             "nvidia-container-cli: mount error",
             "invoking the NVIDIA Container Runtime Hook directly",
+            "failed to inject CDI devices",
+            "unresolvable CDI devices",
         ),
         "Docker cannot give the container a GPU: {gist}.",
         "Install the driver and the NVIDIA Container Toolkit on the host, run 'nvidia-ctk runtime "
@@ -375,11 +431,60 @@ SIGNATURES = [
             "has not been built with TensorRT support",
             "export running on CPU but must be on GPU",
             "on a CUDA device but torch.cuda.is_available() is False",
+            "TensorRT is not available, please install",
+            "Tensorflow needs to be built with TensorRT support",
+            "Please compile with TENSORRT",
         ),
         "The framework has no GPU to use: it is a build without CUDA, sees no GPU, or was told "
         "to use the CPU.",
         "Install its CUDA build (on a Jetson, the wheel for that JetPack), and choose device 0. "
         f"{ENV}",
+        stage=Stage.START,
+    ),
+    Signature("pip-step", ("subprocess-exited-with-error",), role=Role.CONTEXT),
+    of_machine(
+        "install-failed-step",
+        ("metadata-generation-failed", "python setup.py egg_info did not run successfully"),
+        "pip could not build a package, and the log does not show which step failed.",
+        "Update pip, setuptools and wheel, and try again with --no-cache-dir. On a Jetson, use "
+        f"the TensorRT of JetPack. {ENV}",
+        Role.CONSEQUENCE,
+        is_general=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "package-conflict",
+        (
+            "Depends: <package> (<>) but",
+            "Depends: <package> but it is not",
+            "you have held broken packages",
+            "Unable to locate package <>nvinfer",
+            "Unable to locate package <>tensorrt",
+        ),
+        "apt cannot install a matching set of packages[[, because of {package}]]. It takes the "
+        "newest of each, and TensorRT's need one exact version and its CUDA.",
+        "Give the same =VERSION for every libnvinfer, libnvonnxparsers and tensorrt package, or "
+        "pin the repository. CUDA must come from apt too; otherwise use the tar archive.",
+        is_general=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "no-cuda-toolkit",
+        (
+            "Failed building wheel for pycuda",
+            "Could not build wheels for pycuda",
+            "cuda.h: No such file",
+            "nvcc not in path",
+            "nvcc: not found",
+            "nvcc: command not found",
+            "nvcc: No such file",
+            "No CMAKE_CUDA_COMPILER could be found",
+            "CUDA_HOME environment variable is not set",
+            "CUDA_VER is not set",
+        ),
+        "Something is compiled against CUDA, and the toolkit is not found: {gist}.",
+        "Install the CUDA toolkit, put its bin folder on PATH, and set CUDA_HOME (for "
+        f"DeepStream's makefiles, CUDA_VER). {ENV}",
         stage=Stage.START,
     ),
 ]

@@ -15,10 +15,11 @@ def _two_types(seen: Sighting, log: Log) -> Reading:
             f"{where}UINT8 is computed on.", "'onnxdoc fix' casts it first.", id="uint8-before-cast"
         )
     return Reading(
-        f"{where}{seen.fields.get('one')} meets {seen.fields.get('other')}, and strong typing "
-        "inserts no casts.",
-        "A converter to FP16 often leaves a constant or a Cast behind; 'onnxdoc fix' adds the "
-        "casts.",
+        f"{where}{seen.fields.get('one')} meets {seen.fields.get('other')}, and TensorRT "
+        "inserts no cast there.",
+        "Cast both to one type, as 'onnxdoc fix' does."
+        + " A converter to FP16 often leaves a constant or a Cast behind."
+        * ("half" in types or "float16" in types),
     )
 
 

@@ -93,11 +93,15 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
         return _too_small(
             log, f"{start}. Its {which}", skipped.least, skipped.available / _MIB, [skipped.line]
         )
+    if "insufficient workspace" in seen.text and not clue("workspace-limits-tactics"):
+        return _too_small(log, f"{start}. Each candidate", None, log.facts.workspace_mib, [])
     if clues := clue("workspace-limits-tactics"):
         needed = number(clues[0][1].get("requested"))
         return _too_small(
             log, f"{start}. A candidate", needed, log.facts.workspace_mib, [clues[0][0]]
         )
+    if clue("illegal-access"):
+        return Reading("", "", Role.CONSEQUENCE)
     if clues := clue("tactic-failed"):
         return _with_reason(start, gist(clues[0][1].get("reason", "")), clues[0][0], log)
     if "dla" in (log.facts.command or "").lower() or "DLA" in node:
@@ -118,11 +122,18 @@ def _no_implementation(seen: Sighting, log: Log) -> Reading:
             f"Try {workspace_setting(log, _enough(None, log))}; --verbose shows what was skipped.",
         )
     fused = " The brackets name the two ends of a fused region." * ("ForeignNode" in node)
+    if node not in log.timed:
+        return Reading(
+            f"{start}, and the log does not show why. The causes are too little workspace or free "
+            f"GPU memory, a defect in TensorRT, or CUDA libraries that do not fit it.{fused}",
+            f"{first_try(log)}--verbose shows why each tactic was skipped. For memory, raise the "
+            f"workspace or use smaller shapes; for a library, {ENV.rstrip('.')}. Otherwise try "
+            "without INT8 or the DLA, or a later TensorRT; 'onnxdoc reduce' finds the nodes.",
+        )
     return Reading(
         f"{start}, and the log shows no lack of memory, so it may be a defect in TensorRT.{fused}",
-        f"{first_try(log)}--verbose shows why each tactic was skipped; if for memory, raise the "
-        "workspace. Otherwise 'onnxdoc reduce' finds the nodes at fault, and a later TensorRT "
-        "may have the fix.",
+        f"{first_try(log)}Try another precision or a later TensorRT; 'onnxdoc reduce' finds the "
+        "nodes at fault.",
     )
 
 
@@ -215,6 +226,14 @@ def _host_memory(seen: Sighting, log: Log) -> Reading:
             id="model-refused",
             fault=Fault.MODEL,
         )
+    if "cuMemHostAlloc" in seen.text:
+        return Reading(
+            "A page-locked buffer could not be allocated. Most often its size comes from a dynamic "
+            "shape that still holds -1; otherwise the host is out of memory.",
+            "Print the size. Set the input shapes first and take the sizes from the context, or "
+            "allocate for the profile's maximum.",
+            fault=Fault.PROGRAM,
+        )
     return Reading(
         "The host ran out of memory, or a buffer was given an absurd size.",
         "Add RAM or swap, or use smaller maximum shapes. With a dynamic engine, check that no "
@@ -242,7 +261,7 @@ def _limited(seen: Sighting, log: Log) -> Reading:
         "have been faster.",
         "Memory was short too, so a larger one may not help."
         if is_short_of_memory
-        else f"Try {workspace_setting(log, _enough(None, log))}.",
+        else f"That does not stop a build. For speed, try {workspace_setting(log, _enough(None, log))}.",
         Role.CONTEXT if log.passed is False else Role.REMARK if is_short_of_memory else None,
     )
 
@@ -252,6 +271,7 @@ SIGNATURES = [
         "no-implementation",
         (
             "any implementation for node <node>, try increasing",
+            "any implementation for node <node> due to insufficient workspace",
             "any implementation for node <node>.)",
             "any implementation for node <node>. In",
             "any implementation for node <node...>",
@@ -315,6 +335,11 @@ SIGNATURES = [
             "CUDA error 2 allocating <requested>-byte",
             "unable to allocate memory for input",
             "unable to allocate memory for output",
+            "Requested amount of memory (<requested> bytes) could not be allocated",
+            "Out of memory error during getBestTactic",
+            "GPU memory allocation error",
+            "Could not allocate region",
+            "CUDA failure 2:",
         ),
         read=_out_of_memory,
     ),

@@ -25,6 +25,9 @@ SIGNATURES = [
             "Protobuf parsing failed",
             "INVALID_PROTOBUF",
             "Does the model file exist and contain a valid ONNX model",
+            "Could not parse ONNX model",
+            "model file <> was not found",
+            "Failed to parse onnx model from",
         ),
         "The file is missing, damaged, or not an ONNX model.",
         "Check the path and the file's size; 'onnxdoc check' on it says which.",
@@ -43,11 +46,14 @@ SIGNATURES = [
             "Unexpected size for the external weights",
             "are not allowed in ONNX external weights",
             "should be stored in <file>, but it",
+            "convert_onnx_weights(initializer",
         ),
         "The parser cannot read the model's weights[[ from {file}]]. Most often they are "
-        "external data, and that file is missing or the model was parsed from bytes.",
+        "external data, and that file is missing or the model was parsed from bytes. If the model "
+        "is one file, a weight is empty or has a type that this parser lacks.",
         "Keep the data files beside the model, and give the parser the model's path "
-        "(parse_from_file). If it has no external data, 'onnxdoc check' names the weight.",
+        "(parse_from_file). If it has no external data, 'onnxdoc check' names the weight, and a "
+        "later TensorRT may take it.",
         rules=("unsupported-type",),
         follows=("unsupported-type", "uint8-interface"),
         stage=Stage.PARSE,

@@ -1,7 +1,7 @@
 """The parser's other refusals, each with the rules that see it in a model."""
 
 from onnxdoc.kit import Log, Reading, Sighting, Signature
-from onnxdoc.kit.logs import gist
+from onnxdoc.kit.logs import Fault, gist
 
 _FIX = "'onnxdoc fix' rewrites it where that can be done; a later TensorRT may also take it."
 _ON_INTEGERS = {
@@ -301,5 +301,23 @@ SIGNATURES = [
         "The opset may be too new for this TensorRT, or an earlier node gives the wrong rank. "
         "'onnxdoc check' says which.",
         rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
+    ),
+    Signature(
+        "constant-output",
+        ("at(output.name()).is_tensor()",),
+        "An output of the graph is a constant, which this parser cannot return. Tracing does this "
+        "when the result passes through NumPy or a Python number.",
+        "Export so that each output is computed from the inputs, or drop that output; a later "
+        "TensorRT takes it.",
+        fault=Fault.MODEL,
+    ),
+    Signature(
+        "pool-window",
+        ("allDimsGtEq(windowSize, 1)", "volume(windowSize) < MAX_KERNEL_DIMS_PRODUCT"),
+        "A pooling window is dynamic or too large, as when a global or adaptive pool covers a "
+        "dynamic or a very large image.",
+        "Fix the height and the width, or write the pool as a mean over those axes; a later "
+        "TensorRT may take it.",
+        fault=Fault.MODEL,
     ),
 ]

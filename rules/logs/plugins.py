@@ -1,7 +1,7 @@
 from onnxdoc.kit import Log, Reading, Sighting, Signature
 
 from .._shared.ssd import solutions
-from ._advice import of_machine
+from ._advice import of_machine, of_program
 
 _CONFIDENCES = ("numClasses", "C2 ==", ",249")
 _LOCATIONS = ("numLocClasses", "C1 ==", ",246")
@@ -94,8 +94,17 @@ SIGNATURES = [
             "Could not load the library of tensorrt plugins",
             "failed to load <>libyolo_layer.so",
             "Could not load plugin library",
+            "TensorRT plugin should be compiled",
+            "Could not load plugin",
         ),
         "The library of custom plugins was not built, or is not where the program looks.",
         "Compile it for this TensorRT, and check its path.",
+    ),
+    of_program(
+        "plugin-entry-point",
+        ("SymbolAddress for <name> could not be loaded",),
+        "The plugin library lacks the function[[ {name}]] that the registry's loadLibrary calls.",
+        'Export getCreators (before 10, getPluginCreators) and setLoggerFinder as extern "C". A '
+        "library that registers its plugins itself is loaded with dlopen, or --staticPlugins.",
     ),
 ]

@@ -79,6 +79,9 @@ SIGNATURES = [
             "Assertion size <= std::numeric_limits",
             "exceeds the limit of 2^31",
             "exceeds 2147483647",
+            "shape calculation overflow",
+            "exceeds the maximum number of elements",
+            "Region <> is too large",
         ),
         "A tensor inside the network[[ ({shape})]] has more than 2^31 elements at the largest "
         "shapes.",

@@ -3,7 +3,7 @@
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage, gist
+from onnxdoc.kit.logs import Fault, Stage
 
 from ._advice import TRY_TRTEXEC
 
@@ -11,9 +11,9 @@ _mistake = partial(Signature, fault=Fault.PROGRAM, stage=Stage.RUN)
 _BAD_SHAPE = ("outside-profile", "static-shape", "wrong-rank", "unknown-tensor", "profile-in-use")
 
 
-def at_run_time(seen: Sighting, log: Log) -> Reading:
+def shapes_at_run_time(reason: str) -> Reading:
     return Reading(
-        f"The input shapes are within the profile, and do not fit the model: {gist(seen.text)}.",
+        f"The input shapes are within the profile, and do not fit the model: {reason}.",
         "Give inputs that agree with each other and that the model can take, such as a multiple "
         "of its stride. If they are right, the export froze a size: 'onnxdoc check' with these "
         "shapes finds it.",
@@ -59,6 +59,11 @@ SIGNATURES = [
             "failed to find any Optimization Profile among",
             "No optimization profile matches the input shapes",
             "with batchDims: <shape> is not supported",
+            "No valid profile found",
+            "failed to call <>setInputShape",
+            "failed to call <>setBindingDimensions",
+            "trt failed to set binding dimension to <shape> for",
+            "Error while setting the input shape",
         ),
         "The engine was given a size[[ ({shape})]] outside its profile[[, which runs from "
         "{least} to {most}]].",
@@ -114,6 +119,8 @@ SIGNATURES = [
             "tensor with negative dimension",
             "bad_array_new_length",
             "can't convert negative value",
+            "cuMemAlloc failed: invalid argument",
+            "cuMemHostAlloc failed: invalid argument",
         ),
         "A buffer was sized from a shape that still holds -1.",
         "Set the input shapes first, and then take the sizes from the context and not from the "
@@ -129,6 +136,8 @@ SIGNATURES = [
             "condition: bindings[",
             "bindings != nullptr",
             "is bound to nullptr",
+            "nullBindingOK",
+            "Address is not set for",
         ),
         read=_no_buffer,
         follows=("unknown-tensor",),
@@ -145,6 +154,8 @@ SIGNATURES = [
             "bindingIsInput(bindingIndex)",
             "Could not find a TensorRT engine binding for",
             "Invalid Feed Input Name:<tensor>",
+            "Tensor name <tensor> is not an input",
+            "Invalid Output Name:<tensor>",
         ),
         "The program asks for a tensor[[ ({tensor})]] that is not among the engine's inputs and "
         "outputs, or takes an output for an input.",
@@ -172,6 +183,9 @@ SIGNATURES = [
             "has been chosen by another IExecutionContext",
             "profileIndex >= 0 && profileIndex <",
             "exceeds the number of profiles that the engine holds",
+            "Could not set default profile",
+            "Profile index must be set explicitly",
+            "Can not set the specified optimization profile",
         ),
         "The execution context has no optimization profile: the one asked for does not exist, or "
         "another context holds it.",
@@ -240,6 +254,8 @@ SIGNATURES = [
             "unable to create TensorRT context",
             "Invalid Context. See error log",
             "context != nullptr' failed",
+            "could not build execution context",
+            "Failed to create execution context",
         ),
         "No execution context could be created, most often for want of GPU memory.",
         f"Free the GPU, or rebuild with smaller maximum shapes. {TRY_TRTEXEC}",
@@ -301,5 +317,33 @@ SIGNATURES = [
         "Take the shape from the engine; the class count, the input size or the batch in the "
         "program is not the model's.",
         is_symptom=True,
+    ),
+    _mistake(
+        "shape-of-output",
+        ("setBindingDimensions<>bindingIsInput(bindingIndex)", "setInputShape<>is not an input"),
+        "The program sets the shape of an output.",
+        "Set shapes only for inputs; the outputs' follow from them. With several profiles, mind "
+        "each one's offset in the bindings.",
+    ),
+    _mistake(
+        "context-memory",
+        ("noDeviceMemory", "createExecutionContextWithoutDeviceMemory<>setDeviceMemory"),
+        "The context was created without device memory, and was given none or too little.",
+        "Call set_device_memory with a buffer of the engine's device_memory_size before the run.",
+    ),
+    _mistake(
+        "run-by-name",
+        ("execute_async_v3(): incompatible function arguments",),
+        "execute_async_v3 takes only a stream, and the program passes bindings as to the old call.",
+        "Call set_tensor_address for every input and output, and then "
+        "execute_async_v3(stream_handle).",
+    ),
+    Signature(
+        "invalid-shape",
+        ("__len__() should return >= 0",),
+        "TensorRT returned an invalid shape, because a layer was refused or a tensor's name or "
+        "input shape is wrong.",
+        "The line that TensorRT logged before it has the reason.",
+        Role.CONSEQUENCE,
     ),
 ]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from onnxdoc.kit import Signature
+from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Fault, Line, Stage, State, reads
 
 from ._advice import ENV, of_config, of_machine, of_model, of_program
@@ -57,6 +57,7 @@ SIGNATURES = [
             "for the model to support batching the shape should have at least",
             "doesn't match model configuration shape",
             "model configuration specified invalid shape for input",
+            "model configuration shape is",
         ),
         "The dims[[ of '{tensor}']] in config.pbtxt are not the model's[[, which are {engine}]].",
         "Write the model's shape, with -1 for a dynamic axis. With max_batch_size above 0 the "
@@ -103,6 +104,7 @@ SIGNATURES = [
             "failed to stat file",
             "Could not determine backend for model",
             "must specify 'platform' or 'backend'",
+            "Poll failed for model directory<>No such file",
         ),
         "The model repository is not laid out as Triton expects: {gist}.",
         "It needs NAME/config.pbtxt and NAME/1/model.plan, or default_model_filename for another "
@@ -231,6 +233,8 @@ SIGNATURES = [
             "Conversion of function <op> not currently supported",
             "Encountered known unsupported method <op>",
             "object has no attribute '_trt'",
+            "Unsupported operator: <op>",
+            "Unable to get schema for Node",
         ),
         "The PyTorch converter has no TensorRT form for an operation[[ ({op})]].",
         "Let it run in PyTorch (require_full_compilation=False, torch_executed_ops), replace it, "
@@ -250,5 +254,30 @@ SIGNATURES = [
         "Import torch_tensorrt before loading it. In C++, link libtorchtrt_runtime with "
         "--no-as-needed.",
         stage=Stage.LOAD,
+    ),
+    _triton(
+        "triton-ensemble",
+        (
+            "in ensemble <>inconsistent",
+            "ensemble<>is not produced by any step",
+            "maps to unknown ensemble",
+        ),
+        "The steps of an ensemble do not agree on a tensor: {gist}.",
+        "Give it the same name, data_type and dims in each config; a model with max_batch_size "
+        "above 0 has one more axis than its dims show.",
+    ),
+    of_config(
+        "triton-message-size",
+        ("message larger than max",),
+        "A request or a reply is larger than gRPC allows.",
+        "Raise the client's grpc.max_receive_message_length, or use a smaller batch or shared "
+        "memory.",
+    ),
+    Signature(
+        "provider-unused",
+        ("No graph will run on TensorRT",),
+        "onnxruntime's TensorRT provider took no part of the model, which runs on the next provider.",
+        "'onnxdoc check' shows what TensorRT refuses in it.",
+        Role.RISK,
     ),
 ]

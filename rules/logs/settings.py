@@ -13,6 +13,7 @@ SIGNATURES = [
             "network()->hasImplicitBatchDimension()",
             "created using the EXPLICIT_BATCH",
             "ONNX Parser only supports networks with an explicit batch",
+            "addInput<>isValidDims(dims, hasImplicitBatchDimension",
         ),
         "The network was created in implicit batch mode, which the ONNX parser does not take.",
         "Call create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)), or "
@@ -48,6 +49,9 @@ SIGNATURES = [
             "Int8 or FP8 is not enabled",
             "but INT8 is not enabled",
             "Int8 precision has been set for a layer",
+            "Int8 precision is not set",
+            "but int8 is not configured",
+            "fp16 precision has been set for a layer",
         ),
         "A layer or a Q/DQ node asks for a precision[[ ({type})]] that the builder was not "
         "allowed.",
@@ -114,6 +118,8 @@ SIGNATURES = [
             "missing shape values",
             "shape input<> is missing",
             "Error in set shape values",
+            "is missing values for shape input",
+            "missing values for shape",
         ),
         "An input sets a size, so the profile needs its values and not its shape.",
         "Use profile.set_shape_input, or make it a constant with 'onnxdoc fix --pin NAME=VALUE'.",
@@ -201,6 +207,10 @@ SIGNATURES = [
             "Unable to load weight file",
             "Invalid weight map file",
             "Number of unused weights left",
+            "Assertion `scale_1' failed",
+            "Assertion `conv1' failed",
+            "please check gen_wts.py",
+            "please check if the .wts file path is right",
         ),
         "The program builds the network layer by layer, and its weights file is missing or does "
         "not fit the layers.",
@@ -251,6 +261,8 @@ SIGNATURES = [
             "Failed to parse caffe model",
             "CaffeParser:",
             "could not parse layer type",
+            "Failed to parse UFF model",
+            "Unsupported operation _",
         ),
         "The UFF or Caffe parser refuses the model: {gist}.",
         "Those parsers know few layers, and were removed in 10.0: export to ONNX. For an .etlt "

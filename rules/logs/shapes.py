@@ -2,11 +2,11 @@ import re
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, dims_text, listing
-from onnxdoc.kit.logs import Stage, gist
+from onnxdoc.kit.logs import Fault, Stage, gist
 
 from ._advice import number, of_config
 from ._stages import stage_of
-from .running import at_run_time
+from .running import shapes_at_run_time
 
 _GIVE_SHAPES = (
     "Give --minShapes, --optShapes and --maxShapes for each dynamic input, under its real name."
@@ -61,13 +61,29 @@ def _no_profile(log: Log) -> Iterator[Reading]:
 
 def _misfit(seen: Sighting, log: Log) -> Reading:
     if stage_of(seen, log) is Stage.RUN:
-        return at_run_time(seen, log)
+        return shapes_at_run_time(gist(seen.text))
     node = f" ({seen.fields['node']})" if seen.fields.get("node") else ""
     return Reading(
         f"The shapes that reach a node{node} do not fit it, at some sizes of the profile or at "
         f"all: {gist(seen.text)}.",
         "Check min, opt and max against the sizes that the model takes; with no profile, trtexec "
         "takes 1 for each dynamic axis. 'onnxdoc check' with the same shapes names the node.",
+    )
+
+
+def _shared_name(seen: Sighting, log: Log) -> Reading:
+    name = f" ({seen.fields['name']})" if seen.fields.get("name") else ""
+    start = f"Input axes share a name{name}, so TensorRT holds them equal, and"
+    unrelated = "if the axes are unrelated, 'onnxdoc fix' renames them."
+    if stage_of(seen, log) is Stage.RUN:
+        return Reading(
+            f"{start} they were given different sizes.",
+            f"Set the shape of every input before the run, each within its profile; {unrelated}",
+            fault=Fault.PROGRAM,
+        )
+    return Reading(
+        f"{start} the profile makes them differ.",
+        f"Give every input a consistent range; {unrelated}",
     )
 
 
@@ -110,7 +126,7 @@ def _channels(seen: Sighting, log: Log) -> Reading:
 
 def _changed_volume(seen: Sighting, log: Log) -> Reading:
     if stage_of(seen, log) is Stage.RUN:
-        return at_run_time(seen, log)
+        return shapes_at_run_time(gist(seen.text))
     before, after = (seen.fields.get(key, "") for key in ("before", "after"))
     sizes = f" ({before} to {after})" if before and after else ""
     if sizes and all(
@@ -188,6 +204,11 @@ SIGNATURES = [
             "reshape changes volume",
             "reshape wildcard -1 has infinite number of solutions",
             "reshape wildcard -1 has no integer solution",
+            "uninferred dimensions are not an exact divisor",
+            "volume mismatch. Input dimensions",
+            "input and output volume mismatch",
+            "Reshape dimension of -1 has no solution",
+            "reshape dimension of -1 has indeterminate solution",
         ),
         rules=("frozen-batch", "invalid-branch", "vector-times-batch"),
         read=_changed_volume,
@@ -207,6 +228,16 @@ SIGNATURES = [
             "elementwise inputs must have same dimensions",
             "last dimension of input0 = <> and second to last dimension of input1",
             "ISliceLayer has out of bounds access",
+            "broadcast with incompatible dimensions",
+            "dimensions not compatible for",
+            "Attempt to multiply two matrices with mismatching dimensions",
+            "slice is out of input range",
+            "slice size must be positive",
+            "Out of bounds access for slice",
+            "image size is smaller than filter size",
+            "is smaller than the filter",
+            "has negative dimension",
+            "has nonpositive",
         ),
         read=_misfit,
         rules=("frozen-size", "invalid-branch"),
@@ -218,10 +249,7 @@ SIGNATURES = [
             "all named dimensions that share the same name must be equal",
             "Dimensions with name <name> must be equal",
         ),
-        "Input axes share a name[[ ({name})]], so TensorRT holds them equal, and the profile "
-        "makes them differ.",
-        "Give every input a consistent range; if the axes are unrelated, 'onnxdoc fix' renames "
-        "them.",
+        read=_shared_name,
     ),
     Signature(
         "channel-mismatch",
@@ -235,6 +263,7 @@ SIGNATURES = [
             "group count must divide",
             "number of kernel weights does not match tensor dimensions",
             "Kernel weight dimension failed to broadcast to input",
+            "bias weights has count <has> but <wanted> was expected",
         ),
         read=_channels,
     ),
@@ -244,6 +273,7 @@ SIGNATURES = [
             "number of channels in <> must not be dynamic",
             "must be built-time constant",
             "channel dimension must be build-time constant",
+            "channel dimension cannot be dynamic",
         ),
         "The channel axis is dynamic at a convolution[[ ({node})]].",
         "'onnxdoc fix' fixes it at the only size that the weights allow.",

@@ -9,6 +9,8 @@ from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
 from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, first_try
 from ._stages import stage_of
 from ._topics import TOPICS
+from .installation import library_not_loaded
+from .running import shapes_at_run_time
 
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
 _SETTINGS = re.compile(
@@ -16,6 +18,19 @@ _SETTINGS = re.compile(
 )
 _OF_THE_NETWORK = re.compile(
     r"layer|tensor|node|weights|network|dimension|shape|input types", re.IGNORECASE
+)
+_OWN_CHECK = re.compile(
+    r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|\) - Assertion Error in"
+    r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
+)
+_MARKED = re.compile(r"\[(?:TRT|TensorRT)\]")
+_COMPILER = re.compile(
+    r"\.(?:cpp|cc|cxx|cu|h|hpp)(?::\d+:\d+|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error"
+)
+_NOT_LOADED = re.compile(
+    r"(?:not? (?:be )?(?:find|found|load|open|locate)|(?:unable|failed) to (?:load|open|find)|missing)"
+    r".{0,200}\.(?:dll|so)\b|\.(?:dll|so)\b.{0,60}(?:not (?:be )?(?:found|loaded)|missing)",
+    re.IGNORECASE,
 )
 _MISTAKES = (
     "Type",
@@ -28,6 +43,8 @@ _MISTAKES = (
     "Syntax",
     "Overflow",
 )
+_OF_IMPORTS = ("Import", "ModuleNotFound")
+_OF_FILES = ("FileNotFound", "Permission", "IsADirectory", "NotADirectory")
 _DOING = {
     Stage.START: " at start-up",
     Stage.PARSE: " while the model was parsed",
@@ -50,12 +67,12 @@ def _exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
     if any(each.signature.role in failures for each in earlier):
         return None
     name = parts.exception.rpartition(".")[2].removesuffix("Error")
-    if name in ("Import", "ModuleNotFound"):
+    if name in _OF_IMPORTS:
         advice = (
             f"Install the package into this Python, in the version that the program expects. {ENV}"
         )
         return _reading("import-failed", Fault.MACHINE, "An import failed", parts, advice)
-    if name in ("FileNotFound", "Permission", "IsADirectory", "NotADirectory"):
+    if name in _OF_FILES:
         advice = (
             "Check the path, the working folder and the permissions; in a container, the mounts."
         )
@@ -80,6 +97,12 @@ def _refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> R
             "'onnxdoc check' names the node."
         )
         return _reading("layer-refused", None, f"TensorRT refuses a layer in {name}", parts, advice)
+    if "plugin" in place.lower() and not is_at_node:
+        advice = (
+            "Compile the plugin against this TensorRT, and check its name, version and namespace "
+            "and how its library is loaded."
+        )
+        return _reading("plugin-failed", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
     if is_at_node or parts.layer or stage is Stage.PARSE:
         return _refused_model(parts)
     if stage in (Stage.RUN, Stage.LOAD, Stage.EXIT):
@@ -88,6 +111,12 @@ def _refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> R
             "set every input's shape and every buffer before it runs. The model is not at fault."
         )
         return _reading("api-misuse", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
+    if re.search(r"\) != nullptr", parts.condition) and not _OF_THE_NETWORK.search(parts.call):
+        advice = (
+            "An earlier call failed and its result was not checked; or the program was compiled "
+            f"against the headers of another release than the library that it loads. {ENV}"
+        )
+        return _reading("api-misuse", Fault.PROGRAM, f"{name} was given a null", parts, advice)
     if _SETTINGS.search(f"{place} {parts.condition}") or not _OF_THE_NETWORK.search(parts.reason):
         advice = "Change or drop the builder's flag, profile or option that the message names."
         start = f"TensorRT refuses the settings in {name}"
@@ -120,7 +149,8 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str) -> Reading
 def _defect(parts: ErrorParts, during: str) -> Reading:
     advice = (
         "This is probably a defect of TensorRT that the model sets off. Try a later release, FP32, "
-        f"static shapes or folded constants. {REDUCE}"
+        f"static shapes or folded constants. {REDUCE} If a small stock model fails too, libraries "
+        "of different releases are mixed."
     )
     start = f"An internal check of TensorRT failed{during}"
     return _reading("internal-error", Fault.TENSORRT, start, parts, advice)
@@ -155,21 +185,27 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
         return _reading("plugin-failed", None, f"A plugin failed{during}", parts, advice)
     if is_check:
         return _refused_call(parts, stage, is_at_node)
-    if stage is Stage.CALIBRATE and (is_assertion or parts.code):
+    has_cache = "calibration-cache-read" in seen.before and "Unexpected exception" in seen.text
+    if (stage is Stage.CALIBRATE or has_cache) and (is_assertion or parts.code):
         advice = next(each.help for each in TOPICS if each.id == "calibration-failed")
         return _reading("calibration-failed", None, "INT8 calibration failed", parts, advice)
+    if stage is Stage.RUN and (parts.code == 7 or kind == "shape error"):
+        return shapes_at_run_time(parts.reason)
     if stage is Stage.RUN and (is_assertion or parts.code):
         advice = f"Check the input shapes and the buffers that the program gives it. {TRY_TRTEXEC}"
         return _reading("run-failed", None, "The engine failed as it ran", parts, advice)
-    is_assertion = is_assertion or (stage is Stage.BUILD and bool(parts.condition))
-    if is_assertion and not parts.layer and (stage or parts.code or "what():" in seen.text):
+    is_own = bool(_OWN_CHECK.search(seen.text))
+    is_assertion = is_assertion or is_own or (stage is Stage.BUILD and bool(parts.condition))
+    if is_assertion and not parts.layer and (stage or parts.code or is_own):
         return _defect(parts, during)
     if "INVALID_ARGUMENT: " in seen.text and not is_at_node and not parts.layer:
         advice = (
             "Check the names, shapes and values that the program passes against the engine's own."
         )
         return _reading("api-misuse", Fault.PROGRAM, "TensorRT refuses an argument", parts, advice)
-    is_of_network = parts.code and _OF_THE_NETWORK.search(parts.reason)
+    is_of_network = (parts.code or _MARKED.search(seen.text)) and _OF_THE_NETWORK.search(
+        parts.reason
+    )
     if is_at_node or is_of_network or "_" in kind or (parts.layer and seen.errors):
         return _refused_model(parts)
     return None
@@ -179,11 +215,13 @@ def _from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
     if "Invalid argument: " in seen.text and log.facts.tool == "Triton":
         advice = "Correct config.pbtxt; 'onnxdoc check config.pbtxt' compares it with the model."
         return _reading("triton-config", Fault.CONFIG, "Triton refuses the config", parts, advice)
-    if (
-        "core/conversion" in parts.source
-        or "core/partitioning" in parts.source
-        or "core/lowering" in parts.source
-    ):
+    if "Error thrown at" in seen.text and "core/runtime" in parts.source:
+        advice = (
+            "Give the compiled module inputs of the number, shapes, types and device that it was "
+            "compiled for, and load it with the same Torch-TensorRT, TensorRT and GPU."
+        )
+        return _reading("torch-runtime", None, "Torch-TensorRT's runtime failed", parts, advice)
+    if "Error thrown at" in seen.text and "core/" in parts.source:
         advice = (
             "Leave that operation to PyTorch with torch_executed_ops, use ir='dynamo' in a later "
             "release, or export to ONNX."
@@ -216,11 +254,19 @@ def _from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
 
 def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading | None:
     """A node's name may hold any word, and so may the text of an ordinary Python mistake."""
-    if "op" in seen.fields or parts.exception.rpartition(".")[2] not in (
-        "",
-        "RuntimeError",
-        "Exception",
-    ):
+    raised = parts.exception.rpartition(".")[2].removesuffix("Error")
+    if "op" in seen.fields or (raised in _MISTAKES and raised != "Value"):
+        return None
+    if _COMPILER.search(seen.text):
+        advice = (
+            "Most often the code was written for another release of TensorRT or CUDA than the "
+            f"headers that it finds: use the branch for your release, or install its own. {ENV}"
+        )
+        start = "The program does not compile"
+        return _reading("compile-failed", Fault.PROGRAM, start, parts, advice)
+    if _NOT_LOADED.search(parts.reason):
+        return replace(library_not_loaded(seen.text), id="missing-library", fault=Fault.MACHINE)
+    if raised in _OF_FILES + _OF_IMPORTS:
         return None
     reason = " ".join(
         word for word in parts.reason.removeprefix(parts.layer).split() if word[0] != "/"
