@@ -21,6 +21,9 @@ _PLACES = [
 ]
 _LATE_PLACE = re.compile(r" In ([\w()~]{1,80}) at (\S{1,200}):\d+")
 _OLD_KIND = re.compile(r"\(\d+\) - ([\w ]{1,20}) Error in")
+_BARE_KIND = re.compile(
+    r"\b(Internal Error|API Usage Error|Shape Error|Myelin|Cuda Runtime|Cuda Driver) \("
+)
 _STATUS = re.compile(r"\((\w{1,60})\): ([A-Z]{3,20}_[A-Z_]{2,30}): ")
 _EXCEPTION = re.compile(r"(?:^|\s)((?:\w{1,60}\.){0,6}[A-Z]\w{0,40}(?:Error|Exception))(?::|$)")
 _CONDITION = re.compile(
@@ -65,7 +68,10 @@ def parts_of(line: str) -> ErrorParts:
         reason,
         call=_first(_CALL, line),
         code=int(number) if number else None,
-        kind=(coded and coded[2]) or (status and status[2]) or _first(_OLD_KIND, line),
+        kind=(coded and coded[2])
+        or (status and status[2])
+        or _first(_OLD_KIND, line)
+        or _first(_BARE_KIND, line),
         source=source,
         function=function,
         condition=(condition[1] or condition[2]) if condition else "",

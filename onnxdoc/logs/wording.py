@@ -9,6 +9,7 @@ _ERROR = re.compile(
     r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
     r"|\b(?i:cuda (?:failure|error)):|^(?:[Ee]rror|E): |\b[Ff]atal error\b|[\d)]: error(?: [A-Z]+\d+)?: "
     r"|\bINTERNAL_ERROR: |\bCMake Error\b|\bDCHECK\(|\bexport failure\b"
+    r"|\b(?:Internal|API Usage|Shape) Error \(|^Assertion [`']"
 )
 _WARNING = re.compile(
     r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"
@@ -53,7 +54,8 @@ _OF_THE_FIELD = re.compile(
     r"tensor_?rt|(?<![a-z])trt(?![a-z])|trtexec|nvinfer|onnx|cuda|cudnn|cublas|myelin|deepstream|triton"
     r"|(?<![a-z])(?:dla|gpu|engine|bindings?|tactics?|plugins?|int8|fp16)(?![a-z])|optimization profile"
     r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
-    r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)",
+    r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)"
+    r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calibrat|\byolo|\bjetson",
     re.IGNORECASE,
 )
 _COMPLAINT = re.compile(

@@ -8,7 +8,11 @@ _START = re.compile(
     r"\[\d\d[/:-]\d|\[?\d{4}-\d\d-\d\d|\d+:\d\d:\d\d|[IWEF]\d{4} |&&&& |Traceback |\s*File \""
     r"|\[(?:[EFWIV!]|TRT|TensorRT|(?i:error|warn|warning|info))\]|(?:\*\* )?(?:ERROR|WARNING|INFO)\b"
     r"|[\w.]{1,120}(?:Error|Exception|Warning): |In node -?\d|I[A-Z]\w+::\w+: Error"
-    r"|Killed|Segmentation fault|Aborted|terminate called"
+    r"|Killed|Segmentation fault|Aborted|terminate called|Parameter check failed"
+    r"|\S{1,200}:\d+:\d+: (?:fatal )?error"
+)
+_UNFINISHED = re.compile(
+    r"(?:Error Code(?: \d+:[\w ]{0,25})?|condition:(?: \(?\w+\)?)?(?: [!=<>]=)?)$"
 )
 _WIDTHS = range(40, 400)
 _USUAL_WIDTHS = (80, 120)
@@ -75,5 +79,7 @@ def joinings(parts: Sequence[str]) -> list[str]:
 def runs_on(text: str, rest: str) -> bool:
     """Whether a message is unfinished, so that `rest` is more of it."""
     if len(text) >= _NARROWEST and text[-1] not in ".!?)]'\"" and rest[:1].islower():
+        return True
+    if _UNFINISHED.search(text[-60:]):
         return True
     return text.count("(") > text.count(")") or text.count('"') % 2 == 1 or text.endswith("&&")

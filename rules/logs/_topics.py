@@ -114,6 +114,14 @@ TOPICS = [
         "within them; 'onnxdoc check' with the same shapes tests them.",
     ),
     _topic(
+        "shape-mismatch",
+        r"wildcard|\breshap|broadcast|shape can ?not be computed",
+        Fault.MODEL,
+        "shapes that do not fit a layer",
+        "Check the input shapes and the profile against the model, and try static shapes. "
+        "'onnxdoc check' with the same shapes names the node.",
+    ),
+    _topic(
         "dynamic-size-refused",
         r"(?:not support\w*|cannot (?:be|have)|must not be)(?: \w+){0,3} dynamic"
         r"|buil[dt].time constant|must (?:be|have) static",

@@ -201,6 +201,7 @@ SIGNATURES = [
             "execution context enqueue failed",
             "unable to enqueue for inference",
             "execute_async_v3()' failed",
+            "Infer operation failed",
         ),
         "The engine failed as it ran, and the log does not show TensorRT's reason.",
         f"Check the input shapes and the buffers. {TRY_TRTEXEC}",
@@ -253,5 +254,17 @@ SIGNATURES = [
         "abort",
         ("terminate called", "what(): std::exception"),
         role=Role.CONSEQUENCE,
+    ),
+    Signature(
+        "no-layer",
+        (
+            "'NoneType' object has no attribute 'get_output'",
+            "'NoneType' object has no attribute 'num_outputs'",
+        ),
+        "The program got no layer: most often the model could not be parsed, so the network is "
+        "empty; or a call that adds a layer was refused.",
+        "Check the result of parse and print parser.get_error(i); 'onnxdoc check' on the model "
+        "also gives the reason.",
+        Role.CONSEQUENCE,
     ),
 ]

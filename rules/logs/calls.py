@@ -81,6 +81,7 @@ _REMOVED |= {
     )
     for name in names.split()
 }
+_BY_AXES = ("stride", "padding", "dilation", "kernel_size", "window_size")
 _ADDED = {
     **dict.fromkeys(
         operators.names("""
@@ -107,7 +108,9 @@ _ADDED = {
 
 def _removed(seen: Sighting, log: Log) -> Reading:
     name = seen.fields["name"].partition("=")[0]
-    is_ours = re.search(r"tensorrt|nvinfer", seen.text) or name.startswith("-")
+    is_ours = re.search(
+        r"tensorrt|nvinfer|trt\.", f"{seen.context[0][1]} {seen.text}"
+    ) or name.startswith("-")
     if name in _REMOVED and (is_ours or "_" in name):
         version, advice = _REMOVED[name]
         return Reading(
@@ -115,6 +118,17 @@ def _removed(seen: Sighting, log: Log) -> Reading:
             f"{advice} Or install the older TensorRT that the program was written for."
             if version != "11.0"
             else advice,
+        )
+    if "IHostMemory" in seen.text:
+        return Reading(
+            "The program takes the result of build_serialized_network for an engine.",
+            "It is the engine's bytes: write it to a file as it is, or pass it to "
+            "runtime.deserialize_cuda_engine.",
+            id="api-misuse",
+        )
+    if "Layer' object" in seen.text and name in _BY_AXES:
+        return Reading(
+            f"The program uses {name}, which TensorRT removed in 10.0.", f"Use {name}_nd."
         )
     if name in _ADDED:
         return Reading(

@@ -44,6 +44,12 @@ _NO_MEMORY = (
     "CUDA cannot start, because the GPU is out of memory.",
     "Stop what else uses it, or choose another with CUDA_VISIBLE_DEVICES.",
 )
+_OTHER_CONTEXT = (
+    "The engine, its stream or its memory belongs to another CUDA context than the current "
+    "one: another thread or device, or PyCUDA's context beside PyTorch's.",
+    "Create and use them under one context. In a thread, push it before each call and pop it "
+    "after; beside PyTorch, import pycuda.autoprimaryctx and not autoinit.",
+)
 _BY_NUMBER = {
     "2": _NO_MEMORY,
     "3": _FORKED,
@@ -105,6 +111,8 @@ def _by_number(seen: Sighting, log: Log) -> Reading:
             id="out-of-memory",
             fault=Fault.MACHINE,
         )
+    if _NAMED.get(code) == "cuda-context":
+        return replace(_other_context(seen, log), id="cuda-context", fault=Fault.PROGRAM)
     if code in _NAMED:
         same = next(each for each in SIGNATURES if each.id == _NAMED[code])
         return Reading(
@@ -198,16 +206,33 @@ def cache_not_used(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def at_teardown() -> Reading:
+    return Reading(_TEARDOWN.message, _TEARDOWN.help, id=_TEARDOWN.id, fault=Fault.PROGRAM)
+
+
+def _other_context(seen: Sighting, log: Log) -> Reading:
+    if stage_of(seen, log) is Stage.EXIT:
+        return at_teardown()
+    return Reading(*_OTHER_CONTEXT)
+
+
 def _kernel_failed(seen: Sighting, log: Log) -> Reading:
     stage = stage_of(seen, log)
     if stage is Stage.EXIT:
-        return Reading(_TEARDOWN.message, _TEARDOWN.help, id=_TEARDOWN.id, fault=Fault.PROGRAM)
+        return at_teardown()
     if stage is Stage.BUILD or log.facts.tool == "trtexec":
         return Reading(
             f"A kernel could not be launched: {gist(seen.text)}.",
             "Check that this TensorRT and its CUDA libraries suit the GPU and the driver, and that "
             f"memory is not short; then try a later release. {ENV}",
             fault=Fault.MACHINE,
+        )
+    if "memcpy" in seen.text.lower():
+        return Reading(
+            f"A copy inside the engine failed: {gist(seen.text)}.",
+            "Most often a buffer is too small for the shapes and types in use, or is not on the "
+            f"GPU; next, the engine runs under another CUDA context than its own. {TRY_TRTEXEC}",
+            fault=Fault.PROGRAM,
         )
     return Reading(
         f"A kernel could not be launched: {gist(seen.text)}.",
@@ -222,7 +247,7 @@ def _kernel_failed(seen: Sighting, log: Log) -> Reading:
 def _library_failed(seen: Sighting, log: Log) -> Reading:
     name = "cuDNN" if "cudnn" in seen.text.lower() else "cuBLAS"
     is_running = stage_of(seen, log) is Stage.RUN and log.facts.tool != "trtexec"
-    if is_running and re.search(r"MAPPING_ERROR|BAD_PARAM", seen.text):
+    if is_running and re.search(r"MAPPING_ERROR|BAD_PARAM|Cudnn Error in \w+: [37]\b", seen.text):
         return _kernel_failed(seen, log)
     advice = (
         f"Most often the {name} that is loaded does not fit this TensorRT or CUDA: install the "
@@ -251,11 +276,14 @@ _TEARDOWN = of_program(
         "driver shutting down",
         "cudaErrorCudartUnloading",
         "CUDA_ERROR_DEINITIALIZED",
+        "Error 709 destroying",
+        "Error 201 destroying",
+        "Error 4 destroying",
     ),
     "The CUDA context was gone before TensorRT's objects were freed, usually as the program exits. "
     "The results up to then are good.",
     "Delete the execution context, the engine and the runtime, in that order, before the CUDA "
-    "context; do not leave them to globals.",
+    "context and while it is current; do not leave them to globals.",
     follows=_LEFT_OVER,
 )
 
@@ -400,10 +428,7 @@ SIGNATURES = [
             "CUDA_ERROR_INVALID_CONTEXT",
             "no currently active context",
         ),
-        "The engine, its stream or its memory belongs to another CUDA context than the current "
-        "one: another thread or device, or PyCUDA's context beside PyTorch's.",
-        "Create and use them under one context. In a thread, push it before each call and pop it "
-        "after; beside PyTorch, import pycuda.autoprimaryctx and not autoinit.",
+        read=_other_context,
         follows=(*_LEFT_OVER, "context-destroyed"),
     ),
     _TEARDOWN,

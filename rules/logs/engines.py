@@ -26,7 +26,7 @@ def _other_version(seen: Sighting, log: Log) -> Reading:
         return f"{number} (TensorRT {version})" if version else number
 
     formats = ""
-    if seen.fields.get("built"):
+    if seen.fields.get("built") and seen.fields.get("here") != "0":
         what = "version" if "." in seen.fields["built"] else "format"
         formats = f": its {what} is {named('built')}, and this library's is {named('here')}"
     return Reading(
@@ -199,7 +199,7 @@ SIGNATURES = [
         (
             "Mismatch between allocated memory size and expected size of serialized engine",
             "Failed to read header from the stream",
-            "Assertion `d == a + length' failed",
+            "Assertion 'd == a + length' failed",
         ),
         "The engine cannot be read: another version of TensorRT or of a plugin built it, or the "
         "file is cut short.",

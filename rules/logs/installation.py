@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Stage, gist
 
-from ._advice import ENV, number, of_config, of_machine
+from ._advice import ENV, number, of_config, of_machine, of_program
 
 _LIBRARY = re.compile(r"[\w.+-]{1,100}\.(?:so(?:\.\d+){0,4}|dll)(?!\w)", re.IGNORECASE)
 _OF_JETSON = ("nvdla", "nvmedia", "nvcudla", "nvos", "nvrm", "nvbuf")
@@ -79,7 +79,7 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "The container or wheel is for another JetPack than the host's. Use one for the same "
             "L4T release, with --runtime nvidia."
         )
-    elif "undefined reference" in seen.text:
+    elif re.search("undefined reference|unresolved external", seen.text):
         advice = (
             "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or "
             "cudart), in the release of the headers, and remove other copies from the link path."
@@ -100,9 +100,10 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this "
             "torch, or compile the extension again."
         )
-    return Reading(
-        f"Two libraries are of versions that do not fit: {gist(seen.text)}.", f"{advice} {ENV}"
-    )
+    start = "Two libraries are of versions that do not fit"
+    if re.search("undefined reference|unresolved external", seen.text):
+        start = "The linker lacks a library, or finds another version of it"
+    return Reading(f"{start}: {gist(seen.text)}.", f"{advice} {ENV}")
 
 
 def _missing_package(seen: Sighting, log: Log) -> Reading:
@@ -295,6 +296,9 @@ SIGNATURES = [
         "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
         "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python "
         f"version that the release supports, and allow NVIDIA's package index. {ENV}",
+        when=lambda line: (
+            not re.search(r"build tensorrt (?!tensorrt|nvidia)\w", line, re.IGNORECASE)
+        ),
         stage=Stage.START,
     ),
     of_machine(
@@ -486,5 +490,34 @@ SIGNATURES = [
         "Install the CUDA toolkit, put its bin folder on PATH, and set CUDA_HOME (for "
         f"DeepStream's makefiles, CUDA_VER). {ENV}",
         stage=Stage.START,
+    ),
+    of_machine(
+        "other-python",
+        ("Python version mismatch: module was compiled for Python <built>,",),
+        "The bindings were compiled for another Python[[, {built}]].",
+        "Install the wheel for this Python. On a Jetson they exist only for the system's: use "
+        f"that one, or compile them. {ENV}",
+        stage=Stage.START,
+    ),
+    of_program(
+        "shadowed-package",
+        ("partially initialized module 'tensorrt'",),
+        "A file or a folder of the program's own is called tensorrt, and hides the package.",
+        "Rename it.",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "egl-display",
+        ("eglCreateStreamKHR", "eglGetDisplay", "eglInitialize failed"),
+        "EGL cannot start, which TensorRT needs for the DLA. Usually DISPLAY names a display that "
+        "is forwarded or missing.",
+        "Unset DISPLAY, or use the board's own; start a container with --runtime nvidia.",
+    ),
+    Signature(
+        "gpu-memory-unknown",
+        ("Unable to determine GPU memory usage",),
+        "TensorRT cannot ask CUDA about the GPU, which usually means no GPU or too old a driver.",
+        f"A CUDA error after it has the reason. {ENV}",
+        Role.RISK,
     ),
 ]

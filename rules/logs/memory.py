@@ -160,7 +160,15 @@ def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
             id="data-dependent-shape",
             lines=[line],
         )
-    if any(word in lower for word in ("type mismatch", "mismatched type", "mismatched input type")):
+    if any(
+        word in lower
+        for word in (
+            "type mismatch",
+            "mismatched type",
+            "mismatched input type",
+            "infer output types",
+        )
+    ):
         advice = (
             "Operands of different types meet there. Cast them to one type; 'onnxdoc fix' adds "
             "the casts."
@@ -182,6 +190,14 @@ def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
         )
         fault = None
     return Reading(message, advice, lines=[line], fault=fault, rules=rules)
+
+
+def _skipped(seen: Sighting, log: Log) -> Reading:
+    reason = gist(seen.fields.get("reason", ""))
+    advice = "That matters only if a layer is left with none."
+    if log.passed is None:
+        advice += f" If one is: {_with_reason('', reason, 0, log).help}"
+    return Reading(f"Some tactics failed and were skipped, such as: {reason}.", advice)
 
 
 def _out_of_memory(seen: Sighting, log: Log) -> Reading:
@@ -287,9 +303,8 @@ SIGNATURES = [
             "Skipping tactic <> due to Myelin error: <reason...>",
             "GPU error during getBestTactic: <> : <reason...>",
         ),
-        "Some tactics failed and were skipped, such as: {reason}.",
-        "That matters only if a layer is left with none.",
-        Role.REMARK,
+        role=Role.REMARK,
+        read=_skipped,
         quotes=True,
         when=lambda line: "insufficient workspace" not in line and "mem budget" not in line,
     ),

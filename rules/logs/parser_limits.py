@@ -1,5 +1,7 @@
 """The parser's other refusals, each with the rules that see it in a model."""
 
+import re
+
 from onnxdoc.kit import Log, Reading, Sighting, Signature
 from onnxdoc.kit.logs import Fault, gist
 
@@ -37,6 +39,18 @@ def _operand_type(seen: Sighting, log: Log) -> Reading:
         f"The {node} is given a type that TensorRT does not take there: {gist(seen.text)}.",
         "Cast its operands to float32 or INT32; 'onnxdoc fix' does where that is exact.",
         rules=[*own, *_TYPES],
+    )
+
+
+def _sized_by(seen: Sighting, log: Log) -> Reading:
+    named = re.search(r"([^\s(]{1,300}): (?:an )?I\w{1,40} cannot be used", seen.text)
+    layer = f" ({named[1]})" if named else ""
+    origin = " A OneHot there comes from PyTorch's repeat_interleave." * ("OneHot" in seen.text)
+    return Reading(
+        f"A size is computed by a node{layer} that TensorRT cannot use for sizes.{origin}",
+        "'onnxdoc fix' folds or rewrites it, with --static-shapes if it follows an input's size. "
+        "In the source, use tile or expand, and integer arithmetic.",
+        values={"layer": named[1]} if named else {},
     )
 
 
@@ -259,16 +273,11 @@ SIGNATURES = [
     Signature(
         "shape-tensor-operator",
         (
-            "<layer>: an <kind> cannot be used to compute a shape tensor",
-            "<layer>: <kind> cannot be used to compute a shape tensor",
             "cannot be used to compute a shape tensor",
             "can not be used as shape tensor",
             "Found unsupported shape tensor producing layer",
         ),
-        "A size is computed by a node[[ ({layer})]] that TensorRT cannot use for sizes. A OneHot "
-        "there comes from PyTorch's repeat_interleave.",
-        "'onnxdoc fix' folds or rewrites it, with --static-shapes if it follows an input's size. "
-        "In the source, use tile or expand, and integer arithmetic.",
+        read=_sized_by,
         rules=("float-shape-tensor", "computed-size", "input-sets-shape"),
     ),
     Signature(

@@ -81,9 +81,10 @@ SIGNATURES = [
             "in getSupportedFormats",
             "format not recognized or not supported",
             "doesn't report any supported format",
+            "candidateRequirements.empty() failed. no supported formats",
         ),
         "A plugin takes none of the types that the graph gives it. From 9.0 that may be INT64, "
-        "which was narrowed before.",
+        "which was narrowed before; calibration runs it in FP32.",
         "Cast its inputs and outputs to the types that it has, or correct its "
         "supportsFormatCombination.",
         rules=("plugin-tensors", "mixed-integer-types"),

@@ -79,6 +79,7 @@ SIGNATURES = [
             "built with static shapes for input tensor",
             "Got invalid dimensions for input",
             "input size <shape> not equal to max model size",
+            "AssertionError: (torch.Size(",
         ),
         "The input's shape[[ ({shape})]] differs from the engine's on an axis that is fixed.",
         "Give the shape that the engine was built for, in its layout; or export with that axis "
@@ -345,5 +346,14 @@ SIGNATURES = [
         "input shape is wrong.",
         "The line that TensorRT logged before it has the reason.",
         Role.CONSEQUENCE,
+    ),
+    _mistake(
+        "callback-result",
+        ("Unable to cast Python instance",),
+        "A Python method that TensorRT calls, most often a calibrator's, returned the wrong type.",
+        "get_batch must return a list of ints or None, get_batch_size an int, and "
+        "read_calibration_cache bytes or None.",
+        is_symptom=True,
+        stage=None,
     ),
 ]

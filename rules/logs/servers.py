@@ -280,4 +280,26 @@ SIGNATURES = [
         "'onnxdoc check' shows what TensorRT refuses in it.",
         Role.RISK,
     ),
+    _triton(
+        "triton-autofill",
+        ("either all model tensor configuration should specify their dims or none",),
+        "config.pbtxt lists only some of the inputs and outputs, or gives dims for only some.",
+        f"List them all, each with its dims, or none. {_CHECK}",
+    ),
+    of_config(
+        "paddle-shapes",
+        ("dynamic shape info not set", "please enable trt dynamic_shape mode"),
+        "Paddle gives TensorRT a part of the graph whose input is dynamic and has no range of "
+        "sizes. That may be a tensor inside the model.",
+        "Give min, opt and max for each tensor that the log names with set_trt_dynamic_shape_info, "
+        "or record them with collect_shape_range_info and use enable_tuned_tensorrt_dynamic_shape.",
+        quotes=True,
+    ),
+    of_config(
+        "triton-unreachable",
+        ("InferenceServerException<>failed to connect", "InferenceServerException<>Socket closed"),
+        "The client cannot reach Triton: it is not running, has stopped, or listens elsewhere.",
+        "Read the server's log. Check the port (8000 for HTTP, 8001 for gRPC) and that the "
+        "container publishes it.",
+    ),
 ]

@@ -207,8 +207,8 @@ SIGNATURES = [
             "Unable to load weight file",
             "Invalid weight map file",
             "Number of unused weights left",
-            "Assertion `scale_1' failed",
-            "Assertion `conv1' failed",
+            "Assertion 'scale_1' failed",
+            "Assertion 'conv1' failed",
             "please check gen_wts.py",
             "please check if the .wts file path is right",
         ),
@@ -270,4 +270,19 @@ SIGNATURES = [
         stage=Stage.PARSE,
     ),
     Signature("deprecated", ("DeprecationWarning",), role=Role.CONTEXT, quotes=True),
+    of_config(
+        "input-file",
+        ("Unexpected file size for input file", "Cannot open file <> for input"),
+        "A file given to --loadInputs is missing, or is not of the input's size: {gist}.",
+        "Write the raw values in the input's type and shape, with NumPy's tofile and not save.",
+        stage=Stage.RUN,
+    ),
+    Signature(
+        "unused-input",
+        ("Unused Input: <tensor>",),
+        "Nothing reads the input[[ {tensor}]].",
+        "That is harmless if it is meant. Otherwise the export made it a constant, or a layer that "
+        "reads it was not converted.",
+        Role.RISK,
+    ),
 ]

@@ -182,15 +182,17 @@ SIGNATURES = [
         "profile-mismatch",
         (
             "for dimension number <axis> in profile <> does not match network definition (got "
-            "min=<asked>, <>expected min=opt=max=<fixed>)",
+            "min=<least>, <>max=<most>), expected min=opt=max=<fixed>)",
+            "for dimension number <axis> in profile <> does not match network definition (got "
+            "min=<least>, <>max=<most>, expected min=opt=max=<fixed>)",
             "Dimension mismatch for tensor <tensor> and profile <>. At dimension axis <axis>, "
-            "profile has min=<asked>, <> but tensor has <fixed>",
+            "profile has min=<least>, <>max=<most> but tensor has <fixed>",
             "does not match network definition",
             "Dimension mismatch for tensor <tensor> and profile",
             "Static model does not take explicit shapes",
         ),
         "The profile tries to change a size that the model fixes[[: axis {axis} is {fixed}, and "
-        "the profile has {asked}]].",
+        "the profile has {least} to {most}]].",
         "Match the model or drop the shapes; 'onnxdoc fix --dynamic-batch' frees a batch size.",
     ),
     Signature(

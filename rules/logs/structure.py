@@ -9,6 +9,7 @@ from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
 from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, first_try
 from ._stages import stage_of
 from ._topics import TOPICS
+from .cuda import at_teardown
 from .installation import library_not_loaded
 from .running import shapes_at_run_time
 
@@ -55,9 +56,39 @@ _DOING = {
     Stage.EXIT: " while the program shut down",
 }
 
+# What an exception means, by the code that its traceback passes through last.
+_FRAMES = {
+    "in-exporter": (
+        "export-failed",
+        Fault.MODEL,
+        "The export to ONNX failed, before TensorRT was reached",
+        "Export at a later opset or with a later exporter, or replace the operation that it names.",
+    ),
+    "in-torch-converter": (
+        "torch-conversion",
+        None,
+        "The PyTorch converter failed",
+        "Install the release of it that goes with this PyTorch and TensorRT. If so, leave the "
+        "operation to PyTorch (torch_executed_ops), or export to ONNX.",
+    ),
+    "in-postprocessing": (
+        "unexpected-outputs",
+        Fault.PROGRAM,
+        "The program fails as it reads the engine's outputs, which are not those that it expects",
+        "Compare their number, order and shapes with the code's. Export with that project's own "
+        "script, with or without NMS as it expects, and give it the task and the class count.",
+    ),
+}
+
 
 def _reading(id: str, fault: Fault | None, start: str, parts: ErrorParts, help: str) -> Reading:
-    return Reading(f"{start}: {parts.reason}.", help, id=id, fault=fault, rules=())
+    return Reading(
+        f"{start}: {parts.reason}." if parts.reason else f"{start}.",
+        help,
+        id=id,
+        fault=fault,
+        rules=(),
+    )
 
 
 def _exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
@@ -77,6 +108,17 @@ def _exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
             "Check the path, the working folder and the permissions; in a container, the mounts."
         )
         return _reading("bad-path", Fault.CONFIG, "A file cannot be used", parts, advice)
+    frames = [each for each in _FRAMES if each in seen.before]
+    if frames:
+        id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]
+        return _reading(id, fault, start, parts, advice)
+    if name in ("Value", "Assertion", "NotImplemented"):
+        advice = (
+            "Look at the check in the traceback's last line: compare the names, shapes and types "
+            "that it expects with the engine's, and the tool's version with the one it asks for."
+        )
+        start = "The program's own check failed, and TensorRT reported no error"
+        return _reading("program-error", Fault.PROGRAM, start, parts, advice)
     if name in _MISTAKES:
         advice = (
             "Look at the last call in the traceback. Check its arguments, and that the code was "
@@ -111,7 +153,7 @@ def _refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> R
             "set every input's shape and every buffer before it runs. The model is not at fault."
         )
         return _reading("api-misuse", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
-    if re.search(r"\) != nullptr", parts.condition) and not _OF_THE_NETWORK.search(parts.call):
+    if re.fullmatch(r"\(?\w+\)? != nullptr", parts.condition):
         advice = (
             "An earlier call failed and its result was not checked; or the program was compiled "
             f"against the headers of another release than the library that it loads. {ENV}"
@@ -131,17 +173,19 @@ def _refused_model(parts: ErrorParts) -> Reading:
 
 def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str) -> Reading:
     start = f"{parts.kind} failed{during}"
-    if stage in (Stage.RUN, Stage.EXIT):
+    if stage is Stage.EXIT:
+        return at_teardown()
+    if stage is Stage.RUN:
         advice = (
             "Most often a buffer is too small, missing or not on the GPU; next, the engine is used "
             f"under another CUDA context or thread than its own. {TRY_TRTEXEC}"
         )
         return _reading("gpu-call-failed", Fault.PROGRAM, start, parts, advice)
-    if parts.kind == "Myelin" and stage is not Stage.LOAD:
+    if parts.kind == "Myelin" and stage is not Stage.LOAD and "cuda" not in parts.reason.lower():
         return _defect(parts, during)
     advice = (
         "Most often the CUDA libraries do not fit this TensorRT, the driver or the GPU; next, "
-        f"memory is short. {ENV}"
+        f"memory is short; else try a later TensorRT. {ENV}"
     )
     return _reading("gpu-call-failed", Fault.MACHINE, start, parts, advice)
 
@@ -164,6 +208,7 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
         "what(): Assertion" in seen.text
         or parts.code in (1, 2)
         or kind == "assertion"
+        or (kind == "internal error" and "(Assertion" in seen.text)
         or "INTERNAL ERROR" in seen.text
     )
     is_of_gpu = bool(_GPU_LIBRARIES.match(kind))
@@ -196,7 +241,7 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
         return _reading("run-failed", None, "The engine failed as it ran", parts, advice)
     is_own = bool(_OWN_CHECK.search(seen.text))
     is_assertion = is_assertion or is_own or (stage is Stage.BUILD and bool(parts.condition))
-    if is_assertion and not parts.layer and (stage or parts.code or is_own):
+    if is_assertion and not parts.layer and (stage or parts.code or is_own or kind):
         return _defect(parts, during)
     if "INVALID_ARGUMENT: " in seen.text and not is_at_node and not parts.layer:
         advice = (
@@ -206,13 +251,15 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
     is_of_network = (parts.code or _MARKED.search(seen.text)) and _OF_THE_NETWORK.search(
         parts.reason
     )
+    is_of_network = is_of_network or "nbDims" in parts.reason
     if is_at_node or is_of_network or "_" in kind or (parts.layer and seen.errors):
         return _refused_model(parts)
     return None
 
 
 def _from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
-    if "Invalid argument: " in seen.text and log.facts.tool == "Triton":
+    is_of_config = re.search(r"autofill|model (?:tensor )?configuration|config\.pbtxt", seen.text)
+    if is_of_config or ("Invalid argument: " in seen.text and log.facts.tool == "Triton"):
         advice = "Correct config.pbtxt; 'onnxdoc check config.pbtxt' compares it with the model."
         return _reading("triton-config", Fault.CONFIG, "Triton refuses the config", parts, advice)
     if "Error thrown at" in seen.text and "core/runtime" in parts.source:
@@ -237,6 +284,12 @@ def _from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
         return _reading(
             "provider-failed", None, "onnxruntime's TensorRT provider failed", parts, advice
         )
+    if "inferDims" in seen.text or "NvDsInferParse" in seen.text:
+        advice = (
+            "Export the model as that parser expects, or name the parser that fits its outputs."
+        )
+        start = "DeepStream's custom parser does not fit the engine's outputs"
+        return _reading("deepstream-outputs", Fault.CONFIG, start, parts, advice)
     if "NvDsInferContext" in seen.text or "nvdsinfer" in seen.text:
         advice = (
             "'onnxdoc check' on nvinfer's config compares it with the model; delete an old "
@@ -293,7 +346,10 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
         if stage in (Stage.PARSE, Stage.BUILD):
             advice += " 'onnxdoc check' tells whether the model is at fault."
         elif stage is None:
-            advice += " If trtexec builds and runs the model, the fault is in the program."
+            advice += (
+                " If trtexec builds and runs the model, the fault is in the program; if it fails "
+                "on a stock model too, 'onnxdoc env' checks the installation."
+            )
         start = f"An error that onnxdoc does not know{place or (_DOING[stage] if stage else '')}"
         reading = _reading("unknown-error", None, start, parts, advice)
     elif reading.fault is Fault.TENSORRT:
@@ -306,4 +362,13 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
     return replace(reading, stage=stage)
 
 
-SIGNATURES = [Signature("unknown-error", (), read=_by_structure)]
+def _frames(id: str, *places: str) -> Signature:
+    return Signature(id, [f'File "<>{each}' for each in places], role=Role.CONTEXT, is_general=True)
+
+
+SIGNATURES = [
+    Signature("unknown-error", (), read=_by_structure),
+    _frames("in-exporter", "torch/onnx/", "torch\\onnx\\", "/tf2onnx/", "/paddle2onnx/"),
+    _frames("in-torch-converter", "torch_tensorrt", "torch2trt/converters"),
+    _frames("in-postprocessing", "postprocess", "post_process", "non_max_suppression"),
+]

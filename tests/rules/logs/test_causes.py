@@ -10,6 +10,7 @@ import pytest
 
 import onnxdoc
 from benchmarks.logs.against_check import judge_graph
+from benchmarks.logs.real_log import failure_log
 from log_samples import parse_failure, trtexec
 from support import needs_rtx, parse
 
@@ -77,6 +78,31 @@ def test_a_wrapped_log_has_the_same_cause(case, wrap):
 )
 def test_an_alarming_word_is_no_failure(line):
     assert explain(f"[I] Engine built in 4 sec.\n{line}\n").ok
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "This layer is not supported on the DLA, falling back to the GPU",
+        "The engine was loaded with no errors",
+        "A plugin may fail if its tensor is empty",
+    ],
+)
+def test_a_bare_line_that_goes_on_is_no_failure(line):
+    assert explain(
+        f"{line}\nLoaded engine size: 4 MiB\nInput filename: a.onnx\nSelected Device: T4"
+    ).ok
+
+
+@needs_rtx
+def test_a_plugin_that_needs_a_gpu_is_not_a_missing_driver():
+    model = parse(
+        "g (float[1,2,8,8] x, float[3,4] boxes, int64[3] image) => (y) {"
+        "[roi] y = RoiAlign<output_height=2, output_width=2>(x, boxes, image) }"
+    )
+    log = failure_log(model.SerializeToString(), {}, {})
+    [cause] = onnxdoc.explain(log).errors
+    assert (cause.rule, cause.nodes) == ("unsupported-operator", ("roi",))
 
 
 def test_the_report_says_the_stage_and_the_fault(cli, tmp_path):
