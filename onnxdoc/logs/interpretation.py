@@ -246,9 +246,11 @@ def _without_cause(consequences: list[Sighting], log: Log, structure: _Structure
     if seen := next(telling, None):
         return _finding(replace(_reading(seen, log, structure), role=Role.CAUSE), log, seen)
     seen = consequences[0] if consequences else None
+    is_warned = any(each.signature.role is Role.RISK for each in log.sightings)
+    first = "Act on the warning below first, which may be the cause. " * is_warned
     reading = Reading(
         "The run failed, and the log does not show why.",
-        "Give the whole log, with standard error; --verbose shows more.",
+        f"{first}Give the whole log, with standard error; --verbose shows more.",
         Role.CAUSE,
         UNKNOWN_ERROR.id,
         lines=seen.lines if seen else [log.verdict_line],
@@ -294,6 +296,7 @@ def _is_recognised(state: State, read: list[tuple[Sighting, Reading]], excerpt: 
     if (
         state.endings
         or state.has_traceback
+        or "[TRT]" in excerpt
         or is_a_run
         or log.kernels
         or log.timings

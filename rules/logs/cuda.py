@@ -146,6 +146,10 @@ def _no_driver(seen: Sighting, log: Log) -> Reading:
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
     if re.search("insufficient|stub", seen.text, re.IGNORECASE):
         return Reading(*_OLD_DRIVER)
+    if "KIND_GPU" in seen.text:
+        message, advice = _NO_GPU
+        old = "Triton also passes over a GPU below --min-supported-compute-capability."
+        return Reading(message, f"{advice} {old}")
     if "Cuda Runtime (In" in seen.text:
         return Reading(
             "A CUDA call failed, and the log does not say how.",
@@ -180,7 +184,7 @@ def _illegal_access(seen: Sighting, log: Log) -> Reading:
             "the pipeline."
         )
         return Reading(start, advice)
-    if log.facts.tool == "trtexec":
+    if log.facts.tool == "trtexec" or "Error[" in seen.text:  # Only trtexec writes that prefix.
         advice = (
             "trtexec feeds random values, so give real ones with --loadInputs if an input holds "
             "indices or sizes. Otherwise a plugin or TensorRT is at fault; try a later release."
@@ -495,7 +499,7 @@ SIGNATURES = [
             "cuMemcpyDtoHAsync failed: invalid argument",
             "cuMemcpyHtoD failed: invalid argument",
             "cuMemcpyDtoH failed: invalid argument",
-            "could not broadcast input array from shape",
+            "could not broadcast input array from",
             "cuMemcpyDtoD<> failed: invalid argument",
             "cudaMemcpy<>invalid argument",
         ),

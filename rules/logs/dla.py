@@ -15,6 +15,7 @@ SIGNATURES = [
             "DLA only supports FP16 and Int8 precision type",
             "Switching to GPU fallback",
             "DLA supports only <> subgraphs per DLA core",
+            "no layer in the network can run on DLA",
         ),
         "Some layers cannot run on the DLA, and run on the GPU.",
         "The DLA needs static shapes and FP16 or INT8. Leave a detection head on the GPU.",

@@ -87,9 +87,10 @@ SIGNATURES = [
             "checksum does not match",
             "CRC-32 checksum",
         ),
-        "The engine file is damaged: it was cut short in a copy, or written or read as text.",
-        "Compare its size with the original's, and open it in binary mode; copy it again, or "
-        "rebuild it.",
+        "The engine file is damaged: it was cut short in a copy, or written or read as text. Less "
+        "often, it is whole and another release wrote it.",
+        "Compare its size with the original's, and open it in binary mode. If they are equal, "
+        "rebuild it here, and delete any cached engine.",
     ),
     _loading(
         "engine-missing",

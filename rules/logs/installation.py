@@ -432,17 +432,27 @@ SIGNATURES = [
         (
             "Torch not compiled with CUDA enabled",
             "Invalid CUDA 'device",
-            "has not been built with TensorRT support",
             "export running on CPU but must be on GPU",
             "on a CUDA device but torch.cuda.is_available() is False",
             "TensorRT is not available, please install",
-            "Tensorflow needs to be built with TensorRT support",
-            "Please compile with TENSORRT",
         ),
         "The framework has no GPU to use: it is a build without CUDA, sees no GPU, or was told "
         "to use the CPU.",
         "Install its CUDA build (on a Jetson, the wheel for that JetPack), and choose device 0. "
         f"{ENV}",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "built-without-tensorrt",
+        (
+            "not been built with TensorRT",
+            "to be built with TensorRT support",
+            "not built with CUDA or TensorRT",
+            "not compiled with TensorRT",
+            "Please compile with TENSORRT",
+        ),
+        "This build of the framework has no TensorRT support.",
+        "Install a build that has it, such as NVIDIA's container, or export to ONNX.",
         stage=Stage.START,
     ),
     Signature("pip-step", ("subprocess-exited-with-error",), role=Role.CONTEXT),

@@ -57,8 +57,8 @@ def _too_small(
     )
 
 
-def _no_implementation(seen: Sighting, log: Log) -> Reading:
-    node, line = seen.fields.get("node", "a node"), seen.lines[0]
+def no_implementation(seen: Sighting, log: Log) -> Reading:
+    node, line = seen.fields.get("node", "A node"), seen.lines[0]
     start = f"{node} has no implementation"
 
     def clue(*ids: str) -> list[tuple[int, dict[str, str]]]:
@@ -145,6 +145,8 @@ def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
     )
     fault: Fault | None = Fault.TENSORRT
     rules = []
+    if "output tensor" in lower:
+        advice = f"If many tensors are marked as outputs, mark only a few. {advice}"
     if any(word in lower for word in ("out of memory", "outofmemory", "cuda error 2 ", "allocat")):
         return Reading(
             f"{message} The GPU ran out of memory.",
@@ -293,7 +295,7 @@ SIGNATURES = [
             "any implementation for node <node...>",
         ),
         by="node",
-        read=_no_implementation,
+        read=no_implementation,
         stage=Stage.BUILD,
     ),
     Signature(

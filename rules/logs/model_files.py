@@ -97,4 +97,12 @@ SIGNATURES = [
         "Only TensorRT runs a plugin. Export without it for other runtimes, or give the provider "
         "trt_extra_plugin_lib_paths.",
     ),
+    of_model(
+        "export-failed",
+        ("torch._dynamo.exc.Unsupported:", "GuardOnDataDependentSymNode:"),
+        "PyTorch cannot capture the model as a graph, before TensorRT is reached: {gist}.",
+        "Rewrite the code that it names, such as a branch on a tensor's value, or try a later "
+        "PyTorch or torch.export with strict=False.",
+        is_symptom=True,
+    ),
 ]

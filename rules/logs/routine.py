@@ -49,6 +49,7 @@ SIGNATURES = [
             "An error has been caught in function",
             "flag has been deprecated",
             "has been ignored in this builder run",
+            "without providing valid calibrator, disabling INT8",
         ),
         "Routine warnings about caches, libraries or timing, such as: {gist}.",
         "They do not affect the results.",

@@ -41,6 +41,7 @@ SIGNATURES = [
             "model does not support batching while non-zero max_batch_size",
             "model expected the shape of dimension 0 to be between",
             "model tensor configurations are contradicting",
+            "unexpected configuration maximum batch size <wanted>",
         ),
         "The batch in config.pbtxt[[, a max_batch_size of {wanted},]] is not one that the engine "
         "takes[[: it goes up to {has}]].",
@@ -288,7 +289,11 @@ SIGNATURES = [
     ),
     of_config(
         "paddle-shapes",
-        ("dynamic shape info not set", "please enable trt dynamic_shape mode"),
+        (
+            "dynamic shape info not set",
+            "please enable trt dynamic_shape mode",
+            "Input shapes are inconsistent with the model. Expect",
+        ),
         "Paddle gives TensorRT a part of the graph whose input is dynamic and has no range of "
         "sizes. That may be a tensor inside the model.",
         "Give min, opt and max for each tensor that the log names with set_trt_dynamic_shape_info, "
@@ -301,5 +306,19 @@ SIGNATURES = [
         "The client cannot reach Triton: it is not running, has stopped, or listens elsewhere.",
         "Read the server's log. Check the port (8000 for HTTP, 8001 for gRPC) and that the "
         "container publishes it.",
+    ),
+    of_config(
+        "tensorflow-fallback",
+        ("The native segment will be used instead", "Running native segment for"),
+        "TF-TRT could not build an engine for a part of the graph, and TensorFlow runs that part.",
+        "The results are right, and slower. TensorRT's reason is in the lines before it.",
+        Role.RISK,
+        quotes=True,
+    ),
+    of_config(
+        "tensorflow-shapes",
+        ("has an unknown non-batch",),
+        "TF-TRT builds ahead of time, and a size other than the batch is dynamic.",
+        "Fix the input's shape, or convert with is_dynamic_op=True or use_dynamic_shape=True.",
     ),
 ]

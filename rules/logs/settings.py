@@ -252,6 +252,18 @@ SIGNATURES = [
         "Two layers or tensors have the same name: {gist}.",
         "Give each a name of its own, in the program or in the ONNX graph.",
     ),
+    of_config(
+        "bad-path",
+        (
+            "UffParser: Unsupported number of graph 0",
+            "UffParser: Could not open",
+            "UffParser: Could not read buffer",
+            "CaffeParser: Could not open file",
+        ),
+        "The parser read no model: the file is missing or empty, or an .etlt file has another key.",
+        "Check the path, the working folder, the file's size and the key.",
+        stage=Stage.PARSE,
+    ),
     Signature(
         "old-format",
         (

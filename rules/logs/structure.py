@@ -11,6 +11,7 @@ from ._stages import stage_of
 from ._topics import TOPICS
 from .cuda import at_teardown
 from .installation import library_not_loaded
+from .memory import no_implementation
 from .running import shapes_at_run_time
 
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
@@ -24,6 +25,8 @@ _OWN_CHECK = re.compile(
     r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|\) - Assertion Error in"
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
 )
+_A_LIMIT = re.compile(r"does not support|not supported|only supports?\b", re.IGNORECASE)
+_PARSER_CHECK = re.compile(r"\s*\[[4-8]\] Assertion failed")
 _MARKED = re.compile(r"\[(?:TRT|TensorRT)\]")
 _COMPILER = re.compile(
     r"\.(?:cpp|cc|cxx|cu|h|hpp)(?::\d+:\d+|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error"
@@ -200,7 +203,9 @@ def _defect(parts: ErrorParts, during: str) -> Reading:
     return _reading("internal-error", Fault.TENSORRT, start, parts, advice)
 
 
-def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading | None:
+def _from_tensorrt(
+    parts: ErrorParts, seen: Sighting, log: Log, stage: Stage | None
+) -> Reading | None:
     during, is_at_node = _DOING.get(stage, "") if stage else "", "op" in seen.fields
     kind, place = parts.kind.lower(), f"{parts.source} {parts.function}".lower()
     is_check = "Parameter check failed" in seen.text or kind == "api usage error" or parts.code == 3
@@ -239,6 +244,11 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
     if stage is Stage.RUN and (is_assertion or parts.code):
         advice = f"Check the input shapes and the buffers that the program gives it. {TRY_TRTEXEC}"
         return _reading("run-failed", None, "The engine failed as it ran", parts, advice)
+    if parts.code == 10 and parts.reason.startswith("Could not find"):  # cut short
+        reading = no_implementation(seen, log)
+        return replace(reading, id=reading.id or "no-implementation")
+    if _A_LIMIT.search(parts.reason) and (parts.code or _PARSER_CHECK.match(seen.text)):
+        return _refused_model(parts)
     is_own = bool(_OWN_CHECK.search(seen.text))
     is_assertion = is_assertion or is_own or (stage is Stage.BUILD and bool(parts.condition))
     if is_assertion and not parts.layer and (stage or parts.code or is_own or kind):
@@ -251,8 +261,8 @@ def _from_tensorrt(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Re
     is_of_network = (parts.code or _MARKED.search(seen.text)) and _OF_THE_NETWORK.search(
         parts.reason
     )
-    is_of_network = is_of_network or "nbDims" in parts.reason
-    if is_at_node or is_of_network or "_" in kind or (parts.layer and seen.errors):
+    is_of_parser = "nbDims" in parts.reason or _PARSER_CHECK.match(seen.text)
+    if is_at_node or is_of_network or is_of_parser or "_" in kind or (parts.layer and seen.errors):
         return _refused_model(parts)
     return None
 
@@ -336,7 +346,7 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
     parts, stage = parts_of(seen.text), stage_of(seen, log)
     reading = (
         _by_topic(parts, seen, stage)
-        or _from_tensorrt(parts, seen, stage)
+        or _from_tensorrt(parts, seen, log, stage)
         or _from_tool(parts, seen, log)
     )
     # After its own builds onnxdoc finds the nodes itself, and gives its own advice.
