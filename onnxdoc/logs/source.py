@@ -148,6 +148,8 @@ def _cleaned(text: str) -> str:
         text = _COLOUR.sub("", text)
     if "</" in text or "<br" in text or "code]" in text:
         text = _TAG.sub("", text)
+    if "段错误" in text:  # A Chinese shell's words. A phrase needs Latin letters.
+        text = text.replace("段错误", "Segmentation fault")
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
     if "\\_" in text or "\\[" in text:

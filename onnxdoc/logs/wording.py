@@ -51,7 +51,7 @@ _CONDITION = re.compile(
 )
 _SHOWN = 300
 _OF_THE_FIELD = re.compile(
-    r"tensor_?rt|(?<![a-z])trt(?![a-z])|trtexec|nvinfer|onnx|cuda|cudnn|cublas|myelin|deepstream|triton"
+    r"tensor_?rt|(?<![a-z])trt(?![a-z])|trtexec|nvinfer|onnx|cuda|cudla|cudnn|cublas|myelin|deepstream|triton"
     r"|(?<![a-z])(?:dla|gpu|engine|bindings?|tactics?|plugins?|int8|fp16)(?![a-z])|optimization profile"
     r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
     r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)"

@@ -112,6 +112,8 @@ SIGNATURES = [
         (
             "Segmentation fault",
             "core dumped",
+            "Speicherzugriffsfehler",
+            "Erreur de segmentation",
             "SIGSEGV",
             "Signal (11) received",
             "exit code 139",

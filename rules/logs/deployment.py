@@ -41,7 +41,11 @@ SIGNATURES = [
     ),
     of_config(
         "deepstream-parser",
-        ("Could not find output coverage layer", "Could not find output bbox layer"),
+        (
+            "Could not find output coverage layer",
+            "Could not find output bbox layer",
+            "layer while parsing output",
+        ),
         "The engine runs, and nvinfer reads its outputs with the default parser, which fits only "
         "DetectNet.",
         "Set parse-bbox-func-name and custom-lib-path to a parser for this model; for one that "

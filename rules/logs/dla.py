@@ -94,4 +94,10 @@ SIGNATURES = [
         "check --dla' lists the layers.",
         is_symptom=True,
     ),
+    Signature(
+        "dla-loadable",
+        ("load cuDLA module from memory FAILED", "cudlaModuleLoadFromMemory <>failed"),
+        "cuDLA cannot load the file. It takes a standalone loadable, and not an engine.",
+        "Build it with --buildDLAStandalone, on the JetPack that runs it.",
+    ),
 ]

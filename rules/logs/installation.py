@@ -126,7 +126,7 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
             "such as tensorrt-cu12-bindings and tensorrt-cu12-libs, in the same version and "
             "without pip's cache."
         )
-    elif name.startswith("tensorrt"):
+    elif name.startswith("tensorrt") and not name.startswith("tensorrt_llm"):
         advice = (
             "Install tensorrt into this Python, with its bindings and libs packages in one "
             "version. On a Jetson it comes with JetPack, for the system's Python only: make the "

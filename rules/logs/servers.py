@@ -144,6 +144,7 @@ SIGNATURES = [
             "unexpected shape for input",
             "input byte size mismatch for input",
             "unexpected total byte size",
+            "bytes for input <>, expects",
             "batch size does not match other inputs",
         ),
         "The client's request does not fit the model's config: {gist}.",

@@ -174,7 +174,7 @@ def _refused_model(parts: ErrorParts) -> Reading:
     return _reading("model-refused", Fault.MODEL, "TensorRT refuses the model", parts, advice)
 
 
-def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str) -> Reading:
+def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bool) -> Reading:
     start = f"{parts.kind} failed{during}"
     if stage is Stage.EXIT:
         return at_teardown()
@@ -184,6 +184,9 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str) -> Reading
             f"under another CUDA context or thread than its own. {TRY_TRTEXEC}"
         )
         return _reading("gpu-call-failed", Fault.PROGRAM, start, parts, advice)
+    if is_cut:
+        advice = "The line is cut short: give the whole of it, with the lines before it."
+        return _reading("gpu-call-failed", None, start, parts, advice)
     if parts.kind == "Myelin" and stage is not Stage.LOAD and "cuda" not in parts.reason.lower():
         return _defect(parts, during)
     advice = (
@@ -223,7 +226,8 @@ def _from_tensorrt(
             "engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice
         )
     if is_of_gpu:
-        return _gpu_failure(parts, stage, during)
+        is_cut = kind != "myelin" and seen.text.count("(") > seen.text.count(")")
+        return _gpu_failure(parts, stage, during, is_cut)
     if stage is Stage.START and parts.code is not None:
         advice = f"No model was read yet, so the installation is at fault. {ENV}"
         return _reading("start-failed", Fault.MACHINE, "TensorRT cannot start", parts, advice)
