@@ -53,7 +53,7 @@ def error(original, changed, x):
 
 
 @needs_rtx
-@pytest.mark.parametrize(("opset", "method"), zip([11, 13, 17, 21], METHODS, strict=True))
+@pytest.mark.parametrize(("opset", "method"), list(zip([11, 13, 17, 21], METHODS, strict=True)))
 def test_data_becomes_qdq_nodes_that_build(opset, method):
     original = parse(CLASSIFIER, opset)
     result = quantized(original, build=True, calibration_method=method)
