@@ -33,7 +33,7 @@ def main() -> NoReturn:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
     # A graph is millions of small objects that live to the end, so sweeping them often is waste.
-    gc.set_threshold(150_000)
+    gc.set_threshold(400_000, 50)
     if {"fix", "package", "verify", "build"} & set(sys.argv[1:2]) and has_two_onnxruntimes():
         notify(_TWO_ONNXRUNTIMES)
     status = run(sys.argv[1:])

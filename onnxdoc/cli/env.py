@@ -6,7 +6,6 @@ import click
 
 from onnxdoc.cli import options
 from onnxdoc.cli.output import progress_display
-from onnxdoc.report.json_report import environment_json
 from onnxdoc.report.lines import print_lines
 
 
@@ -19,6 +18,7 @@ def env_command(output_format: str) -> int:
     """
     # Not at the top, since every other command would wait for them.
     from onnxdoc.api.env import env
+    from onnxdoc.report.json_report import environment_json
     from onnxdoc.report.text_environment import environment_lines
 
     with progress_display() as progress:

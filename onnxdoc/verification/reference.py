@@ -69,7 +69,7 @@ class Reference:
 
         # The first samples that come to hand usually run, and a huge graph takes them best together.
         if not (runner.is_huge and runner.run_ahead(samples := drawn(dict))):
-            samples = drawn(runner)
+            samples = drawn(runner.run_and_keep)
         for adapter in candidate.adapters:
             samples = adapter.convert_samples(samples)
         return runner, samples

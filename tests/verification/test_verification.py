@@ -1,5 +1,8 @@
+from collections import Counter
+
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from polygraphy.json import save_json
 
@@ -172,3 +175,13 @@ def test_a_branch_that_differs_unreached_is_not_passed():
             else_branch = b () => (float[2,3] r, float[2,3] s) {{ r = Neg(x)  s = Relu(x) }}> }}"""
     first, second = text.format(one="Abs", other="Add"), text.format(one="Neg", other="Sum")
     assert parity(parse(first), parse(second)).status == "inconclusive"
+
+
+def test_each_model_runs_each_sample_once(monkeypatch):
+    runs, run = [], onnxruntime.InferenceSession.run
+    monkeypatch.setattr(
+        onnxruntime.InferenceSession, "run", lambda *words: runs.append(words[0]) or run(*words)
+    )
+    rung = parity(parse(UNARY.format(op="Relu")))
+    assert rung.status == "passed"
+    assert list(Counter(runs).values()) == [int(rung.detail.split()[0])] * 2

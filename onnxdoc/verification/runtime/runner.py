@@ -39,6 +39,7 @@ REFERENCE = "ONNX's reference evaluator"
 _READ_WIDER = {WIDENED: (onnx.TensorProto.INT32,), FP16_WIDENED: SHORT_FLOATS}
 _DEFAULT_SEVERITY, _FATAL_ONLY = 2, 4
 _SAFE_IR_VERSION = 10
+_KEPT_BYTES = 32 << 20
 _NO_CODE = re.compile(r"support|implement|numpy.type|ValidateNoTransposeReduce", re.IGNORECASE)
 _NO_MEMORY = re.compile(
     r"bad_alloc|bad allocation|Failed to allocate memory|Cannot allocate memory"
@@ -86,6 +87,7 @@ class Runner:
         self._inputs = {value.name for value in protos.real_inputs(model.graph)}
         self._outputs = {v.name: v.type.tensor_type.elem_type for v in model.graph.output}
         self._ahead: list[tuple[Tensors, Tensors]] = []
+        self._room = _KEPT_BYTES
         refusals: list[RunError] = []
         settings = {"optimize": optimize, "repeated": repeated}
         # No opener refers to this runner, so its session and weights are freed as soon as it is.
@@ -118,6 +120,14 @@ class Runner:
             return False
         self._ahead = [*zip(samples, map(self._named, results), strict=True)]
         return True
+
+    def run_and_keep(self, sample: Tensors) -> Tensors:
+        """Small results are kept for later calls, so that trying a sample costs no second run."""
+        results = self(sample)
+        self._room -= sum(array.nbytes for array in results.values())
+        if self._room >= 0:
+            self._ahead.append((sample, dict(results)))
+        return results
 
     def close(self) -> None:
         """Free the session and its weights. Another run opens it again."""
