@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from onnxdoc.kit import Log, Signature
-from onnxdoc.kit.logs import Fault
+from onnxdoc.kit import Log, Reading, Signature
+from onnxdoc.kit.logs import ErrorParts, Fault
 
 ENV = "'onnxdoc env' shows what is installed and what does not fit."
 REBUILD = "Rebuild the engine on the machine, and with the TensorRT, that will run it."
@@ -30,6 +30,12 @@ of_program = partial(Signature, fault=Fault.PROGRAM)
 of_config = partial(Signature, fault=Fault.CONFIG)
 of_machine = partial(Signature, fault=Fault.MACHINE)
 of_engine = partial(Signature, fault=Fault.ENGINE)
+
+
+def worded(id: str, fault: Fault | None, start: str, parts: ErrorParts, help: str) -> Reading:
+    """A reading of an unlisted error, which ends in that error's own words."""
+    message = f"{start}: {parts.reason}." if parts.reason else f"{start}."
+    return Reading(message, help, id=id, fault=fault, rules=())
 
 
 def number(text: str | None) -> int | None:

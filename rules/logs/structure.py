@@ -6,21 +6,18 @@ from dataclasses import replace
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
 
-from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, first_try
+from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, first_try, worded
+from ._exceptions import MISTAKES, OF_FILES, OF_IMPORTS
+from ._refusals import OF_THE_NETWORK, refused_call, refused_model
 from ._stages import stage_of
+from ._tools import from_tool
 from ._topics import TOPICS
 from .cuda import at_teardown
-from .installation import library_not_loaded
+from .libraries import library_not_loaded
 from .memory import no_implementation
 from .running import shapes_at_run_time
 
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
-_SETTINGS = re.compile(
-    r"builderconfig|optimizationprofile|config\.|builderflag|profile", re.IGNORECASE
-)
-_OF_THE_NETWORK = re.compile(
-    r"layer|tensor|node|weights|network|dimension|shape|input types", re.IGNORECASE
-)
 _OWN_CHECK = re.compile(
     r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|\) - Assertion Error in"
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
@@ -36,19 +33,6 @@ _NOT_LOADED = re.compile(
     r".{0,200}\.(?:dll|so)\b|\.(?:dll|so)\b.{0,60}(?:not (?:be )?(?:found|loaded)|missing)",
     re.IGNORECASE,
 )
-_MISTAKES = (
-    "Type",
-    "Attribute",
-    "Name",
-    "Index",
-    "Key",
-    "Value",
-    "UnboundLocal",
-    "Syntax",
-    "Overflow",
-)
-_OF_IMPORTS = ("Import", "ModuleNotFound")
-_OF_FILES = ("FileNotFound", "Permission", "IsADirectory", "NotADirectory")
 _DOING = {
     Stage.START: " at start-up",
     Stage.PARSE: " while the model was parsed",
@@ -58,120 +42,6 @@ _DOING = {
     Stage.RUN: " while the engine ran",
     Stage.EXIT: " while the program shut down",
 }
-
-# What an exception means, by the code that its traceback passes through last.
-_FRAMES = {
-    "in-exporter": (
-        "export-failed",
-        Fault.MODEL,
-        "The export to ONNX failed, before TensorRT was reached",
-        "Export at a later opset or with a later exporter, or replace the operation that it names.",
-    ),
-    "in-torch-converter": (
-        "torch-conversion",
-        None,
-        "The PyTorch converter failed",
-        "Install the release of it that goes with this PyTorch and TensorRT. If so, leave the "
-        "operation to PyTorch (torch_executed_ops), or export to ONNX.",
-    ),
-    "in-postprocessing": (
-        "unexpected-outputs",
-        Fault.PROGRAM,
-        "The program fails as it reads the engine's outputs, which are not those that it expects",
-        "Compare their number, order and shapes with the code's. Export with that project's own "
-        "script, with or without NMS as it expects, and give it the task and the class count.",
-    ),
-}
-
-
-def _reading(id: str, fault: Fault | None, start: str, parts: ErrorParts, help: str) -> Reading:
-    return Reading(
-        f"{start}: {parts.reason}." if parts.reason else f"{start}.",
-        help,
-        id=id,
-        fault=fault,
-        rules=(),
-    )
-
-
-def _exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
-    """A script that goes on after a failure raises anything, so only a first error is read."""
-    failures = (Role.CAUSE, Role.CONSEQUENCE)
-    earlier = (s for s in log.sightings if s.lines[0] < seen.lines[0] and not s.is_mild)
-    if any(each.signature.role in failures for each in earlier):
-        return None
-    name = parts.exception.rpartition(".")[2].removesuffix("Error")
-    if name in _OF_IMPORTS:
-        advice = (
-            f"Install the package into this Python, in the version that the program expects. {ENV}"
-        )
-        return _reading("import-failed", Fault.MACHINE, "An import failed", parts, advice)
-    if name in _OF_FILES:
-        advice = (
-            "Check the path, the working folder and the permissions; in a container, the mounts."
-        )
-        return _reading("bad-path", Fault.CONFIG, "A file cannot be used", parts, advice)
-    frames = [each for each in _FRAMES if each in seen.before]
-    if frames:
-        id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]
-        return _reading(id, fault, start, parts, advice)
-    if name in ("Value", "Assertion", "NotImplemented"):
-        advice = (
-            "Look at the check in the traceback's last line: compare the names, shapes and types "
-            "that it expects with the engine's, and the tool's version with the one it asks for."
-        )
-        start = "The program's own check failed, and TensorRT reported no error"
-        return _reading("program-error", Fault.PROGRAM, start, parts, advice)
-    if name in _MISTAKES:
-        advice = (
-            "Look at the last call in the traceback. Check its arguments, and that the code was "
-            "written for the installed versions."
-        )
-        start = "The program raised an exception, and TensorRT reported no error"
-        return _reading("program-error", Fault.PROGRAM, start, parts, advice)
-    return None
-
-
-def _refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Reading:
-    name = parts.call or parts.function.rpartition("::")[2] or "a call"
-    place = f"{parts.call} {parts.source} {parts.function}"
-    if not is_at_node and re.match(r"add[A-Z]", name.rpartition("::")[2]) and "Profile" not in name:
-        advice = (
-            "If the program writes the network layer by layer, its weights file is probably for "
-            "another size, version or class count of the model. If a parser made the call, "
-            "'onnxdoc check' names the node."
-        )
-        return _reading("layer-refused", None, f"TensorRT refuses a layer in {name}", parts, advice)
-    if "plugin" in place.lower() and not is_at_node:
-        advice = (
-            "Compile the plugin against this TensorRT, and check its name, version and namespace "
-            "and how its library is loaded."
-        )
-        return _reading("plugin-failed", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
-    if is_at_node or parts.layer or stage is Stage.PARSE:
-        return _refused_model(parts)
-    if stage in (Stage.RUN, Stage.LOAD, Stage.EXIT):
-        advice = (
-            "Correct the call in the program: take names, shapes and types from the engine, and "
-            "set every input's shape and every buffer before it runs. The model is not at fault."
-        )
-        return _reading("api-misuse", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
-    if re.fullmatch(r"\(?\w+\)? != nullptr", parts.condition):
-        advice = (
-            "An earlier call failed and its result was not checked; or the program was compiled "
-            f"against the headers of another release than the library that it loads. {ENV}"
-        )
-        return _reading("api-misuse", Fault.PROGRAM, f"{name} was given a null", parts, advice)
-    if _SETTINGS.search(f"{place} {parts.condition}") or not _OF_THE_NETWORK.search(parts.reason):
-        advice = "Change or drop the builder's flag, profile or option that the message names."
-        start = f"TensorRT refuses the settings in {name}"
-        return _reading("builder-setting", Fault.CONFIG, start, parts, advice)
-    return _refused_model(parts)
-
-
-def _refused_model(parts: ErrorParts) -> Reading:
-    advice = f"Change that part of the model, or try a later TensorRT. {REDUCE}"
-    return _reading("model-refused", Fault.MODEL, "TensorRT refuses the model", parts, advice)
 
 
 def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bool) -> Reading:
@@ -183,17 +53,17 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
             "Most often a buffer is too small, missing or not on the GPU; next, the engine is used "
             f"under another CUDA context or thread than its own. {TRY_TRTEXEC}"
         )
-        return _reading("gpu-call-failed", Fault.PROGRAM, start, parts, advice)
+        return worded("gpu-call-failed", Fault.PROGRAM, start, parts, advice)
     if is_cut:
         advice = "The line is cut short: give the whole of it, with the lines before it."
-        return _reading("gpu-call-failed", None, start, parts, advice)
+        return worded("gpu-call-failed", None, start, parts, advice)
     if parts.kind == "Myelin" and stage is not Stage.LOAD and "cuda" not in parts.reason.lower():
         return _defect(parts, during)
     advice = (
         "Most often the CUDA libraries do not fit this TensorRT, the driver or the GPU; next, "
         f"memory is short; else try a later TensorRT. {ENV}"
     )
-    return _reading("gpu-call-failed", Fault.MACHINE, start, parts, advice)
+    return worded("gpu-call-failed", Fault.MACHINE, start, parts, advice)
 
 
 def _defect(parts: ErrorParts, during: str) -> Reading:
@@ -203,7 +73,7 @@ def _defect(parts: ErrorParts, during: str) -> Reading:
         "of different releases are mixed."
     )
     start = f"An internal check of TensorRT failed{during}"
-    return _reading("internal-error", Fault.TENSORRT, start, parts, advice)
+    return worded("internal-error", Fault.TENSORRT, start, parts, advice)
 
 
 def _from_tensorrt(
@@ -222,37 +92,35 @@ def _from_tensorrt(
     is_of_gpu = bool(_GPU_LIBRARIES.match(kind))
     if kind == "serialization" or (stage is Stage.LOAD and is_assertion and not is_of_gpu):
         advice = f"It is damaged, or another TensorRT version or platform built it. {REBUILD}"
-        return _reading(
-            "engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice
-        )
+        return worded("engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice)
     if is_of_gpu:
         is_cut = kind != "myelin" and seen.text.count("(") > seen.text.count(")")
         return _gpu_failure(parts, stage, during, is_cut)
     if stage is Stage.START and parts.code is not None:
         advice = f"No model was read yet, so the installation is at fault. {ENV}"
-        return _reading("start-failed", Fault.MACHINE, "TensorRT cannot start", parts, advice)
+        return worded("start-failed", Fault.MACHINE, "TensorRT cannot start", parts, advice)
     if "plugin" in place and "import" not in place and (is_assertion or parts.condition):
         advice = (
             "Check the shapes, types and attributes that the plugin is given, and that it was "
             "compiled for this TensorRT and GPU."
         )
-        return _reading("plugin-failed", None, f"A plugin failed{during}", parts, advice)
+        return worded("plugin-failed", None, f"A plugin failed{during}", parts, advice)
     if is_check:
-        return _refused_call(parts, stage, is_at_node)
+        return refused_call(parts, stage, is_at_node)
     has_cache = "calibration-cache-read" in seen.before and "Unexpected exception" in seen.text
     if (stage is Stage.CALIBRATE or has_cache) and (is_assertion or parts.code):
         advice = next(each.help for each in TOPICS if each.id == "calibration-failed")
-        return _reading("calibration-failed", None, "INT8 calibration failed", parts, advice)
+        return worded("calibration-failed", None, "INT8 calibration failed", parts, advice)
     if stage is Stage.RUN and (parts.code == 7 or kind == "shape error"):
         return shapes_at_run_time(parts.reason)
     if stage is Stage.RUN and (is_assertion or parts.code):
         advice = f"Check the input shapes and the buffers that the program gives it. {TRY_TRTEXEC}"
-        return _reading("run-failed", None, "The engine failed as it ran", parts, advice)
+        return worded("run-failed", None, "The engine failed as it ran", parts, advice)
     if parts.code == 10 and parts.reason.startswith("Could not find"):  # cut short
         reading = no_implementation(seen, log)
         return replace(reading, id=reading.id or "no-implementation")
     if _A_LIMIT.search(parts.reason) and (parts.code or _PARSER_CHECK.match(seen.text)):
-        return _refused_model(parts)
+        return refused_model(parts)
     is_own = bool(_OWN_CHECK.search(seen.text))
     is_assertion = is_assertion or is_own or (stage is Stage.BUILD and bool(parts.condition))
     if is_assertion and not parts.layer and (stage or parts.code or is_own or kind):
@@ -261,68 +129,20 @@ def _from_tensorrt(
         advice = (
             "Check the names, shapes and values that the program passes against the engine's own."
         )
-        return _reading("api-misuse", Fault.PROGRAM, "TensorRT refuses an argument", parts, advice)
-    is_of_network = (parts.code or _MARKED.search(seen.text)) and _OF_THE_NETWORK.search(
+        return worded("api-misuse", Fault.PROGRAM, "TensorRT refuses an argument", parts, advice)
+    is_of_network = (parts.code or _MARKED.search(seen.text)) and OF_THE_NETWORK.search(
         parts.reason
     )
     is_of_parser = "nbDims" in parts.reason or _PARSER_CHECK.match(seen.text)
     if is_at_node or is_of_network or is_of_parser or "_" in kind or (parts.layer and seen.errors):
-        return _refused_model(parts)
+        return refused_model(parts)
     return None
-
-
-def _from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
-    is_of_config = re.search(r"autofill|model (?:tensor )?configuration|config\.pbtxt", seen.text)
-    if is_of_config or ("Invalid argument: " in seen.text and log.facts.tool == "Triton"):
-        advice = "Correct config.pbtxt; 'onnxdoc check config.pbtxt' compares it with the model."
-        return _reading("triton-config", Fault.CONFIG, "Triton refuses the config", parts, advice)
-    if "Error thrown at" in seen.text and "core/runtime" in parts.source:
-        advice = (
-            "Give the compiled module inputs of the number, shapes, types and device that it was "
-            "compiled for, and load it with the same Torch-TensorRT, TensorRT and GPU."
-        )
-        return _reading("torch-runtime", None, "Torch-TensorRT's runtime failed", parts, advice)
-    if "Error thrown at" in seen.text and "core/" in parts.source:
-        advice = (
-            "Leave that operation to PyTorch with torch_executed_ops, use ir='dynamo' in a later "
-            "release, or export to ONNX."
-        )
-        start = "Torch-TensorRT cannot convert the graph"
-        return _reading("torch-conversion", Fault.MODEL, start, parts, advice)
-    if "tensorrt_execution_provider" in seen.text or "TensorRT EP" in seen.text:
-        advice = (
-            "Run onnxruntime's symbolic_shape_infer on the model, delete the engine cache, and "
-            "see whether trtexec builds it. Custom operators and subgraphs may need a later "
-            "onnxruntime, or the CUDA provider."
-        )
-        return _reading(
-            "provider-failed", None, "onnxruntime's TensorRT provider failed", parts, advice
-        )
-    if "inferDims" in seen.text or "NvDsInferParse" in seen.text:
-        advice = (
-            "Export the model as that parser expects, or name the parser that fits its outputs."
-        )
-        start = "DeepStream's custom parser does not fit the engine's outputs"
-        return _reading("deepstream-outputs", Fault.CONFIG, start, parts, advice)
-    if "NvDsInferContext" in seen.text or "nvdsinfer" in seen.text:
-        advice = (
-            "'onnxdoc check' on nvinfer's config compares it with the model; delete an old "
-            "engine, so that it is built again."
-        )
-        return _reading("deepstream-failed", None, "DeepStream's nvinfer failed", parts, advice)
-    if parts.exception and "torch_tensorrt" in " ".join(text for _, text in seen.context):
-        advice = (
-            "Install the Torch-TensorRT that goes with this PyTorch. If so, leave the operation "
-            "to PyTorch with torch_executed_ops, or export to ONNX."
-        )
-        return _reading("torch-conversion", None, "Torch-TensorRT failed", parts, advice)
-    return _exception(parts, seen, log) if parts.exception else None
 
 
 def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading | None:
     """A node's name may hold any word, and so may the text of an ordinary Python mistake."""
     raised = parts.exception.rpartition(".")[2].removesuffix("Error")
-    if "op" in seen.fields or (raised in _MISTAKES and raised != "Value"):
+    if "op" in seen.fields or (raised in MISTAKES and raised != "Value"):
         return None
     if _COMPILER.search(seen.text):
         advice = (
@@ -330,10 +150,10 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
             f"headers that it finds: use the branch for your release, or install its own. {ENV}"
         )
         start = "The program does not compile"
-        return _reading("compile-failed", Fault.PROGRAM, start, parts, advice)
+        return worded("compile-failed", Fault.PROGRAM, start, parts, advice)
     if _NOT_LOADED.search(parts.reason):
         return replace(library_not_loaded(seen.text), id="missing-library", fault=Fault.MACHINE)
-    if raised in _OF_FILES + _OF_IMPORTS:
+    if raised in OF_FILES + OF_IMPORTS:
         return None
     reason = " ".join(
         word for word in parts.reason.removeprefix(parts.layer).split() if word[0] != "/"
@@ -343,7 +163,7 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
     if topic is None:
         return None
     start = f"An error{_DOING[stage] if stage else ''} concerns {topic.subject}"
-    return _reading(topic.id, topic.fault, start, parts, topic.help)
+    return worded(topic.id, topic.fault, start, parts, topic.help)
 
 
 def _by_structure(seen: Sighting, log: Log) -> Reading:
@@ -351,7 +171,7 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
     reading = (
         _by_topic(parts, seen, stage)
         or _from_tensorrt(parts, seen, log, stage)
-        or _from_tool(parts, seen, log)
+        or from_tool(parts, seen, log)
     )
     # After its own builds onnxdoc finds the nodes itself, and gives its own advice.
     if reading is None or log.facts.tool == "onnxdoc":
@@ -365,7 +185,7 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
                 "on a stock model too, 'onnxdoc env' checks the installation."
             )
         start = f"An error that onnxdoc does not know{place or (_DOING[stage] if stage else '')}"
-        reading = _reading("unknown-error", None, start, parts, advice)
+        reading = worded("unknown-error", None, start, parts, advice)
     elif reading.fault is Fault.TENSORRT:
         reading = replace(reading, help=first_try(log) + reading.help)
     elif reading.fault is Fault.MODEL and seen.fields.get("op"):

@@ -1,0 +1,81 @@
+"""Reads an unlisted exception of Python, from its class and the frames of its traceback."""
+
+from onnxdoc.kit import Log, Reading, Role, Sighting
+from onnxdoc.kit.logs import ErrorParts, Fault
+
+from ._advice import ENV, worded
+
+MISTAKES = (
+    "Type",
+    "Attribute",
+    "Name",
+    "Index",
+    "Key",
+    "Value",
+    "UnboundLocal",
+    "Syntax",
+    "Overflow",
+)
+OF_IMPORTS = ("Import", "ModuleNotFound")
+OF_FILES = ("FileNotFound", "Permission", "IsADirectory", "NotADirectory")
+# What an exception means, by the code that its traceback passes through last.
+_FRAMES = {
+    "in-exporter": (
+        "export-failed",
+        Fault.MODEL,
+        "The export to ONNX failed, before TensorRT was reached",
+        "Export at a later opset or with a later exporter, or replace the operation that it names.",
+    ),
+    "in-torch-converter": (
+        "torch-conversion",
+        None,
+        "The PyTorch converter failed",
+        "Install the release of it that goes with this PyTorch and TensorRT. If so, leave the "
+        "operation to PyTorch (torch_executed_ops), or export to ONNX.",
+    ),
+    "in-postprocessing": (
+        "unexpected-outputs",
+        Fault.PROGRAM,
+        "The program fails as it reads the engine's outputs, which are not those that it expects",
+        "Compare their number, order and shapes with the code's. Export with that project's own "
+        "script, with or without NMS as it expects, and give it the task and the class count.",
+    ),
+}
+
+
+def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
+    """A script that goes on after a failure raises anything, so only a first error is read."""
+    failures = (Role.CAUSE, Role.CONSEQUENCE)
+    earlier = (s for s in log.sightings if s.lines[0] < seen.lines[0] and not s.is_mild)
+    if any(each.signature.role in failures for each in earlier):
+        return None
+    name = parts.exception.rpartition(".")[2].removesuffix("Error")
+    if name in OF_IMPORTS:
+        advice = (
+            f"Install the package into this Python, in the version that the program expects. {ENV}"
+        )
+        return worded("import-failed", Fault.MACHINE, "An import failed", parts, advice)
+    if name in OF_FILES:
+        advice = (
+            "Check the path, the working folder and the permissions; in a container, the mounts."
+        )
+        return worded("bad-path", Fault.CONFIG, "A file cannot be used", parts, advice)
+    frames = [each for each in _FRAMES if each in seen.before]
+    if frames:
+        id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]
+        return worded(id, fault, start, parts, advice)
+    if name in ("Value", "Assertion", "NotImplemented"):
+        advice = (
+            "Look at the check in the traceback's last line: compare the names, shapes and types "
+            "that it expects with the engine's, and the tool's version with the one it asks for."
+        )
+        start = "The program's own check failed, and TensorRT reported no error"
+        return worded("program-error", Fault.PROGRAM, start, parts, advice)
+    if name in MISTAKES:
+        advice = (
+            "Look at the last call in the traceback. Check its arguments, and that the code was "
+            "written for the installed versions."
+        )
+        start = "The program raised an exception, and TensorRT reported no error"
+        return worded("program-error", Fault.PROGRAM, start, parts, advice)
+    return None

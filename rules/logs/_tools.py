@@ -1,0 +1,57 @@
+"""Reads an unlisted error from the tool that reports it."""
+
+import re
+
+from onnxdoc.kit import Log, Reading, Sighting
+from onnxdoc.kit.logs import ErrorParts, Fault
+
+from ._advice import worded
+from ._exceptions import from_exception
+
+
+def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
+    is_of_config = re.search(r"autofill|model (?:tensor )?configuration|config\.pbtxt", seen.text)
+    if is_of_config or ("Invalid argument: " in seen.text and log.facts.tool == "Triton"):
+        advice = "Correct config.pbtxt; 'onnxdoc check config.pbtxt' compares it with the model."
+        return worded("triton-config", Fault.CONFIG, "Triton refuses the config", parts, advice)
+    if "Error thrown at" in seen.text and "core/runtime" in parts.source:
+        advice = (
+            "Give the compiled module inputs of the number, shapes, types and device that it was "
+            "compiled for, and load it with the same Torch-TensorRT, TensorRT and GPU."
+        )
+        return worded("torch-runtime", None, "Torch-TensorRT's runtime failed", parts, advice)
+    if "Error thrown at" in seen.text and "core/" in parts.source:
+        advice = (
+            "Leave that operation to PyTorch with torch_executed_ops, use ir='dynamo' in a later "
+            "release, or export to ONNX."
+        )
+        start = "Torch-TensorRT cannot convert the graph"
+        return worded("torch-conversion", Fault.MODEL, start, parts, advice)
+    if "tensorrt_execution_provider" in seen.text or "TensorRT EP" in seen.text:
+        advice = (
+            "Run onnxruntime's symbolic_shape_infer on the model, delete the engine cache, and "
+            "see whether trtexec builds it. Custom operators and subgraphs may need a later "
+            "onnxruntime, or the CUDA provider."
+        )
+        return worded(
+            "provider-failed", None, "onnxruntime's TensorRT provider failed", parts, advice
+        )
+    if "inferDims" in seen.text or "NvDsInferParse" in seen.text:
+        advice = (
+            "Export the model as that parser expects, or name the parser that fits its outputs."
+        )
+        start = "DeepStream's custom parser does not fit the engine's outputs"
+        return worded("deepstream-outputs", Fault.CONFIG, start, parts, advice)
+    if "NvDsInferContext" in seen.text or "nvdsinfer" in seen.text:
+        advice = (
+            "'onnxdoc check' on nvinfer's config compares it with the model; delete an old "
+            "engine, so that it is built again."
+        )
+        return worded("deepstream-failed", None, "DeepStream's nvinfer failed", parts, advice)
+    if parts.exception and "torch_tensorrt" in " ".join(text for _, text in seen.context):
+        advice = (
+            "Install the Torch-TensorRT that goes with this PyTorch. If so, leave the operation "
+            "to PyTorch with torch_executed_ops, or export to ONNX."
+        )
+        return worded("torch-conversion", None, "Torch-TensorRT failed", parts, advice)
+    return from_exception(parts, seen, log) if parts.exception else None

@@ -1,0 +1,67 @@
+"""What a GPU or a board lacks."""
+
+import re
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+
+from ._advice import ENV, number, of_machine
+
+
+def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:
+    sm = seen.fields.get("sm", "")
+    coded = re.fullmatch(r"0x([0-9a-f]{1,2})0(\d)", sm)
+    level = int(coded[1], 16) * 10 + int(coded[2]) if coded else number(sm)
+    newer = "Use a later TensorRT: RTX 30 needs 7.2.1, RTX 40 needs 8.5, and RTX 50 needs 10.8."
+    older = (
+        "Use an older TensorRT or a newer GPU: Kepler and Maxwell end with 8.5.3, Pascal before "
+        "10.0, and Volta with 10.4."
+    )
+    advice = f"{newer} {older}" if level is None or level == 75 else older if level < 75 else newer
+    which = f" (compute capability {level // 10}.{level % 10})" if level else ""
+    return Reading(f"This TensorRT release does not support the GPU{which}.", f"{advice} {ENV}")
+
+
+SIGNATURES = [
+    of_machine(
+        "unsupported-gpu",
+        (
+            "Unsupported SM: <sm>",
+            "Unsupported SM",
+            "Assertion major >= 0 && major < 10",
+            "SM version not supported",
+            "Target GPU SM <sm> is not supported",
+            "is not yet supported in this version of the container",
+            "No supported GPU(s) detected to run this container",
+            "Unsupported compute capability",
+        ),
+        read=_unsupported_gpu,
+    ),
+    of_machine(
+        "gpu-lacks-type",
+        (
+            "require hardware with <type> support",
+            "requires hardware with <type> support",
+            "with <type> precision require hardware",
+            "<type> is not supported on this platform",
+            "<type> precision require<>Ampere",
+            "only supported on Turing",
+            "not compatible with GPU arch",
+        ),
+        "The GPU lacks the hardware for what the model or the flags ask[[ ({type})]]: {gist}.",
+        "Use a precision that it has, such as FP16, or another GPU. INT8 needs compute "
+        "capability 6.1, BF16 8.0 (Ampere), FP8 8.9 (Ada or Hopper) and FP4 10.0 (Blackwell).",
+    ),
+    Signature(
+        "slow-precision",
+        ("without native <type> support", "<type> not supported by platform"),
+        "The GPU has no fast {type}, or this TensorRT is too old to know the GPU.",
+        "The build goes on in another precision, and gains nothing from the flag.",
+        Role.RISK,
+    ),
+    of_machine(
+        "unknown-board",
+        ("Unknown embedded device detected. Please update", "Assertion upperBound != 0"),
+        "This TensorRT does not know the Jetson module, or the size of its memory.",
+        f"Update JetPack to a release that supports the module. {ENV}",
+    ),
+]

@@ -1,0 +1,204 @@
+"""Shared libraries that are missing, or do not fit each other."""
+
+import re
+
+from onnxdoc.kit import Log, Reading, Sighting
+from onnxdoc.kit.logs import gist
+
+from ._advice import ENV, of_machine
+
+_LIBRARY = re.compile(r"[\w.+-]{1,100}\.(?:so(?:\.\d+){0,4}|dll)(?!\w)", re.IGNORECASE)
+_OF_JETSON = ("nvdla", "nvmedia", "nvcudla", "nvos", "nvrm", "nvbuf")
+_ON_A_JETSON = (
+    "It belongs to the Jetson's own system. Start a container with --runtime nvidia (for docker "
+    "build, make that the default runtime), from an image for the host's JetPack; on the host, "
+    "install the JetPack package that has it, such as nvidia-l4t-dla-compiler."
+)
+# By a part of the library's name: what to do when it is missing.
+_SOURCES = {
+    _OF_JETSON: _ON_A_JETSON,
+    (
+        "libcuda.",
+        "nvcuda",
+        "nvidia-ml",
+    ): "It comes with the NVIDIA driver. Install that, and start a container with --gpus all.",
+    ("zlibwapi",): "cuDNN 8 needs zlib on Windows. Put the 64-bit zlibwapi.dll on {path}.",
+    ("builder_resource",): (
+        "It comes with TensorRT, and must lie beside the nvinfer library of the same version. "
+        "Add that folder to {path}."
+    ),
+    ("nvinfer", "nvonnxparser", "nvparsers", "myelin", "tensorrt_rtx"): (
+        "Install the TensorRT whose major version is in that name, and add its lib folder to "
+        "{path}."
+    ),
+    (
+        "cudnn",
+    ): "Install the cuDNN whose major version is in that name, and add its folder to {path}.",
+    ("cublas", "cudart", "nvrtc", "cufft", "curand", "cusparse"): (
+        "Install the CUDA whose version is in that name and add its folder to {path}, or use a "
+        "build for the CUDA that you have."
+    ),
+    ("onnxruntime_providers",): (
+        "Usually a library that it needs is missing. Install the TensorRT, CUDA and cuDNN "
+        "versions that this onnxruntime was built for, and add their folders to {path}."
+    ),
+}
+
+
+def library_not_loaded(line: str) -> Reading:
+    before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", line)[0]
+    name = next(reversed(_LIBRARY.findall(before)), "")
+    is_windows = name.lower().endswith(".dll") or "DLL" in line or "LoadLibrary" in line
+    advice = next(
+        (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
+        "Check that it exists, or compile it, and add its folder and those of the libraries that "
+        "it needs to {path}.",
+    )
+    message = (
+        f"The library {name} cannot be loaded."
+        if name
+        else "A library, or one that it needs, cannot be loaded."
+    )
+    if "file too short" in line or "invalid ELF" in line:
+        message = f"The library {name or 'that is named'} is an empty or damaged file."
+        advice = (
+            "In a container on a Jetson, that is a file which the NVIDIA runtime did not mount: "
+            "use --runtime nvidia. Otherwise reinstall it."
+        )
+    advice = advice.format(path="PATH" if is_windows else "LD_LIBRARY_PATH")
+    return Reading(message, f"{advice} {ENV}", values={"library": name})
+
+
+def _mismatch(seen: Sighting, log: Log) -> Reading:
+    advice = (
+        "Install or compile both for the same versions, and remove the other copy from the "
+        "library path."
+    )
+    if any(part in seen.text for part in _OF_JETSON):
+        advice = (
+            "The container or wheel is for another JetPack than the host's. Use one for the same "
+            "L4T release, with --runtime nvidia."
+        )
+    elif re.search("undefined reference|unresolved external", seen.text):
+        advice = (
+            "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or "
+            "cudart), in the release of the headers, and remove other copies from the link path."
+        )
+    elif re.search(r"WinError 127|error 127|procedure", seen.text):
+        advice = (
+            "Windows found a DLL of the right name and another version first, often the cuDNN or "
+            "cuBLAS in PyTorch's lib folder. Keep one version of each on PATH, or import tensorrt "
+            "before torch."
+        )
+    elif "GLIBC" in seen.text or "CXXABI" in seen.text:
+        advice = (
+            "It was built for a later system or C++ runtime. Use a build for this system, or "
+            "update libstdc++; conda's own copy is often the old one."
+        )
+    elif re.search(r"_ZNK?\d(?:c10|torch|at)", seen.text):
+        advice = (
+            "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this "
+            "torch, or compile the extension again."
+        )
+    start = "Two libraries are of versions that do not fit"
+    if re.search("undefined reference|unresolved external", seen.text):
+        start = "The linker lacks a library, or finds another version of it"
+    return Reading(f"{start}: {gist(seen.text)}.", f"{advice} {ENV}")
+
+
+SIGNATURES = [
+    of_machine(
+        "missing-library",
+        (
+            "cannot open shared object file",
+            "Could not load library",
+            "Unable to open library",
+            "Unable to load library",
+            "unable to load shared library",
+            "Failed to load library",
+            "Failed to load shared library",
+            "Is it on your PATH",
+            "Is it on your loader path",
+            "Could not locate <>.dll",
+            ".dll was not found",
+            "Could not find module<>.dll",
+            "Error loading<>.dll",
+            "LoadLibrary failed with error",
+            "DLL load failed",
+            "WinError 126",
+            "file too short",
+            "invalid ELF header",
+            "needed by <>not found (try using -rpath",
+            "Could not find: <>.dll",
+            "Failed to dlopen",
+            "error while loading shared libraries",
+            "The specified module could not be found",
+            "Unable to load any of",
+        ),
+        read=lambda seen, _: library_not_loaded(seen.text),
+        follows=("library-mismatch",),
+    ),
+    of_machine(
+        "library-mismatch",
+        (
+            "undefined symbol",
+            "undefined reference to",
+            "symbol lookup error",
+            "version <>GLIBC<> not found",
+            "version <>GLIBCXX<> not found",
+            "version <>CXXABI<> not found",
+            "version <>.so<> not found (required by",
+            "The specified procedure could not be found",
+            "WinError 127",
+            "LoadLibrary failed with error 127",
+            "procedure entry point",
+            "Cannot load symbol",
+            "Could not load symbol",
+            "DLL initialization routine failed",
+            "compiled against <> but is linked against",
+            "Loaded runtime CuDNN library",
+            "cuDNN version incompatibility",
+            "CUDNN_STATUS_SUBLIBRARY",
+            "CUDNN_STATUS_VERSION_MISMATCH",
+            "Loaded TensorRT <> but linked TensorFlow against",
+            "compiled using NumPy 1.x cannot be run in",
+            "not defined in file <> with link time reference",
+            "unresolved external symbol",
+            "Entry Point Not Found",
+        ),
+        quotes=True,
+        read=_mismatch,
+    ),
+    of_machine(
+        "myelin-library",
+        (
+            "Compiled against <built> but running against <loaded>.)",
+            "Compiled against <built> but running against <loaded...>",
+        ),
+        "The engine was built with {built}, and this process loads another version, {loaded}. "
+        "PyTorch often brings an older one.",
+        "Use the same libraries to build and to run: put them first on the library path "
+        f"(LD_LIBRARY_PATH), import tensorrt before torch, or rebuild here. {ENV}",
+    ),
+    of_machine(
+        "static-tls",
+        ("cannot allocate memory in static TLS block",),
+        "A library that needs thread-local storage, often libgomp on a Jetson, is loaded too late.",
+        "Name it in LD_PRELOAD, or import its package first.",
+        quotes=True,
+    ),
+    of_machine(
+        "parser-mismatch",
+        (
+            "EnumMax",
+            "libprotobuf FATAL",
+            "File already exists in database",
+            "requires version <> of the Protocol Buffer runtime",
+            "Descriptors cannot not be created directly",
+            "Descriptors cannot be created directly",
+        ),
+        "The parser, TensorRT or protobuf are of versions that do not fit: {gist}.",
+        "Use the parser and the headers of the very TensorRT release that is installed, and the "
+        f"protobuf that they were made for. {ENV}",
+    ),
+]

@@ -1,0 +1,167 @@
+"""Packages of Python and apt that are missing, or cannot be installed."""
+
+import re
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Stage
+
+from ._advice import ENV, of_machine, of_program
+
+
+def _missing_package(seen: Sighting, log: Log) -> Reading:
+    name = seen.fields.get("name", "")
+    if "pip-step" in seen.before and name != "torch":
+        return Reading(
+            f"pip could not build a package, whose setup script cannot import {name}.",
+            "Update pip, setuptools and wheel. Install that package's real wheel first, with "
+            "--no-cache-dir and from NVIDIA's index if it is NVIDIA's, or use "
+            f"--no-build-isolation. {ENV}",
+            id="install-failed",
+        )
+    advice = (
+        "Install it with the pip of the Python that runs the program; if it is the project's "
+        "own, check PYTHONPATH."
+    )
+    if name.startswith(("tensorrt_bindings", "tensorrt_libs")):
+        advice = (
+            "The tensorrt package is half installed. Install its bindings and libs packages, "
+            "such as tensorrt-cu12-bindings and tensorrt-cu12-libs, in the same version and "
+            "without pip's cache."
+        )
+    elif name.startswith("tensorrt") and not name.startswith("tensorrt_llm"):
+        advice = (
+            "Install tensorrt into this Python, with its bindings and libs packages in one "
+            "version. On a Jetson it comes with JetPack, for the system's Python only: make the "
+            "environment with --system-site-packages."
+        )
+    elif name in ("uff", "graphsurgeon"):
+        advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
+    elif name.startswith("pycuda"):
+        advice = "Install pycuda into this Python; it is compiled, so nvcc must be on PATH."
+    elif name.startswith("cuda"):
+        advice = "Install cuda-python. From 13 on, import from cuda.bindings."
+    what = f"what the program asks of {name}" if "import name" in seen.text else name
+    return Reading(f"Python cannot import {what}.", f"{advice} {ENV}")
+
+
+SIGNATURES = [
+    of_machine(
+        "missing-package",
+        (
+            "No module named '<name>'",
+            "No module named <name>",
+            "cannot import name 'cudart' from '<name>'",
+            "cannot import name 'cuda' from '<name>'",
+            "Module: '<name>' is required but could not be imported",
+        ),
+        read=_missing_package,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "install-failed",
+        (
+            "Failed building wheel for tensorrt",
+            "Failed to build tensorrt",
+            "No matching distribution found for <>tensorrt",
+            "TensorRT does not currently build wheels for Tegra",
+            "TensorRT currently only builds wheels for",
+            "is only a placeholder project on PyPI",
+            "is not a supported wheel on this platform",
+            "Could not find a version that satisfies the requirement <>tensorrt",
+            "Could not build wheels for tensorrt",
+            "Failed building wheel for nvidia",
+            "Failed to build installable wheels for some pyproject.toml based projects (tensorrt",
+        ),
+        "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
+        "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python "
+        f"version that the release supports, and allow NVIDIA's package index. {ENV}",
+        when=lambda line: (
+            not re.search(r"build tensorrt (?!tensorrt|nvidia)\w", line, re.IGNORECASE)
+        ),
+        stage=Stage.START,
+    ),
+    of_machine(
+        "missing-tool",
+        (
+            "trtexec: command not found",
+            "trtexec: not found",
+            "command not found: trtexec",
+            "trtexec' is not recognized",
+            "No such file or directory: 'trtexec'",
+        ),
+        "trtexec is not on PATH.",
+        "It lies in /usr/src/tensorrt/bin, or in the bin folder of the archive; pip's wheel "
+        f"lacks it. {ENV}",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "cpu-only-package",
+        (
+            "Torch not compiled with CUDA enabled",
+            "Invalid CUDA 'device",
+            "export running on CPU but must be on GPU",
+            "on a CUDA device but torch.cuda.is_available() is False",
+            "TensorRT is not available, please install",
+        ),
+        "The framework has no GPU to use: it is a build without CUDA, sees no GPU, or was told "
+        "to use the CPU.",
+        "Install its CUDA build (on a Jetson, the wheel for that JetPack), and choose device 0. "
+        f"{ENV}",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "built-without-tensorrt",
+        (
+            "not been built with TensorRT",
+            "to be built with TensorRT support",
+            "not built with CUDA or TensorRT",
+            "not compiled with TensorRT",
+            "Please compile with TENSORRT",
+        ),
+        "This build of the framework has no TensorRT support.",
+        "Install a build that has it, such as NVIDIA's container, or export to ONNX.",
+        stage=Stage.START,
+    ),
+    Signature("pip-step", ("subprocess-exited-with-error",), role=Role.CONTEXT),
+    of_machine(
+        "install-failed-step",
+        ("metadata-generation-failed", "python setup.py egg_info did not run successfully"),
+        "pip could not build a package, and the log does not show which step failed.",
+        "Update pip, setuptools and wheel, and try again with --no-cache-dir. On a Jetson, use "
+        f"the TensorRT of JetPack. {ENV}",
+        Role.CONSEQUENCE,
+        is_general=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "package-conflict",
+        (
+            "Depends: <package> (<>) but",
+            "Depends: <package> but it is not",
+            "you have held broken packages",
+            "Unable to locate package <>nvinfer",
+            "Unable to locate package <>tensorrt",
+        ),
+        "apt cannot install a matching set of packages[[, because of {package}]]. It takes the "
+        "newest of each, and TensorRT's need one exact version and its CUDA.",
+        "Give the same =VERSION for every libnvinfer, libnvonnxparsers and tensorrt package, or "
+        "pin the repository. CUDA must come from apt too; otherwise use the tar archive.",
+        is_general=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "other-python",
+        ("Python version mismatch: module was compiled for Python <built>,",),
+        "The bindings were compiled for another Python[[, {built}]].",
+        "Install the wheel for this Python. On a Jetson they exist only for the system's: use "
+        f"that one, or compile them. {ENV}",
+        stage=Stage.START,
+    ),
+    of_program(
+        "shadowed-package",
+        ("partially initialized module 'tensorrt'",),
+        "A file or a folder of the program's own is called tensorrt, and hides the package.",
+        "Rename it.",
+        stage=Stage.START,
+    ),
+]
