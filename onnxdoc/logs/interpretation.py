@@ -12,7 +12,7 @@ from onnxdoc.diagnosis.signature import Fault, Reading, Role, Signature
 from onnxdoc.logs.grammar import parts_of
 from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
 from onnxdoc.logs.state import State
-from onnxdoc.logs.wording import gist, is_bare_fragment, is_of_the_field
+from onnxdoc.logs.wording import gist, is_of_the_field, unmarked_errors
 from onnxdoc.target.target import Target, parse_version
 from onnxdoc.text import count
 
@@ -43,7 +43,7 @@ def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     rest = iter(blocks)
     first = list(islice(rest, 1))
     excerpt = first[0] if first and len(first[0]) <= _EXCERPT else ""
-    scanner = Scanner(log, knowledge.signatures, is_bare_fragment(excerpt))
+    scanner = Scanner(log, knowledge.signatures, unmarked_errors(excerpt))
     state = scanner.scan(chain(first, rest))
     _adopt_version(log)
     fatal_from = _decide(state)
@@ -103,7 +103,10 @@ def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Readi
     if signature is UNKNOWN_ERROR:
         reading = structure(sighting, log)
     elif signature is UNKNOWN_WARNING:
-        message = f"{count(sighting.count, 'warning')} that onnxdoc does not know, such as: {gist(sighting.text)}."
+        message = (
+            f"{count(sighting.count, 'warning')} that onnxdoc does not know, such as: "
+            f"{gist(sighting.text)}."
+        )
         reading = Reading(message, "A warning does not stop a build.")
     elif signature.read:
         reading = signature.read(sighting, log)
@@ -189,14 +192,22 @@ def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
     return [first] * (first.lines[0] < known[0].lines[0] - reach) + known
 
 
+def _sums_up(sighting: Sighting, reading: Reading) -> bool:
+    """Whether it is a closing line, listed or not, that says what has failed."""
+    signature = sighting.signature
+    is_closing = signature is UNKNOWN_ERROR or signature.role is Role.CONSEQUENCE
+    return is_closing and reading.role is Role.CONSEQUENCE and bool(reading.help)
+
+
 def _unless_summed_up(
     causes: list[Sighting], read: list[tuple[Sighting, Reading]]
 ) -> list[Sighting]:
     """A closing line that says where the run failed tells more than an unreadable error after it."""
-    closing = [each for each, reading in read if reading.role is Role.CONSEQUENCE]
-    if not any(each.signature.help and each.signature.role is Role.CONSEQUENCE for each in closing):
+    closing = [(s, r) for s, r in read if r.role is Role.CONSEQUENCE]
+    if not any(_sums_up(*each) for each in closing):
         return causes
-    late = [s for s, r in read if r.id == UNKNOWN_ERROR.id and s.lines[0] > closing[0].lines[0]]
+    start = closing[0][0].lines[0]
+    late = [s for s, r in read if r.id == UNKNOWN_ERROR.id and s.lines[0] > start]
     return [each for each in causes if not any(each is other for other in late)]
 
 
@@ -226,7 +237,8 @@ def _weighed(
             yield _finding(reading, log, sighting)
     late = [each for each in consequences if each.last_line > fatal_from]
     if log.passed is False and not chosen:
-        yield _without_cause(late, log, structure)
+        closing = (s for s, r in read if _sums_up(s, r) and s.last_line > fatal_from)
+        yield _without_cause(next(closing, None), late, log, structure)
     elif log.passed is False and late:
         total = sum(each.count for each in late)
         reading = Reading(
@@ -240,11 +252,13 @@ def _weighed(
         yield _finding(reading, log)
 
 
-def _without_cause(consequences: list[Sighting], log: Log, structure: _StructureReader) -> Finding:
+def _without_cause(
+    closing: Sighting | None, consequences: list[Sighting], log: Log, structure: _StructureReader
+) -> Finding:
     """All that is left is what the closing lines say of the stage."""
-    telling = (s for s in consequences if s.signature.role is Role.CONSEQUENCE and s.signature.help)
-    if seen := next(telling, None):
-        return _finding(replace(_reading(seen, log, structure), role=Role.CAUSE), log, seen)
+    if closing:
+        reading = _reading(closing, log, structure)
+        return _finding(replace(reading, role=Role.CAUSE), log, closing)
     seen = consequences[0] if consequences else None
     is_warned = any(each.signature.role is Role.RISK for each in log.sightings)
     first = "Act on the warning below first, which may be the cause. " * is_warned

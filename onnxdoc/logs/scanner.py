@@ -16,7 +16,6 @@ from onnxdoc.diagnosis.signature import Role, Signature
 from onnxdoc.logs.state import READERS, Line, Reader, State
 from onnxdoc.logs.wording import (
     LEVEL_WORDS,
-    complains,
     gist,
     is_calm,
     level_of,
@@ -96,9 +95,11 @@ def _rarest_words(phrases: tuple[frozenset[bytes], ...]) -> list[bytes]:
 
 
 class Scanner:
-    def __init__(self, log: Log, signatures: Iterable[Signature], is_bare: bool = False) -> None:
-        """In a bare fragment, the words of a line give its level."""
-        self.state, self._is_bare = State(log), is_bare
+    def __init__(
+        self, log: Log, signatures: Iterable[Signature], unmarked: frozenset[str] = frozenset()
+    ) -> None:
+        """`unmarked` holds lines that are errors although they have no level."""
+        self.state, self._unmarked = State(log), unmarked
         self._entries, self._by_word = _vocabulary(signatures)
         self._words = LEVEL_WORDS.union(*(phrase.words for phrase, _ in self._entries))
         self._candidates = lru_cache(_REMEMBERED_WORDINGS)(self._fitting)
@@ -166,7 +167,7 @@ class Scanner:
         found, has_level = self._candidates(self._words.intersection(words_of(text)))
         has_level = has_level or "Error" in text or "Exception" in text or "[!]" in text
         level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
-        if self._is_bare and complains(text):
+        if self._unmarked and text in self._unmarked:
             level = "error"
         if not (found or level):
             return None

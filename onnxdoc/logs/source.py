@@ -43,6 +43,20 @@ _TYPOGRAPHY = [
         ("\u2026", r"\u2026(?!\w)", "..."),
     )
 ]
+# What a shell, a linker and Windows print in a Chinese locale. A phrase needs Latin letters.
+_CHINESE = {
+    "段错误": "Segmentation fault",
+    "核心已转储": "core dumped",
+    "已杀死": "Killed",
+    "未找到命令": "command not found",
+    "没有那个文件或目录": "No such file or directory",
+    "无法打开共享对象文件": "cannot open shared object file",
+    "找不到指定的模块": "The specified module could not be found",
+    "找不到指定的程序": "The specified procedure could not be found",
+    "无法解析的外部符号": "unresolved external symbol",
+    "无法打开包括文件": "Cannot open include file",
+    "未定义的引用": " undefined reference to",
+}
 _SHAPE = re.compile(r"(?<![^\s:=,(\[+])-?\d+(?:[x\u00d7]-?\d+)+(?![^\s,.)\]+'\"])")
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#x?[0-9a-fA-F]{2,4});")
 _MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]])")
@@ -148,8 +162,9 @@ def _cleaned(text: str) -> str:
         text = _COLOUR.sub("", text)
     if "</" in text or "<br" in text or "code]" in text:
         text = _TAG.sub("", text)
-    if "段错误" in text:  # A Chinese shell's words. A phrase needs Latin letters.
-        text = text.replace("段错误", "Segmentation fault")
+    if not text.isascii():
+        for words, english in _CHINESE.items():
+            text = text.replace(words, english)
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
     if "\\_" in text or "\\[" in text:

@@ -3,13 +3,15 @@
 import re
 
 _ERROR = re.compile(
-    r"\[(?:E|F|!|(?i:error|fatal|critical))\]|\[E:onnxruntime|\bERROR\b(?:\]| {0,9}:| from | +nvinfer| - )"
+    r"\[(?:E|F|!|(?i:error|fatal|critical))\]|\[E:onnxruntime|\bERROR\b(?:\]| {0,9}:| from "
+    r"| +nvinfer| - | \[)"
     r"|\bError(?: Code:? ?|\[)\d|(?:^|\s)[EF]\d{4} \d\d:|: [EF] tensorflow/|\[ONNXRuntimeError\]"
     r"|(?:^|[\s.])[A-Z][A-Za-z]{0,40}(?:Error|Exception)(?::|$)|\bAssertion\b[^\n]{0,300}?failed|#assertion"
     r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
     r"|\b(?i:cuda (?:failure|error)):|^(?:[Ee]rror|E): |\b[Ff]atal error\b|[\d)]: error(?: [A-Z]+\d+)?: "
     r"|\bINTERNAL_ERROR: |\bCMake Error\b|\bDCHECK\(|\bexport failure\b"
-    r"|\b(?:Internal|API Usage|Shape) Error \(|^Assertion [`']"
+    r"|\b(?:Internal|API Usage|Shape) Error \(|^Assertion [`']|\bAssertion Error in "
+    r"|\berror: #error|\bnvcc fatal\b"
 )
 _WARNING = re.compile(
     r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"
@@ -24,19 +26,22 @@ LEVEL_WORDS = frozenset(
 )
 
 _TAG = re.compile(
-    r"\[(?:[EFWIV!]|TRT|TensorRT|GIE|ERROR|WARNING|INFO|VERBOSE|error|warning)\]:? *(?:(?:ERROR|WARNING): *)?"
+    r"\[(?:[EFWIV!]|TRT|TensorRT|GIE|ERROR|WARNING|INFO|VERBOSE|error|warning)\]:? *(?:(?:ERROR"
+    r"|WARNING): *)?"
     r"|[EWI]\d{4} [\d:.]{8,15} +\d+ [\w.]+:\d+\] | - (?:ERROR|WARNING) - |\[UID = \d+\]: "
     r"|ERROR: ?\[?[Tt]orch[-_][^\]:]{0,60}(?:\] - |:)"
 )
 _TAG_REACH = 400
 _NOISE = re.compile(
-    r"^(?:Error\[\d+\]: |\d+: |(?:INTERNAL )?ERROR: |\[\d\d?\] |\[[\w./]{1,80}\.(?:[ch]pp|cu|h)::[^\]]{0,200}\] "
+    r"^(?:Error\[\d+\]: |\d+: |(?:INTERNAL )?ERROR: |\[\d\d?\] |\[[\w./]{1,80}\.(?:[ch]pp|cu"
+    r"|h)::[^\]]{0,200}\] "
     r"|[\w./]{1,80}\.[ch]pp(?::\w{0,80}){1,4}:? |\w{1,40}::\w{1,60}: |\w{1,40}: (?=Error Code)|what\(\): "
     r"|Error Code:? \d+: |In node -?\d+ .{0,400}?[A-Z]_[A-Z_]{2,30}: |Assertion failed: )"
 )
 # Whatever a program's own logger puts before one of these is left out.
 _MESSAGE_START = re.compile(
-    r"Error Code:? \d+: |In node -?\d|(?<![\w.])[A-Z]\w{0,40}(?:Error|Exception): |(?<=ERROR\] )|(?<=\] : \d : )"
+    r"Error Code:? \d+: |In node -?\d|(?<![\w.])[A-Z]\w{0,40}(?:Error|Exception): |(?<=ERROR\] )"
+    r"|(?<=\] : \d : )"
     r"|(?<=Exception during initialization: )|(?<=: )Assertion [`'](?!0')"
 )
 _OLD_FORM = re.compile(r"^\S{1,200} \(\d+\) - [\w ]{1,20} Error in \S{1,80} \d+ \(([^)].*?)\)?$")
@@ -51,25 +56,29 @@ _CONDITION = re.compile(
 )
 _SHOWN = 300
 _OF_THE_FIELD = re.compile(
-    r"tensor_?rt|(?<![a-z])trt(?![a-z])|trtexec|nvinfer|onnx|cuda|cudla|cudnn|cublas|myelin|deepstream|triton"
+    r"tensor_?rt|(?<![a-z])trt(?![a-z])|trtexec|nvinfer|onnx|cuda|cudla|cudnn|cublas|myelin"
+    r"|deepstream|triton"
     r"|(?<![a-z])(?:dla|gpu|engine|bindings?|tactics?|plugins?|int8|fp16)(?![a-z])|optimization profile"
     r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
     r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)"
-    r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calibrat|\byolo|\bjetson",
+    r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calibrat|\byolo|\bjetson"
+    r"|assertion error in|trtorch|torch2trt|polygraphy|mmdeploy|nvidia|\bnv(?:cc|ml|rtc|ds\w*)\b"
+    r"|\binference\b",
     re.IGNORECASE,
 )
 _COMPLAINT = re.compile(
     r"\b(?:fail(?:s|ed|ure)?|errors?|cannot|can ?not|can't|could ?not|couldn't|unable|must|invalid"
     r"|unsupported|missing|mismatch\w*|incompatible|exceeds?|not (?:supported|found|allowed|match)"
-    r"|only supports?|doesn't|does not)\b",
+    r"|only supports?|doesn't|does not|not (?:\w+ )?(?:specified|registered|implemented"
+    r"|available|valid|set)|throw)\b",
     re.IGNORECASE,
 )
 _GOES_ON = re.compile(
     r"warning|fall(?:ing|s)? ?back|deprecated|\bmay\b|\bmight\b|ignor|skipp|attempting|instead"
-    r"|\bno errors?\b|\b0 (?:errors|failed)",
+    r"|\bno errors?\b|\b0 (?:errors?|failed)|^\s*(?:File \"|raise |assert )",
     re.IGNORECASE,
 )
-_FRAGMENT_LINES = 6
+_LAST_LINES = 6
 
 
 def level_of(line: str) -> str:
@@ -87,16 +96,15 @@ def is_of_the_field(text: str) -> bool:
     return bool(_OF_THE_FIELD.search(text))
 
 
-def is_bare_fragment(text: str) -> bool:
-    """Whether it is a few lines of a log that were copied without their levels."""
+def unmarked_errors(text: str) -> frozenset[str]:
+    """The last lines of a short log that read as errors, if it marks no error and no verdict."""
     lines = [line for line in text.split("\n") if line.strip()]
-    is_marked = any(level_of(line) or is_calm(line) or "&&&&" in line for line in lines)
-    return len(lines) <= _FRAGMENT_LINES and not is_marked and is_of_the_field(text)
-
-
-def complains(line: str) -> bool:
-    """Whether a line with no level reads as an error."""
-    return bool(_COMPLAINT.search(line)) and not _GOES_ON.search(line)
+    if not is_of_the_field(text) or any(
+        level_of(line) == "error" or "&&&&" in line for line in lines
+    ):
+        return frozenset()
+    bare = (line for line in lines[-_LAST_LINES:] if not (level_of(line) or is_calm(line)))
+    return frozenset(line for line in bare if _COMPLAINT.search(line) and not _GOES_ON.search(line))
 
 
 def is_calm(line: str) -> bool:

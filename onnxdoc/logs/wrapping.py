@@ -12,7 +12,8 @@ _START = re.compile(
     r"|\S{1,200}:\d+:\d+: (?:fatal )?error"
 )
 _UNFINISHED = re.compile(
-    r"(?:Error Code(?: \d+:[\w ]{0,25})?|condition:(?: \(?\w+\)?)?(?: [!=<>]=)?)$"
+    r"(?:Error Code(?: \d+:[\w ]{0,25})?|condition:(?: \(?\w+\)?)?(?: [!=<>]=)?"
+    r"|(?:[Ee]rror|Exception|initialization|\(\w+\)):|\.cc:\d+|but got false)$"
 )
 _WIDTHS = range(40, 400)
 _USUAL_WIDTHS = (80, 120)

@@ -1,5 +1,7 @@
 """What several tables of messages share."""
 
+import re
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Signature
@@ -36,6 +38,19 @@ def worded(id: str, fault: Fault | None, start: str, parts: ErrorParts, help: st
     """A reading of an unlisted error, which ends in that error's own words."""
     message = f"{start}: {parts.reason}." if parts.reason else f"{start}."
     return Reading(message, help, id=id, fault=fault, rules=())
+
+
+def as_listed(id: str, *tables: Iterable[Signature]) -> Reading:
+    """What the signature of that id says, for a line that means the same in other words."""
+    same = next(each for table in tables for each in table if each.id == id)
+    return Reading(same.message, same.help, same.role, id, fault=same.fault, stage=same.stage)
+
+
+def by_words(table: Mapping[str, str], text: str) -> str:
+    """The first entry whose pattern is in the text, as a sentence and a space."""
+    found = (advice for words, advice in table.items() if re.search(words, text, re.IGNORECASE))
+    advice = next(found, "")
+    return advice and f"{advice} "
 
 
 def number(text: str | None) -> int | None:

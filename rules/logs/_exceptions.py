@@ -1,5 +1,7 @@
 """Reads an unlisted exception of Python, from its class and the frames of its traceback."""
 
+import re
+
 from onnxdoc.kit import Log, Reading, Role, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault
 
@@ -33,6 +35,39 @@ _FRAMES = {
         "Install the release of it that goes with this PyTorch and TensorRT. If so, leave the "
         "operation to PyTorch (torch_executed_ops), or export to ONNX.",
     ),
+    "in-checkpoint": (
+        "checkpoint-unreadable",
+        Fault.CONFIG,
+        "PyTorch cannot load the checkpoint, before TensorRT is reached",
+        "Check the file, and load it with the code and the release that saved it.",
+    ),
+    "in-onnx-tool": (
+        "graph-tool-failed",
+        Fault.MODEL,
+        "A tool that checks or edits the ONNX graph failed, before TensorRT was reached",
+        "Check the names of the nodes and tensors that it is given, and update it and onnx "
+        "together. 'onnxdoc check' tells whether the graph is valid; a simplifier can be skipped.",
+    ),
+    "in-uff": (
+        "old-format",
+        Fault.MODEL,
+        "The conversion to UFF failed",
+        "UFF takes only frozen graphs of TensorFlow 1, with few operations. Export to ONNX with "
+        "tf2onnx.",
+    ),
+    "in-tensorflow-converter": (
+        "tensorflow-conversion",
+        None,
+        "TF-TRT's conversion failed",
+        "Use a TensorFlow that was built for this TensorRT, as in NVIDIA's container, and check "
+        "the signature and the inputs; or export to ONNX with tf2onnx.",
+    ),
+    "in-download": (
+        "download-failed",
+        Fault.MACHINE,
+        "A download failed, and TensorRT is not at fault",
+        "Check the network, the proxy and the address, or fetch the file by hand.",
+    ),
     "in-postprocessing": (
         "unexpected-outputs",
         Fault.PROGRAM,
@@ -60,6 +95,11 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
             "Check the path, the working folder and the permissions; in a container, the mounts."
         )
         return worded("bad-path", Fault.CONFIG, "A file cannot be used", parts, advice)
+    code = " ".join(text for number, text in seen.context if number < seen.lines[0])
+    if name == "Key" and re.search(r"binding|(?:in|out)puts?\[|tensors\[|buffers\[", code):
+        advice = "List the real names with get_tensor_name, and use those or export with these."
+        start = "The program asks for a tensor that is not among the engine's inputs and outputs"
+        return worded("unknown-tensor", Fault.PROGRAM, start, parts, advice)
     frames = [each for each in _FRAMES if each in seen.before]
     if frames:
         id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]
@@ -77,5 +117,12 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
             "written for the installed versions."
         )
         start = "The program raised an exception, and TensorRT reported no error"
+        return worded("program-error", Fault.PROGRAM, start, parts, advice)
+    if "in-torch-module" in seen.before:
+        advice = (
+            "Check the shape, the type and the device of what it is given, and that the "
+            "checkpoint and the code are of one release. See that it runs with no conversion."
+        )
+        start = "A PyTorch module failed, and TensorRT reported no error"
         return worded("program-error", Fault.PROGRAM, start, parts, advice)
     return None

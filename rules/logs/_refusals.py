@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Reading
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage
 
-from ._advice import ENV, REDUCE, worded
+from ._advice import ENV, REDUCE, by_words, worded
 
 _SETTINGS = re.compile(
     r"builderconfig|optimizationprofile|config\.|builderflag|profile", re.IGNORECASE
@@ -13,6 +13,60 @@ _SETTINGS = re.compile(
 OF_THE_NETWORK = re.compile(
     r"layer|tensor|node|weights|network|dimension|shape|input types", re.IGNORECASE
 )
+
+
+# What a call needs, by its name.
+_NEEDS = {
+    r"set(?:input)?shapebinding|setshapevalues": (
+        "That call is only for an input that holds sizes; any other takes set_input_shape."
+    ),
+    r"setbindingdimensions|setinputshape": (
+        "Give the input's full shape, within the profile and equal to the engine's on each "
+        "fixed axis."
+    ),
+    r"tensoraddress|outputallocator": "Give a device pointer under a name that get_tensor_name lists.",
+    r"getbinding|getprofile|gettensor|getiotensor": (
+        "Ask only for an index or a name that the engine has, and for the profile only of an input."
+    ),
+    r"optimizationprofile(?:async|internal)?$": (
+        "Each context needs a profile of its own, counted from 0, and each profile must cover "
+        "every dynamic input."
+    ),
+    r"devicememory": "Give an aligned buffer of the engine's device_memory_size.",
+    r"memorypool": "Give the size in bytes; the DLA's pools must be powers of two.",
+    r"setdimensions": "Give every axis, with no -1, and with min <= opt <= max.",
+    r"dynamicrange": "Give a finite range that is not empty.",
+    r"weightstreaming": "The engine must be built strongly typed and with weight streaming.",
+    r"setflag|setpreview|tacticsource": (
+        "This release may not have that value: use headers and bindings of the library's own "
+        "version."
+    ),
+}
+# The way round a limit, by the words of its message.
+_WAYS_ROUND = {
+    r"batch_dim|implicit batch|batch (?:dim|axis)": (
+        "It works on the batch axis, so create the network with an explicit batch, from "
+        "TensorRT 7 on."
+    ),
+    r"data.dependent": (
+        "A size there depends on data: pad it to a fixed size, or cut the model before that node."
+    ),
+    r"initializer|constant|is_weights": (
+        "It needs a constant there: fold the constants, with static shapes if the value "
+        "follows a size."
+    ),
+    r"dynamic": "Give that tensor a static shape.",
+    r"dtype|\b(?:types?|u?int\d+|bool|double|float|half)\b": "Cast its operands to float32 or INT32.",
+    r"pad": "Write the padding as constant pads on the last two axes.",
+    r"resize|upsample|interpolat": (
+        "Resize only the height and the width, by constant scales, in nearest or linear mode."
+    ),
+    r"nbdims|\brank\b|number of dim": "Check the rank of its inputs, and add or merge axes around it.",
+    r"shape|volume|dimension": (
+        "Check the input shapes and the profile against the sizes that the model was exported for."
+    ),
+    r"weights|\bcount\b": "Check that its weights are there, and fit the channels that reach it.",
+}
 
 
 def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Reading:
@@ -25,6 +79,7 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
             "'onnxdoc check' names the node."
         )
         return worded("layer-refused", None, f"TensorRT refuses a layer in {name}", parts, advice)
+    needs = by_words(_NEEDS, name)
     if "plugin" in place.lower() and not is_at_node:
         advice = (
             "Compile the plugin against this TensorRT, and check its name, version and namespace "
@@ -35,7 +90,7 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
         return refused_model(parts)
     if stage in (Stage.RUN, Stage.LOAD, Stage.EXIT):
         advice = (
-            "Correct the call in the program: take names, shapes and types from the engine, and "
+            f"{needs}Correct the call in the program: take names, shapes and types from the engine, and "
             "set every input's shape and every buffer before it runs. The model is not at fault."
         )
         return worded("api-misuse", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
@@ -46,12 +101,20 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
         )
         return worded("api-misuse", Fault.PROGRAM, f"{name} was given a null", parts, advice)
     if _SETTINGS.search(f"{place} {parts.condition}") or not OF_THE_NETWORK.search(parts.reason):
-        advice = "Change or drop the builder's flag, profile or option that the message names."
+        advice = (
+            f"{needs}Change or drop the builder's flag, profile or option that the message names."
+        )
         start = f"TensorRT refuses the settings in {name}"
         return worded("builder-setting", Fault.CONFIG, start, parts, advice)
     return refused_model(parts)
 
 
 def refused_model(parts: ErrorParts) -> Reading:
-    advice = f"Change that part of the model, or try a later TensorRT. {REDUCE}"
+    way = by_words(_WAYS_ROUND, parts.reason.removeprefix(parts.layer))
+    first = (
+        f"{way}A later TensorRT may take it as it is."
+        if way
+        else "Change that part of the model, or try a later TensorRT."
+    )
+    advice = f"{first} {REDUCE}"
     return worded("model-refused", Fault.MODEL, "TensorRT refuses the model", parts, advice)

@@ -48,7 +48,29 @@ def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
             "engine, so that it is built again."
         )
         return worded("deepstream-failed", None, "DeepStream's nvinfer failed", parts, advice)
-    if parts.exception and "torch_tensorrt" in " ".join(text for _, text in seen.context):
+    if "[ONNXRuntimeError]" in seen.text:
+        advice = (
+            "Try the CPU provider. If that fails too, the model or its inputs are at fault, and "
+            "'onnxdoc check' says how; if not, match CUDA, cuDNN and TensorRT to this onnxruntime."
+        )
+        return worded("provider-failed", None, "onnxruntime failed", parts, advice)
+    if "[TensorRT-LLM]" in seen.text:
+        advice = (
+            "Build the engine with the very TensorRT-LLM release that runs it, and keep each "
+            "request within the batch, length and beam limits that it was built with."
+        )
+        return worded("llm-failed", None, "TensorRT-LLM's own check failed", parts, advice)
+    if "onnx.onnx_cpp2py_export" in seen.text:
+        advice = (
+            "After editing a graph, clean it up and sort it. Otherwise export again, with an opset "
+            "that the installed onnx knows. The checker also refuses plugins, which TensorRT takes."
+        )
+        return worded(
+            "invalid-model", Fault.MODEL, "ONNX's checker refuses the model", parts, advice
+        )
+    is_thrown = parts.exception or re.search(r"what\(\)|throw", seen.text)
+    is_native = log.facts.tool == "Torch-TensorRT" and not parts.exception
+    if is_thrown and (is_native or "torch_tensorrt" in " ".join(text for _, text in seen.context)):
         advice = (
             "Install the Torch-TensorRT that goes with this PyTorch. If so, leave the operation "
             "to PyTorch with torch_executed_ops, or export to ONNX."

@@ -17,8 +17,17 @@ _KILLED = re.compile(
 
 
 def _crash(seen: Sighting, log: Log) -> Reading:
-    stage = stage_of(seen, log)
+    stage, fault = stage_of(seen, log), None
+    if "compiling-cuda" in seen.before and stage is None:
+        return Reading(
+            "The compiler itself crashed.",
+            "Use a host compiler that this CUDA supports, or reinstall the toolkit; with little "
+            f"memory, compile with one job. {ENV}",
+            fault=Fault.MACHINE,
+            stage=Stage.START,
+        )
     if stage in (Stage.PARSE, Stage.BUILD):
+        fault = Fault.TENSORRT
         advice = (
             "Probably the model sets off a defect of TensorRT; or two TensorRT versions are mixed, "
             f"or a plugin fails. Try a later release. {REDUCE}"
@@ -32,10 +41,10 @@ def _crash(seen: Sighting, log: Log) -> Reading:
         )
     else:
         advice = (
-            "Run it with --verbose, or under gdb, to see where. Mixed library versions do this. "
-            f"{ENV}"
+            "Most often an engine or a layer that could not be made is used unchecked, or library "
+            f"versions are mixed. Run it with --verbose, or under gdb, to see where. {ENV}"
         )
-    return Reading("The process crashed with no error message.", advice, stage=stage)
+    return Reading("The process crashed with no error message.", advice, stage=stage, fault=fault)
 
 
 def _closing(id: str, stage: Stage, phrases: tuple[str, ...], message: str, help: str) -> Signature:
@@ -97,6 +106,7 @@ SIGNATURES = [
             "a bytes-like object is required, not 'NoneType'",
             "'NoneType' object does not support the context manager",
             "AttributeError: __enter__",
+            "export failure<>: __enter__",
             "assert engine",
             "assert cuda_engine",
             "assert serialized_engine",
@@ -165,12 +175,17 @@ SIGNATURES = [
             "Failed to parse the ONNX file",
             "Failure while parsing ONNX file",
             "Parsing model failed",
+            "Failed to parse the ONNX model",
+            "Could not parse ONNX model",
+            "Could not parse the ONNX",
             "Could not parse ONNX correctly",
             "failed to load ONNX file",
             "failed to build network since parsing model errors",
             "Failed to parse onnx,",
         ),
-        "The model could not be parsed, and the log does not show the parser's reason.",
+        "The model could not be parsed, and the log does not show the parser's reason. Most often "
+        "this TensorRT is too old for an operator or the opset; next, the path is wrong or the file "
+        "is damaged.",
         "'onnxdoc check' on the model gives it; or print parser.get_error(i).",
     ),
     _closing(
@@ -197,7 +212,9 @@ SIGNATURES = [
             "Failed to build TensorRT engine",
             "Engine generation failed with backend strategy",
         ),
-        "The engine could not be built, and the log does not show the builder's reason.",
+        "The engine could not be built, and the log does not show the builder's reason. The usual "
+        "ones are too little memory or workspace, a missing or unfit profile, and a node that this "
+        "TensorRT lacks.",
         f"{_WHOLE_LOG} 'onnxdoc check' tells whether the model is at fault.",
     ),
     _closing(
@@ -234,27 +251,16 @@ SIGNATURES = [
             "build engine file failed",
             "build backend context failed",
             "generate backend failed",
-            "Failed to create NvDsInferContext instance",
-            "Failed to create network using custom network creation function",
-            "Failed to get cuda engine from custom library API",
             "Failed to set pipeline to PAUSED",
-            "NvDsInfer Error: NVDSINFER",
-            "nvinfer error:NVDSINFER",
             "Internal data stream error",
             "App run failed",
-            "failed to load all models",
             "INVALID_STATE: std::exception",
             "FAILED | Runtime:",
-            "'NoneType' object has no attribute",
-            "Failed to create primary_gie",
             "Buffer conversion failed",
             "Could not compute dimensions for",
             "Could not compute output dimensions",
             "Output shape can not be computed for node",
             "Layer <> failed validation",
-            "with Call id: <> failed",
-            "-- failed to initialize",
-            "failed to load network",
             "which has no loaded version",
             "error setting the binding dimension",
             "Error compiling objects for extension",
@@ -273,6 +279,8 @@ SIGNATURES = [
         (
             "'NoneType' object has no attribute 'get_output'",
             "'NoneType' object has no attribute 'num_outputs'",
+            "'NoneType' object has no attribute 'set_input'",
+            "'NoneType' object has no attribute 'set_output_type'",
         ),
         "The program got no layer: most often the model could not be parsed, so the network is "
         "empty; or a call that adds a layer was refused.",

@@ -29,11 +29,12 @@ SIGNATURES = [
             "Calibration failure occurred with no scaling factors detected",
             "Calibrator data loader provided no data",
             "INT8 calibrator not specified",
+            "Builder failed while configuring INT8 mode",
         ),
         "INT8 was asked for, and neither Q/DQ nodes nor a working calibrator gave the scales.",
         "Supply calibration data or a cache, and check that the calibrator finds its files and "
         "returns a batch; or quantize the graph beforehand.",
-        follows=("calibrator-raised", "out-of-memory", "calibration-file"),
+        follows=("calibrator-raised", "out-of-memory", "calibration-file", "illegal-access"),
         fault=Fault.CONFIG,
     ),
     _calibration(

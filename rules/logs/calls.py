@@ -67,6 +67,11 @@ _REMOVED |= {
             "Use the form whose name ends in Nd (_nd).",
         ),
         ("add_fully_connected addFullyConnected", "10.0", "Use a matrix multiplication and a sum."),
+        (
+            "FASTER_DYNAMIC_SHAPES_0805 DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805",
+            "10.0",
+            "Leave it out; it is always on.",
+        ),
         ("ResizeMode", "10.0", "Use InterpolationMode."),
         ("getMaxBatchSize", "10.0", "Take the batch from the input's shape."),
         ("get_location is_shape_binding get_binding_format", "10.0", _BY_NAME),
@@ -102,6 +107,18 @@ _ADDED = {
     **dict.fromkeys(
         ("--staticPlugins", "--versionCompatible", "hardware_compatibility_level"), "8.6"
     ),
+    **dict.fromkeys(("bfloat16", "IProgressMonitor"), "9.0"),
+    **dict.fromkeys(("IPluginV2", "IPluginCreator"), "5.0"),
+    **dict.fromkeys(
+        (
+            "IBuilderConfig",
+            "createNetworkV2",
+            "IPluginV2DynamicExt",
+            "IPluginV2IOExt",
+            "create_builder_config",
+        ),
+        "6.0",
+    ),
     **dict.fromkeys(("IPluginV3", "IPluginCreatorV3One", "get_creator"), "10.0"),
 }
 
@@ -130,7 +147,14 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         return Reading(
             f"The program uses {name}, which TensorRT removed in 10.0.", f"Use {name}_nd."
         )
-    if name in _ADDED:
+    if "module 'onnx" in seen.text:
+        return Reading(
+            f"A tool uses {name}, which the installed onnx lacks.",
+            "Update that tool, such as onnx-graphsurgeon, or install the onnx of its time.",
+            id="package-conflict",
+            fault=Fault.MACHINE,
+        )
+    if name in _ADDED and (is_ours or name != "bfloat16"):
         return Reading(
             f"The program uses {name}, which came with TensorRT {_ADDED[name]}, and an older one "
             "is installed.",
@@ -164,6 +188,11 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         )
     message = f"The program uses {name}, which the object or the installed package lacks."
     advice = "Check that the program was written for the installed version."
+    if is_ours:
+        advice = (
+            "It was written for another major release of TensorRT: install that one, or use "
+            "the project's branch for this one."
+        )
     return Reading(message, f"{advice} {ENV}" if is_ours else advice, is_general=not is_ours)
 
 
@@ -224,6 +253,14 @@ SIGNATURES = [
         "Ultralytics was asked to train, export or move a model that is already an engine.",
         "Do that with the .pt file. An engine only predicts and validates, with device= in the "
         "call.",
+        fault=Fault.PROGRAM,
+    ),
+    Signature(
+        "no-numpy-type",
+        ("Could not resolve TensorRT datatype to an equivalent numpy",),
+        "trt.nptype was given a type that NumPy lacks, such as BF16 or FP8.",
+        "Allocate that buffer by its size in bytes or with PyTorch, or give the engine FP32 or FP16 "
+        "inputs and outputs.",
         fault=Fault.PROGRAM,
     ),
 ]

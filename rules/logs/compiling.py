@@ -1,38 +1,134 @@
 """A program or a plugin that does not compile or link."""
 
-from onnxdoc.kit.logs import Stage
+import re
 
-from ._advice import ENV, of_machine
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import ErrorParts, Fault, Stage, gist
+
+from ._advice import ENV, by_words, of_machine, worded
+
+_COMPILER = re.compile(
+    r"\.(?:cpp|cc|cxx|cu|h|hpp|cuh)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error"
+    r"|^error: .*nvinfer1::"
+)
+# Where a header, a library or a CMake package comes from, by its name.
+_SOURCES = {
+    r"nvcaffe|nvuff|nvutils|nvparsers|nvcaffe_parser": (
+        "TensorRT 10 no longer has it: drop it from the sources and the build, or use 8.6."
+    ),
+    r"myelin": "Only TensorRT 7 has it: drop it from the build.",
+    r"nvinfer|nvonnx|tensorrt": (
+        "It comes with TensorRT's development packages or its archive, and not with pip's wheel."
+    ),
+    r"cudnn": "It comes with cuDNN's development package.",
+    r"cublas_device": (
+        "CUDA 10 dropped that library, and CMake before 3.12.2 still asks for it: update CMake."
+    ),
+    r"nvds|nvbuf|gstnv": (
+        "It comes with DeepStream, under sources/includes; a container needs the development image."
+    ),
+    r"\bcub\b|cuda|cublas|nvrtc|thrust|\bnpp|crt/": (
+        "It comes with the CUDA toolkit; see that the version in the build's paths is installed."
+    ),
+    r"opencv": "It comes with OpenCV's development package, under include/opencv4.",
+    r"proto|onnx": "Install protobuf's development package, and clone the project with its submodules.",
+    r"logg(?:er|ing)\.h|argsparser|buffers\.h": "It is one of the files in TensorRT's samples/common.",
+}
+
+
+def _not_found(seen: Sighting, log: Log) -> Reading:
+    near = " ".join(text for number, text in seen.context if number >= seen.lines[0])
+    source = by_words(_SOURCES, seen.fields.get("name") or near)
+    return Reading(
+        f"The build does not find a header or a library: {gist(seen.text)}.",
+        f"{source}Install what is missing, and give its include and lib folders to the build. {ENV}",
+    )
+
+
+def from_compiler(parts: ErrorParts, seen: Sighting) -> Reading | None:
+    if "CMake Error" in seen.text:
+        advice = (
+            "Read the lines under it. Most often a path to TensorRT or CUDA in CMakeLists.txt is "
+            f"not this machine's, or CMake is too old; then configure in an empty folder. {ENV}"
+        )
+        return worded("compile-failed", None, "CMake failed", parts, advice)
+    if not _COMPILER.search(seen.text):
+        return None
+    advice = (
+        "Most often the code was written for another release of TensorRT or CUDA than the "
+        f"headers that it finds: use the branch for your release, or install its own. {ENV}"
+    )
+    if re.search(r"\bcv::|'CV_|\"CV_", seen.text):
+        advice = "The code was written for another OpenCV: use its cv:: names, or that release."
+    elif re.search(r"of 'std'|namespace .std.|std=(?:c|gnu)\+\+", seen.text):
+        advice = (
+            "Include the standard header that declares it, or compile for a later C++ standard."
+        )
+    elif "is protected" in seen.text:
+        advice = "Before 8.0 an object is freed with destroy(), and not delete: use that, or 8.0 or later."
+    return worded("compile-failed", Fault.PROGRAM, "The program does not compile", parts, advice)
+
 
 SIGNATURES = [
+    Signature(
+        "compiling-cuda",
+        ("Building NVCC (Device) object", "Building CUDA object"),
+        role=Role.CONTEXT,
+    ),
     of_machine(
         "missing-headers",
         (
+            "fatal error: <name>: No such file",
             "NvInfer.h: No such file",
             "NvOnnxParser.h: No such file",
             "cuda_runtime_api.h: No such file",
+            "Cannot open include file: <name>",
+            'cannot open source file "<name>"',
+            "ld: cannot find <name>",
             "cannot find -lnvinfer",
             "cannot find -lnvonnxparser",
             "cannot find -lnvparsers",
-            "NvInferPlugin.h: No such file",
-            "NvInferRuntime.h: No such file",
-            "NvInferVersion.h: No such file",
-            "cuda_runtime.h: No such file",
-            "Cannot open include file: 'NvInfer",
-            'cannot open source file "NvInfer.h',
             "cannot find -lcudart",
             "cannot find -lcudnn",
-            "Could NOT find TensorRT (missing",
+            "Could NOT find <name> (missing",
             "Cannot find TensorRT lib",
+            'By not providing "<name>.cmake"',
+            'package configuration file provided by "<name>"',
+            "but they are set to NOTFOUND",
             "TENSORRT_LIBRARY<>NOTFOUND",
             "TENSORRT_INCLUDE_DIR<>NOTFOUND",
             "nvinfer_LIB_PATH-NOTFOUND",
-            "cannot open input file 'nvinfer",
-            "cannot open file 'nvinfer",
+            "cannot open input file '<name>.lib",
+            "cannot open file '<name>.lib",
         ),
-        "The compiler does not find TensorRT or CUDA: {gist}.",
-        "Install the development packages, and give their include and lib folders to the build; "
-        f"pip's wheel has no headers. nvparsers was removed in 10.0. {ENV}",
+        # CMake also tells of optional packages, on lines that start with dashes.
+        when=lambda line: (
+            "cuda.h:" not in line and (not line.startswith("-- ") or "tensorrt" in line.lower())
+        ),
+        read=_not_found,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "host-compiler",
+        (
+            "unsupported GNU version",
+            "unsupported Microsoft Visual Studio version",
+            "Cannot find compiler 'cl.exe'",
+            "No CUDA toolset found",
+            "parameter packs not expanded with",
+        ),
+        "nvcc does not find a host compiler that it supports: {gist}.",
+        "Install a GCC or a Visual Studio that this CUDA lists, and name it with -ccbin or "
+        "CMAKE_CUDA_HOST_COMPILER; or update CUDA.",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "unknown-architecture",
+        ("Unsupported gpu architecture <name>", "Unknown CUDA arch <name>"),
+        "The build asks for a GPU architecture[[ ({name})]] that this CUDA toolkit is too old or too "
+        "new to know.",
+        "Name only your GPU's in -gencode or CMAKE_CUDA_ARCHITECTURES. If it is that one, update "
+        f"CUDA: 8.6 needs 11.1, 8.9 needs 11.8 and 12.0 needs 12.8. {ENV}",
         stage=Stage.START,
     ),
     of_machine(

@@ -49,6 +49,8 @@ def illegal_access(seen: Sighting, log: Log) -> Reading:
             "indices or sizes. Otherwise a plugin or TensorRT is at fault; try a later release."
         )
         return Reading(start, advice)
+    if "misaligned" in seen.text:
+        start += " Its address was not aligned, as when several buffers share one allocation."
     advice = (
         "Most often a buffer is too small for the shapes and types in use, is in host memory, was "
         "freed, or the bindings are in the wrong order; next, two threads share a context, or an "
@@ -121,7 +123,7 @@ def library_failed(seen: Sighting, log: Log) -> Reading:
             " While an engine runs, a buffer that is too small, or another CUDA context, does "
             "this too."
         )
-    if name == "cuBLAS" and mentions(log, "ltwrapper", "cublaslt", "cublasstatus"):
+    if name == "cuBLAS" and mentions(log, "ltwrapper", "cublaslt", "heuristic", "cublasstatus"):
         advice = (
             "CUDA 10.2 needs its two cuBLAS patches; or build with --tacticSources=-CUBLAS_LT. "
             "Otherwise another cuBLAS is loaded than TensorRT was made for, such as PyTorch's."
@@ -159,7 +161,6 @@ SIGNATURES = [
             "invalid device function",
             "device kernel image is invalid",
             "is not compatible with the current PyTorch installation",
-            "Unsupported gpu architecture",
             "cudaErrorNoKernelImageForDevice",
             "cudaErrorInvalidDeviceFunction",
             "CUDNN_STATUS_ARCH_MISMATCH",
@@ -203,7 +204,6 @@ SIGNATURES = [
             "unspecified launch failure",
             "CUDA_ERROR_LAUNCH_FAILED",
             "illegal instruction was encountered",
-            "device-side assert triggered",
             "synchronize failed (700",
         ),
         follows=(
@@ -261,7 +261,8 @@ SIGNATURES = [
         ("invalid configuration argument", "too many resources requested for launch"),
         "A kernel was launched with a size that the GPU refuses, as for an empty or a very large "
         "tensor.",
-        "Check the input shapes and use a smaller batch. In a plugin, use fewer threads a block.",
+        "Check that every input's shape is set and has no 0, and use a smaller batch. In a plugin, "
+        "use fewer threads a block. If trtexec fails too, rebuild the engine on this GPU.",
     ),
     Signature(
         "kernel-failed",
@@ -282,6 +283,7 @@ SIGNATURES = [
             "Could not initialize cudnn",
             "Could not initialize cublas",
             "Cudnn Error in",
+            "No results returned from cublas heuristic search",
             "cuBLAS Error in",
         ),
         is_symptom=True,
@@ -304,6 +306,8 @@ SIGNATURES = [
         "compiler-library",
         (
             "nvrtc: error",
+            "what(): NVRTC error",
+            "NVRTC Compilation failure",
             "NVRTC_ERROR",
             "PTX JIT compiler library not found",
             "PTX JIT compilation failed",
@@ -314,5 +318,12 @@ SIGNATURES = [
         "Its library is missing or too old for this GPU. Install the CUDA that this TensorRT was "
         f"built for, with NVRTC, and put it first on the library path. {ENV}",
         is_symptom=True,
+    ),
+    Signature(
+        "device-assertion",
+        ("device-side assert triggered", "cudaErrorAssert"),
+        "A kernel's own check failed, most often on an index that is out of range.",
+        "Check the values of the inputs that hold indices or token ids, and their type. "
+        "CUDA_LAUNCH_BLOCKING=1 shows which call it is.",
     ),
 ]

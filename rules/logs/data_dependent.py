@@ -3,7 +3,11 @@ from onnxdoc.kit import Signature
 SIGNATURES = [
     Signature(
         "data-dependent-shape",
-        ("incompatible with data-dependent shapes", "<node> has no runners that implement it"),
+        (
+            "incompatible with data-dependent shapes",
+            "does not support data-dependent shape",
+            "<node> has no runners that implement it",
+        ),
         "An operator[[ ({node})]] whose size depends on data, such as NonZero or "
         "NonMaxSuppression, cannot be built here.",
         "'onnxdoc fix' rewrites masks, and with --allow-interface-change pads an NMS.",

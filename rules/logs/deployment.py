@@ -54,7 +54,11 @@ SIGNATURES = [
     ),
     of_config(
         "deepstream-outputs",
-        ("Failed to parse bboxes", "Failed to parse classification attributes"),
+        (
+            "Failed to parse bboxes",
+            "Failed to parse classification attributes",
+            "Mismatch in the number of output buffers",
+        ),
         "The output parser does not understand the model's outputs.",
         "Export the model as that parser expects, and check parse-bbox-func-name, "
         "num-detected-classes and output-blob-names.",
@@ -80,7 +84,8 @@ SIGNATURES = [
         ),
         "The library in custom-lib-path has no function of the name that the config gives[[, "
         "{name}]].",
-        "Check parse-bbox-func-name and engine-create-func-name for spelling and trailing spaces, and compile the "
+        "Check parse-bbox-func-name and engine-create-func-name for spelling and trailing "
+        "spaces, and compile the "
         'library again; the function must be extern "C".',
     ),
     of_config(
@@ -96,6 +101,7 @@ SIGNATURES = [
             "Could not parse <> file path",
             "Could not parse custom library path",
             "config file or weights file is not specified",
+            "cfg file or weights file is not specified",
             "ONNX model file does not exist",
         ),
         "A file that nvinfer needs is missing, or the config names none: {gist}.",
@@ -187,5 +193,27 @@ SIGNATURES = [
         "Unset DISPLAY and use a fake, file or RTSP sink; or give the container the X display, "
         "after 'xhost +local:'.",
         is_symptom=True,
+    ),
+    Signature(
+        "deepstream-classes",
+        ("Num classes mismatch. Configured:<given>, detected by network: <has>",),
+        "num-detected-classes is {given}, and the model has {has}.",
+        "Set it, and the labels file, to the model's.",
+        Role.RISK,
+    ),
+    Signature(
+        "deepstream-failed",
+        (
+            "Failed to create NvDsInferContext instance",
+            "Failed to create network using custom network creation function",
+            "Failed to get cuda engine from custom library API",
+            "NvDsInfer Error: NVDSINFER",
+            "nvinfer error:NVDSINFER",
+            "Failed to create primary_gie",
+        ),
+        "nvinfer failed, and the log does not show why. Most often a path in its config is wrong, "
+        "the custom library was compiled for another CUDA, or the engine cannot be loaded or built.",
+        f"Read the first ERROR line before it, and delete an old engine. {_CHECK}",
+        Role.CONSEQUENCE,
     ),
 ]

@@ -175,6 +175,7 @@ SIGNATURES = [
             "system not yet initialized",
             "CUDA unknown error",
             "cuInit failed: unknown error",
+            "able to create a context on any of the",
             "Cuda Runtime (unknown error",
             "uncorrectable ECC error",
             "couldn't communicate with the NVIDIA driver",

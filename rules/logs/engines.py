@@ -1,5 +1,6 @@
 """An engine file that does not load where it is run."""
 
+import re
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
@@ -162,6 +163,15 @@ SIGNATURES = [
         "A binary file was read as text. Ultralytics does this to an engine that it did not "
         "export, as it expects JSON metadata at the start.",
         "Open the file with 'rb'; for Ultralytics, export the engine with its own command.",
+        is_symptom=True,
+        fault=Fault.PROGRAM,
+        when=lambda line: not re.search(r"'(?:gbk|cp9\d\d|charmap|ascii)' codec", line),
+    ),
+    Signature(
+        "text-encoding",
+        ("'gbk' codec can't", "'charmap' codec can't", "'ascii' codec can't"),
+        "A file was read or written as text in the system's own encoding.",
+        "Open an engine or a model with 'rb'. For text, give encoding='utf-8' or set PYTHONUTF8=1.",
         is_symptom=True,
         fault=Fault.PROGRAM,
     ),

@@ -29,6 +29,7 @@ SIGNATURES = [
             "Unsupported SM",
             "Assertion major >= 0 && major < 10",
             "SM version not supported",
+            "KTM assertion failure<>smVersion",
             "Target GPU SM <sm> is not supported",
             "is not yet supported in this version of the container",
             "No supported GPU(s) detected to run this container",

@@ -53,7 +53,6 @@ SIGNATURES = [
         "cannot-write",
         (
             "Saving engine to file failed",
-            "Cannot open engine file",
             "Cannot write to FileStreamWriter",
             "Serialize engine failed",
             "failed to serialize cuda engine to file",
@@ -74,5 +73,11 @@ SIGNATURES = [
         "TensorRT cannot ask CUDA about the GPU, which usually means no GPU or too old a driver.",
         f"A CUDA error after it has the reason. {ENV}",
         Role.RISK,
+    ),
+    of_config(
+        "cannot-write",
+        ("Cannot open engine file",),
+        "The engine's file cannot be opened, to save it or to load it.",
+        "Check the path, and that its folder exists and this user may write to it.",
     ),
 ]

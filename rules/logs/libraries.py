@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Sighting
 from onnxdoc.kit.logs import gist
 
-from ._advice import ENV, of_machine
+from ._advice import ENV, by_words, of_machine
 
 _LIBRARY = re.compile(r"[\w.+-]{1,100}\.(?:so(?:\.\d+){0,4}|dll)(?!\w)", re.IGNORECASE)
 _OF_JETSON = ("nvdla", "nvmedia", "nvcudla", "nvos", "nvrm", "nvbuf")
@@ -45,6 +45,14 @@ _SOURCES = {
 }
 
 
+# What to link, by a symbol that the linker misses.
+_OWNERS = {
+    r"\bcv::": "Link OpenCV's module that has it, in the release of the headers and with the same C++ ABI.",
+    r"\bsample::|\bgLog": "It is in logger.cpp of TensorRT's samples/common: compile that file too.",
+    r"protobuf": "Link the protobuf whose protoc and headers were used, with the same C++ ABI.",
+}
+
+
 def library_not_loaded(line: str) -> Reading:
     before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", line)[0]
     name = next(reversed(_LIBRARY.findall(before)), "")
@@ -80,7 +88,7 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "L4T release, with --runtime nvidia."
         )
     elif re.search("undefined reference|unresolved external", seen.text):
-        advice = (
+        advice = by_words(_OWNERS, seen.text).strip() or (
             "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or "
             "cudart), in the release of the headers, and remove other copies from the link path."
         )
@@ -126,6 +134,8 @@ SIGNATURES = [
             "LoadLibrary failed with error",
             "DLL load failed",
             "WinError 126",
+            "exit code -1073741515",
+            "0xC0000135",
             "file too short",
             "invalid ELF header",
             "needed by <>not found (try using -rpath",

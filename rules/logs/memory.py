@@ -293,6 +293,7 @@ SIGNATURES = [
             "any implementation for node <node>.)",
             "any implementation for node <node>. In",
             "any implementation for node <node...>",
+            "Autotuner: no tactics to implement operation",
         ),
         by="node",
         read=no_implementation,
@@ -384,5 +385,18 @@ SIGNATURES = [
         ),
         role=Role.RISK,
         read=_limited,
+    ),
+    Signature(
+        "workspace-too-small",
+        (
+            "Myelin Error in <>Exceeded mem budget of <>. Need <requested>",
+            "Error Code 1: Myelin (<>Exceeded mem budget of <>. Need <requested>",
+            "myelinTargetSetPropertyMemorySize called with invalid memory size",
+        ),
+        when=lambda line: "Skipping" not in line,
+        read=lambda seen, log: _too_small(
+            log, "A fused region", number(seen.fields.get("requested")), log.facts.workspace_mib, []
+        ),
+        stage=Stage.BUILD,
     ),
 ]

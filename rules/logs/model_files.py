@@ -1,8 +1,15 @@
 """A model file, or its weights, that cannot be read."""
 
+import re
+
 from onnxdoc.kit.logs import Stage
 
 from ._advice import of_model
+
+_OTHER_FILE = re.compile(
+    r"open file: \S{0,300}\.(?:engine|trt|plan|onnx|txt|wts|cfg|cache|json|ya?ml|jpg|png|mp4)\W*$"
+)
+
 
 SIGNATURES = [
     of_model(
@@ -15,8 +22,10 @@ SIGNATURES = [
         "unreadable-model",
         (
             "MODEL_DESERIALIZE_FAILED",
+            "ParseFromCodedStream",
+            "deserialize_onnx_model",
+            "Unable to parse proto from file",
             "Failed to parse ONNX model from file",
-            "Failed to parse the ONNX model",
             "Could not open file <>.onnx",
             "Input file cannot be found",
             "Input is not a regular file",
@@ -25,7 +34,6 @@ SIGNATURES = [
             "Protobuf parsing failed",
             "INVALID_PROTOBUF",
             "Does the model file exist and contain a valid ONNX model",
-            "Could not parse ONNX model",
             "model file <> was not found",
             "Failed to parse onnx model from",
         ),
@@ -55,6 +63,7 @@ SIGNATURES = [
         "(parse_from_file). If it has no external data, 'onnxdoc check' names the weight, and a "
         "later TensorRT may take it.",
         rules=("unsupported-type",),
+        when=lambda line: not _OTHER_FILE.search(line),
         follows=("unsupported-type", "uint8-interface"),
         stage=Stage.PARSE,
     ),
@@ -62,6 +71,7 @@ SIGNATURES = [
         "model-too-new",
         (
             "Unsupported model IR version",
+            "ir_version is higher than the checker",
             "is under development and support for this is limited",
             "Current official support for domain",
         ),
@@ -75,6 +85,7 @@ SIGNATURES = [
             "exceeds maximum protobuf size of 2GB",
             "exceeded maximum protobuf size of 2GB",
             "larger than the 2GiB limit",
+            "protocol message was rejected because it was too big",
         ),
         "A tool tried to hold a model of over 2 GB in one message.",
         "Save it with external data, and pass its path.",

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from onnxdoc.kit import (
     Log,
     Reading,
@@ -17,14 +19,15 @@ from ._advice import NEWEST_OPSET
 
 _REGISTER = (
     "Before loading it, call trt.init_libnvinfer_plugins(logger, '') and load a custom plugin's "
-    "library, with ctypes.CDLL, LD_PRELOAD or trtexec's --plugins."
+    "library, with ctypes.CDLL, LD_PRELOAD or trtexec's --plugins. In C++, see that the linker "
+    "does not drop it."
 )
 _FIX = "No plugin is needed: 'onnxdoc fix' can express it in other operators."
 
 
 def _stock(op: str, log: Log, is_loading: bool) -> Reading:
     plugins, target = stock_plugins()[op], log.target
-    replace = "'onnxdoc fix' replaces it by standard operators."
+    advice = "'onnxdoc fix' replaces it by standard operators."
     if log.has_version and op not in target.plugins:
         is_early = target in Versions(before=plugins[0].added)
         change = (
@@ -33,7 +36,7 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
         why = f"it {change}"
         why = "it has no stock plugins" if target.is_rtx else why
         return Reading(
-            f"{target.title} lacks the stock plugin {op}: {why}.", replace, id="missing-plugin"
+            f"{target.title} lacks the stock plugin {op}: {why}.", advice, id="missing-plugin"
         )
     added, removed = plugins[0].added, plugins[-1].removed
     span = f"{added} to before {removed}" if removed else f"{added} on"
@@ -49,6 +52,16 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
     )
 
 
+def unregistered() -> Reading:
+    return Reading(
+        "The engine uses a plugin that is not registered in the process that loads it.",
+        _REGISTER,
+        id="plugin-not-registered",
+        fault=Fault.PROGRAM,
+        stage=Stage.LOAD,
+    )
+
+
 def missing_operator(seen: Sighting, log: Log) -> Reading:
     """The parser asks for a plugin whenever it has no importer, so the name tells what is wrong."""
     op, target = seen.fields.get("op", ""), log.target
@@ -60,13 +73,8 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     title = target.title if log.has_version else "this TensorRT"
     if not op and is_loading:
         others = log.seen(seen.signature.id)
-        return Reading(
-            "The engine uses a plugin that is not registered in the process that loads it.",
-            _REGISTER,
-            Role.CONSEQUENCE if any(each.fields.get("op") for each in others) else None,
-            "plugin-not-registered",
-            fault=Fault.PROGRAM,
-        )
+        is_named = any(each.fields.get("op") for each in others)
+        return replace(unregistered(), role=Role.CONSEQUENCE if is_named else None)
     if not op:
         return Reading(
             "An operator has neither an importer nor a registered plugin; the log does not say "
@@ -184,9 +192,10 @@ SIGNATURES = [
     Signature(
         "local-function",
         ("Output name is not unique", "Failed to sort the model topologically"),
-        "The parser cannot order the graph. Empty optional outputs of fused operators, or local "
-        "functions, do this.",
-        "Start from the unoptimized export; 'onnxdoc fix' decomposes fused operators and inlines "
+        "The parser cannot order the graph: two nodes write the same name, or there is a cycle. "
+        "Empty optional outputs of fused operators, local functions and edits by hand do this.",
+        "After an edit, give each output its own name. Or start from the unoptimized export; "
+        "'onnxdoc fix' decomposes fused operators and inlines "
         "functions.",
         rules=("unsupported-operator",),
     ),

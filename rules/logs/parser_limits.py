@@ -261,14 +261,18 @@ SIGNATURES = [
         "scalar-reduction",
         "is applied to a scalar, which has no axes",
         "at least 1 dimensions are required for input",
-        help="A reduction of a scalar changes nothing, so drop it, or add an axis first; 'onnxdoc fix' does.",
+        help=(
+            "A reduction of a scalar changes nothing, so drop it, or add an axis first; "
+            "'onnxdoc fix' does."
+        ),
     ),
     _limit(
         "vector-softmax vector-arg-extreme misdeclared-rank",
         "gets a tensor of too few axes for its kernel or its axis",
         "at least <> dimensions are required for input",
         help="Check the rank that the input declares, and whether a batch axis is missing or "
-        "was squeezed away. 'onnxdoc fix' adds an axis where that is exact.",
+        "was squeezed away; an earlier layer that failed, or an implicit batch, does this too. "
+        "'onnxdoc fix' adds an axis where that is exact.",
     ),
     Signature(
         "shape-tensor-operator",

@@ -81,7 +81,6 @@ SIGNATURES = [
             "in getSupportedFormats",
             "format not recognized or not supported",
             "doesn't report any supported format",
-            "candidateRequirements.empty() failed. no supported formats",
         ),
         "A plugin takes none of the types that the graph gives it. From 9.0 that may be INT64, "
         "which was narrowed before; calibration runs it in FP32.",
@@ -107,5 +106,15 @@ SIGNATURES = [
         "The plugin library lacks the function[[ {name}]] that the registry's loadLibrary calls.",
         'Export getCreators (before 10, getPluginCreators) and setLoggerFinder as extern "C". A '
         "library that registers its plugins itself is loaded with dlopen, or --staticPlugins.",
+    ),
+    Signature(
+        "no-formats",
+        ("candidateRequirements.empty() failed",),
+        "A layer has no format that fits its neighbours. It is a plugin that lacks the types it is "
+        "given, a layer with forced or quantized types, or a defect of TensorRT.",
+        "With --verbose, the last node that is timed is the one. Cast a plugin's inputs to the "
+        "types that it has; else drop I/O formats and INT8 there, or try a later TensorRT.",
+        rules=("plugin-tensors", "mixed-integer-types"),
+        is_symptom=True,
     ),
 ]

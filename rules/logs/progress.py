@@ -16,6 +16,7 @@ _STAGES = {
         "Finished parsing network model",
         "Completed parsing of ONNX file",
         "Building an engine",
+        "Constructing optimization profile",
         "Building TensorRT engine",
         "Building the TensorRT Engine",
         "Building engine, please wait",

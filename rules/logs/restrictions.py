@@ -81,6 +81,7 @@ SIGNATURES = [
             "exceeds 2147483647",
             "shape calculation overflow",
             "exceeds the maximum number of elements",
+            "exceeds the maximum element count",
             "Region <> is too large",
         ),
         "A tensor inside the network[[ ({shape})]] has more than 2^31 elements at the largest "

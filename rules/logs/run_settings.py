@@ -39,11 +39,18 @@ _TOOLS = {
         "TRITONBACKEND",
         "UNAVAILABLE: Invalid argument",
     ),
-    "Torch-TensorRT": ("[Torch-TensorRT", "torch_tensorrt", "Error thrown at core/"),
+    "Torch-TensorRT": (
+        "[Torch-TensorRT",
+        "[TRTorch",
+        "trtorch::",
+        "torch_tensorrt",
+        "Error thrown at core/",
+    ),
     "Python": ("Traceback (most recent call last)",),
 }
 _COMMAND = re.compile(
-    r"(?:^|[\s/\\$>])((?:trtexec|tensorrt_rtx|t(?:ao|lt)-converter)(?:\.exe)? +-.*|polygraphy (?:convert|run) .*)"
+    r"(?:^|[\s/\\$>])((?:trtexec|tensorrt_rtx|t(?:ao|lt)-converter)(?:\.exe)? +-.*"
+    r"|polygraphy (?:convert|run) .*)"
 )
 _SHAPE_FLAG = re.compile(r"-(min|opt|max|)[sS]hapes[= ]\"?([^\s\"]+)")
 _TAO_PROFILE = re.compile(r"-p ([^\s,]+),([\dx]+),([\dx]+),([\dx]+)")

@@ -3,7 +3,7 @@
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Fault, Stage, gist
 
 from ._advice import TRY_TRTEXEC
 
@@ -37,6 +37,21 @@ def _no_buffer(seen: Sighting, log: Log) -> Reading:
         "Give every input and output a device address before the run: set_tensor_address for "
         "each name that get_tensor_name lists, or a full array of bindings. An output whose size "
         "depends on data needs an allocator.",
+    )
+
+
+def _reshaped(seen: Sighting, log: Log) -> Reading:
+    if "in-exporter" in seen.before or "in-checkpoint" in seen.before:
+        return Reading(
+            f"The model fails on the example input, before TensorRT is reached: {gist(seen.text)}.",
+            "Export with an input of a size that the model takes, and with its own class count.",
+            id="export-failed",
+            stage=Stage.START,
+        )
+    return Reading(
+        f"The program reshapes a buffer to a size that it does not have: {gist(seen.text)}.",
+        "Take the shape from the engine; the class count, the input size or the batch in the "
+        "program is not the model's.",
     )
 
 
@@ -250,7 +265,10 @@ SIGNATURES = [
         "no-context",
         (
             "'NoneType' object has no attribute 'execute",
-            "'NoneType' object has no attribute 'set_",
+            "'NoneType' object has no attribute 'set_input_shape",
+            "'NoneType' object has no attribute 'set_binding",
+            "'NoneType' object has no attribute 'set_tensor",
+            "'NoneType' object has no attribute 'set_optimization",
             "Unable to create execution context",
             "unable to create TensorRT context",
             "Invalid Context. See error log",
@@ -314,9 +332,7 @@ SIGNATURES = [
     _mistake(
         "output-size",
         ("cannot reshape array of size", "is invalid for input of size"),
-        "The program reshapes a buffer to a size that it does not have: {gist}.",
-        "Take the shape from the engine; the class count, the input size or the batch in the "
-        "program is not the model's.",
+        read=_reshaped,
         is_symptom=True,
     ),
     _mistake(

@@ -121,7 +121,7 @@ SIGNATURES = [
             "backend API version does not support this backend",
         ),
         "Triton has no backend of the name that the config gives: {gist}.",
-        'Write backend: "tensorrt" or platform: "tensorrt_plan", and use an image that has this backend, of the '
+        'Write backend: "tensorrt" or platform: ("tensorrt_plan"), and use an image that has this backend, of the '
         "server's own release.",
     ),
     _triton(
@@ -321,5 +321,15 @@ SIGNATURES = [
         ("has an unknown non-batch",),
         "TF-TRT builds ahead of time, and a size other than the batch is dynamic.",
         "Fix the input's shape, or convert with is_dynamic_op=True or use_dynamic_shape=True.",
+    ),
+    Signature(
+        "triton-failed",
+        ("failed to load all models",),
+        "Triton could not load a model. Most often the engine is from another TensorRT than the "
+        "image's, or config.pbtxt does not fit it.",
+        "The reason is in the table of models, after UNAVAILABLE. Build in the same release's "
+        f"image. {_CHECK}",
+        Role.CONSEQUENCE,
+        stage=Stage.LOAD,
     ),
 ]

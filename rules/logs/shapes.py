@@ -240,6 +240,8 @@ SIGNATURES = [
             "is smaller than the filter",
             "has negative dimension",
             "has nonpositive",
+            "Division by 0 detected in the shape graph",
+            "get_shape_size(new_shape) == get_shape_size",
         ),
         read=_misfit,
         rules=("frozen-size", "invalid-branch"),

@@ -3,36 +3,56 @@
 import re
 from dataclasses import replace
 
-from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit import Log, Reading, Sighting, Signature
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
 
-from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, first_try, worded
+from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, by_words, first_try, worded
+from ._assertions import from_assertion
+from ._closings import from_closing
 from ._exceptions import MISTAKES, OF_FILES, OF_IMPORTS
 from ._refusals import OF_THE_NETWORK, refused_call, refused_model
 from ._stages import stage_of
 from ._tools import from_tool
 from ._topics import TOPICS
+from .compiling import from_compiler
 from .cuda import at_teardown
 from .libraries import library_not_loaded
 from .memory import no_implementation
+from .operators import unregistered
 from .running import shapes_at_run_time
 
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
 _OWN_CHECK = re.compile(
-    r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|\) - Assertion Error in"
+    r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|Assertion Error in"
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
 )
 _A_LIMIT = re.compile(r"does not support|not supported|only supports?\b", re.IGNORECASE)
 _PARSER_CHECK = re.compile(r"\s*\[[4-8]\] Assertion failed")
 _MARKED = re.compile(r"\[(?:TRT|TensorRT)\]")
-_COMPILER = re.compile(
-    r"\.(?:cpp|cc|cxx|cu|h|hpp)(?::\d+:\d+|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error"
-)
 _NOT_LOADED = re.compile(
     r"(?:not? (?:be )?(?:find|found|load|open|locate)|(?:unable|failed) to (?:load|open|find)|missing)"
     r".{0,200}\.(?:dll|so)\b|\.(?:dll|so)\b.{0,60}(?:not (?:be )?(?:found|loaded)|missing)",
     re.IGNORECASE,
 )
+# The way round a defect, by the part of TensorRT that reports it.
+_AREAS = {
+    r"qdq|quantiz|int8|scales?\b": "It arose in the code for INT8: leave that layer unquantized.",
+    r"timingcache": "It arose in the timing cache: delete that.",
+    r"\bdds|data.?dependent|nonzero|\bnms": (
+        "It concerns a size that depends on data: cut the model before its NMS or mask."
+    ),
+    r"loop|recurrence|conditional|\bscope": (
+        "It concerns control flow: remove or unroll the If or the Loop."
+    ),
+    r"shape|symbolic|extent|volume": (
+        "It arose as sizes were worked out: check that min, opt and max all suit the model."
+    ),
+    r"format|region|stride": "It concerns memory layouts: drop any I/O formats, and mark fewer outputs.",
+    r"myelin|foreign|fus(?:e|ion)|pointwise": (
+        "It arose in a fused region: a lower optimization level, or an output marked inside "
+        "it, may avoid it."
+    ),
+}
 _DOING = {
     Stage.START: " at start-up",
     Stage.PARSE: " while the model was parsed",
@@ -67,8 +87,9 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
 
 
 def _defect(parts: ErrorParts, during: str) -> Reading:
+    area = by_words(_AREAS, f"{parts.source.rpartition('/')[2]} {parts.function} {parts.reason}")
     advice = (
-        "This is probably a defect of TensorRT that the model sets off. Try a later release, FP32, "
+        f"This is probably a defect of TensorRT that the model sets off. {area}Try a later release, FP32, "
         f"static shapes or folded constants. {REDUCE} If a small stock model fails too, libraries "
         "of different releases are mixed."
     )
@@ -90,6 +111,8 @@ def _from_tensorrt(
         or "INTERNAL ERROR" in seen.text
     )
     is_of_gpu = bool(_GPU_LIBRARIES.match(kind))
+    if (kind.startswith("seriali") and "plugin" in place) or "pluginv2runner.cpp load" in place:
+        return unregistered()
     if kind == "serialization" or (stage is Stage.LOAD and is_assertion and not is_of_gpu):
         advice = f"It is damaged, or another TensorRT version or platform built it. {REBUILD}"
         return worded("engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice)
@@ -144,13 +167,8 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
     raised = parts.exception.rpartition(".")[2].removesuffix("Error")
     if "op" in seen.fields or (raised in MISTAKES and raised != "Value"):
         return None
-    if _COMPILER.search(seen.text):
-        advice = (
-            "Most often the code was written for another release of TensorRT or CUDA than the "
-            f"headers that it finds: use the branch for your release, or install its own. {ENV}"
-        )
-        start = "The program does not compile"
-        return worded("compile-failed", Fault.PROGRAM, start, parts, advice)
+    if reading := from_compiler(parts, seen):
+        return reading
     if _NOT_LOADED.search(parts.reason):
         return replace(library_not_loaded(seen.text), id="missing-library", fault=Fault.MACHINE)
     if raised in OF_FILES + OF_IMPORTS:
@@ -169,7 +187,9 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
 def _by_structure(seen: Sighting, log: Log) -> Reading:
     parts, stage = parts_of(seen.text), stage_of(seen, log)
     reading = (
-        _by_topic(parts, seen, stage)
+        from_assertion(parts, seen)
+        or _by_topic(parts, seen, stage)
+        or ("op" not in seen.fields and from_closing(parts))
         or _from_tensorrt(parts, seen, log, stage)
         or from_tool(parts, seen, log)
     )
@@ -179,6 +199,10 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
         advice = "Read the lines around it; --verbose shows more."
         if stage in (Stage.PARSE, Stage.BUILD):
             advice += " 'onnxdoc check' tells whether the model is at fault."
+        elif stage is Stage.LOAD:
+            advice += f" Most often another version or GPU built the engine. {REBUILD}"
+        elif stage is Stage.RUN:
+            advice += f" Check the input shapes and the buffers. {TRY_TRTEXEC}"
         elif stage is None:
             advice += (
                 " If trtexec builds and runs the model, the fault is in the program; if it fails "
@@ -193,16 +217,7 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
             reading,
             message=reading.message.replace("the model", f"the {seen.fields['op']} node", 1),
         )
-    return replace(reading, stage=stage)
+    return replace(reading, stage=reading.stage or stage)
 
 
-def _frames(id: str, *places: str) -> Signature:
-    return Signature(id, [f'File "<>{each}' for each in places], role=Role.CONTEXT, is_general=True)
-
-
-SIGNATURES = [
-    Signature("unknown-error", (), read=_by_structure),
-    _frames("in-exporter", "torch/onnx/", "torch\\onnx\\", "/tf2onnx/", "/paddle2onnx/"),
-    _frames("in-torch-converter", "torch_tensorrt", "torch2trt/converters"),
-    _frames("in-postprocessing", "postprocess", "post_process", "non_max_suppression"),
-]
+SIGNATURES = [Signature("unknown-error", (), read=_by_structure)]

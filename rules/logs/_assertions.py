@@ -1,0 +1,70 @@
+"""Reads an assert() of the program's own, from the words of its condition and its function."""
+
+import re
+
+from onnxdoc.kit import Reading, Sighting
+from onnxdoc.kit.logs import ErrorParts, Fault
+
+from . import settings
+from ._advice import as_listed, worded
+from ._closings import closing
+
+# As glibc and as Microsoft's runtime print it.
+_ASSERT = re.compile(
+    r"(?:^|: )Assertion '(?P<gnu>.{1,300})' failed|Assertion failed: (?P<windows>.{1,300}), file "
+)
+_NOT_NULL = re.compile(
+    r"\(?\*?(?:\w+(?:->|\.))?(\w+)(?:\.get\(\))?\)?(?: != (?:nullptr|NULL))?(?: && \".*)?"
+)
+_OF_A_FILE = re.compile(r"exists|is_open|\.good\(|access\(|^!?\w*file\b", re.IGNORECASE)
+_OF_THE_INTERFACE = re.compile(r"binding|iotensors|(?:in|out)put_?index|gettensor", re.IGNORECASE)
+_OF_WEIGHTS = re.compile(r"weight", re.IGNORECASE)
+_WRITES_LAYERS = re.compile(r"INetworkDefinition|IBuilder\b|Layer ?\*")
+_MADE = {
+    "context": "no-context",
+    "runtime|builder|network|config": "start-failed",
+    "parser": "parse-failed",
+    "engine|plan|serialized|modelstream": "no-engine",
+}
+
+
+def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
+    found = _ASSERT.search(seen.text)
+    if not found:
+        return None
+    condition, place = found["gnu"] or found["windows"], seen.text[: found.start()]
+    if pointer := _NOT_NULL.fullmatch(condition):
+        id = next((id for names, id in _MADE.items() if re.search(names, pointer[1].lower())), None)
+        if id:
+            is_loading = id == "no-engine" and re.search("deserializ|load", place, re.IGNORECASE)
+            return closing("engine-not-loaded" if is_loading else id)
+    if _OF_A_FILE.search(condition):
+        advice = "Check the path that the function is given, the working folder and the mounts."
+        return worded("bad-path", Fault.CONFIG, "The program cannot open a file", parts, advice)
+    if _OF_THE_INTERFACE.search(condition):
+        advice = (
+            "Compare their number, names and types with the code's. Export or build the engine "
+            "with that project's own tool; each further profile repeats the bindings."
+        )
+        start = "The engine's inputs and outputs are not those that the program expects"
+        return worded("unexpected-outputs", Fault.PROGRAM, start, parts, advice)
+    is_layer = pointer and (_WRITES_LAYERS.search(place) or pointer[1][-1].isdigit())
+    if is_layer or _OF_WEIGHTS.search(condition):
+        return as_listed("weights-missing", settings.SIGNATURES)
+    if re.search(r"plugin|::(?:enqueue|configure\w*|getOutput\w+)\(", seen.text, re.IGNORECASE):
+        advice = (
+            "Compare the shapes, types and attributes that it is given with that condition. If it "
+            "was being loaded, rebuild the engine with this version of the plugin."
+        )
+        return worded("plugin-failed", None, "A plugin's own check failed", parts, advice)
+    if (
+        (found["gnu"] and place.startswith("nvinfer1::"))
+        or "../builder/" in place
+        or "cudnnBuilder" in place
+    ):
+        return None
+    advice = (
+        "Look at that line of its source, and compare the sizes, the class count and the settings "
+        "that it expects with the model's. Use the release of the program that goes with the model."
+    )
+    return worded("program-error", Fault.PROGRAM, "The program's own check failed", parts, advice)

@@ -1,0 +1,44 @@
+"""Reads a program's own closing line, which says what failed and not why."""
+
+import re
+from dataclasses import replace
+
+from onnxdoc.kit import Reading
+from onnxdoc.kit.logs import ErrorParts
+
+from . import aftermath, engines, running
+from ._advice import as_listed
+
+_FAILS = re.compile(r"\b(?:fail\w*|unable|could ?n[o']t|can ?not|can't|error)\b")
+_ENGINE = r"engine|\bplan\b|\.trt\b|(?:tensorrt|trt) model"
+# What was being done, and to what. The first that fits is taken.
+_DEEDS = {
+    "parse-failed": (r"\bpars|\bload|\bimport", r"onnx|\bpars\w+ (?:the )?(?:model|network)"),
+    "no-context": (r"\bcreat", r"execution ?context|(?:tensorrt|trt) context"),
+    "start-failed": (r"\bcreat", r"\bbuilder\b|\bruntime\b"),
+    "engine-not-loaded": (r"deserializ|\bload|\bread|\bopen", _ENGINE),
+    "build-failed": (
+        r"\bbuil[dt]|generat|\bconver|\bexport|serializ|\bcreat",
+        f"{_ENGINE}|tensorrt|\\btrt\\b|network",
+    ),
+    "run-failed": (
+        r"\binfer(?:ence)?\b|\bexecut|enqueue|\brun",
+        f"{_ENGINE}|infer|context|enqueue|\\btrt\\b",
+    ),
+}
+_MOST_WORDS = 14  # a longer line gives a reason
+
+
+def closing(id: str) -> Reading:
+    return replace(
+        as_listed(id, aftermath.SIGNATURES, engines.SIGNATURES, running.SIGNATURES), rules=()
+    )
+
+
+def from_closing(parts: ErrorParts) -> Reading | None:
+    words = parts.reason.removeprefix(parts.exception.rpartition(".")[2]).lower().replace("_", " ")
+    if parts.code or parts.kind or parts.condition or len(words.split()) > _MOST_WORDS:
+        return None
+    fitting = (id for id, needs in _DEEDS.items() if all(re.search(n, words) for n in needs))
+    id = next(fitting, None) if _FAILS.search(words) else None
+    return closing(id) if id else None

@@ -1,0 +1,80 @@
+"""Failures of PyTorch, OpenCV and onnxruntime on the way to an engine, or around it."""
+
+from onnxdoc.kit import Signature
+from onnxdoc.kit.logs import Stage
+
+from ._advice import of_config, of_machine, of_model, of_program
+
+SIGNATURES = [
+    of_program(
+        "torch-types",
+        (
+            "and weight type <> should be the same",
+            "and bias type <> should be the same",
+            "expected scalar type <> but found",
+            "not implemented for 'Half'",
+            "must have the same dtype",
+        ),
+        "PyTorch's model and its input differ in type or device, or FP16 is run on the CPU: {gist}.",
+        "Move both to the GPU in one type. To build in FP16, it is enough to export in FP32.",
+        is_symptom=True,
+    ),
+    of_machine(
+        "torchvision-mismatch",
+        (
+            "torchvision::nms does not exist",
+            "Couldn't load custom C++ ops",
+            "Could not run 'torchvision::nms'",
+            "No such operator torchvision::nms",
+        ),
+        "torchvision does not go with this PyTorch, or was built without CUDA.",
+        "Install both from one index, as a matching pair. On a Jetson, take JetPack's wheels or "
+        "compile torchvision.",
+    ),
+    of_config(
+        "checkpoint-unreadable",
+        (
+            "Error(s) in loading state_dict",
+            "Weights only load failed",
+            "PytorchStreamReader failed",
+            "invalid load key",
+            "Can't get attribute <> on",
+        ),
+        "PyTorch cannot load the checkpoint, before TensorRT is reached: {gist}.",
+        "Load it with the code, the release and the class count that saved it, and check that it "
+        "is whole and is no engine. From PyTorch 2.6, a trusted file may need weights_only=False.",
+        stage=Stage.START,
+    ),
+    of_config(
+        "export-opset",
+        ("Unsupported ONNX opset version",),
+        "This PyTorch is too old for the opset that was asked for.",
+        "Give a lower opset_version, or update PyTorch.",
+        stage=Stage.START,
+    ),
+    of_model(
+        "export-failed",
+        (
+            "Only tuples, lists and Variables",
+            "Tracer cannot infer type of",
+            "Cannot insert a Tensor that requires grad as a constant",
+        ),
+        "PyTorch cannot trace the model, before TensorRT is reached: {gist}.",
+        "Wrap it in a module that takes and returns only tensors, and export that after eval().",
+    ),
+    of_config(
+        "no-image",
+        ("!ssize.empty()", "!_src.empty()", "size.width>0 && size.height>0", "ssize.width > 0"),
+        "OpenCV was given an empty image: a path or a camera is wrong, or a crop has no area. The "
+        "engine is not at fault.",
+        "Check the path and the working folder, that the folder holds only images, and that boxes "
+        "lie inside the image.",
+    ),
+    Signature(
+        "unknown-to-runtime",
+        ("NOT_IMPLEMENTED : Could not find an implementation for <op>",),
+        "onnxruntime has no kernel for an operator[[ ({op})]] in that type or opset. TensorRT may "
+        "still take it.",
+        "Cast its operands to float32 or INT64, export at another opset, or update onnxruntime.",
+    ),
+]

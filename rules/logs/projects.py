@@ -1,0 +1,60 @@
+"""Messages of the projects that are built on TensorRT."""
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Stage
+
+from ._advice import ENV, of_config, of_machine
+from ._closings import closing
+
+
+def _step_failed(seen: Sighting, log: Log) -> Reading:
+    if "onnx2tensorrt" in seen.text:
+        return Reading(
+            "mmdeploy could not build the engine, and the log does not show why. Most often its "
+            "plugin library is not built or loaded, or the config's shapes are too large for the GPU.",
+            "Read the [TRT] [E] lines before it. Run tools/check_env.py, and try a deploy config "
+            "with smaller or static shapes.",
+            id="build-failed",
+            stage=Stage.BUILD,
+        )
+    if "torch2onnx" in seen.text:
+        return Reading(
+            "mmdeploy could not export the model, before TensorRT was reached.",
+            "Read the traceback before it. Use the deploy config for this task, and the releases of "
+            "mmcv and the codebase that this mmdeploy lists.",
+            id="export-failed",
+        )
+    return closing("run-failed") if "visualize" in seen.text else Reading("", "")
+
+
+SIGNATURES = [
+    Signature(
+        "step-failed", ("with Call id: <> failed",), role=Role.CONSEQUENCE, read=_step_failed
+    ),
+    of_machine(
+        "missing-package",
+        (
+            "cannot import name <> from 'mmdeploy.apis.tensorrt",
+            "cannot import name <> from 'mmdeploy.backend.tensorrt",
+        ),
+        "mmdeploy offers its TensorRT backend only if Python can import tensorrt, and it cannot.",
+        f"Install tensorrt into this Python, and put its lib folder on the library path. {ENV}",
+        stage=Stage.START,
+    ),
+    Signature(
+        "network-not-loaded",
+        ("-- failed to initialize", "failed to load network"),
+        "The program could not load its network. Most often the model was not downloaded or its path "
+        "is wrong; next, the names of its input and outputs are not the model's.",
+        "Read the first error before it. Check the model's path and size and the blob names, and "
+        "delete a cached engine.",
+        Role.CONSEQUENCE,
+    ),
+    of_config(
+        "bad-arguments",
+        ("arguments not right",),
+        "The program does not take these arguments.",
+        "Give them as its usage line shows, with the model's size; they differ between its releases.",
+        stage=Stage.START,
+    ),
+]

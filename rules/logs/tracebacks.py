@@ -1,0 +1,94 @@
+"""Whose code a traceback passes through, and what an object that is None stands for."""
+
+import re
+
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Fault, gist
+
+from ._closings import closing
+
+_IMAGE = re.compile(r"\b(?:im|img\w*|image\w*|frame)\b")
+
+
+def _frames(id: str, *places: str) -> Signature:
+    places += tuple(each.replace("/", "\\") for each in places if "/" in each)
+    return Signature(id, [f'File "<>{each}' for each in places], role=Role.CONTEXT, is_general=True)
+
+
+def _none(seen: Sighting, log: Log) -> Reading:
+    code = " ".join(text for number, text in seen.context if number <= seen.lines[0])
+    code = re.sub(r'File "[^"]*".{0,20}, in \S+', "", code).lower()
+    if re.search("creator|create_plugin", code):
+        return Reading(
+            "The plugin registry has no creator of the name and the version that the program asks "
+            "for.",
+            "Call trt.init_libnvinfer_plugins(logger, '') and load the plugin's library with "
+            "ctypes.CDLL first; plugin_creator_list shows what is registered.",
+            id="plugin-not-registered",
+            fault=Fault.PROGRAM,
+        )
+    for words, id in (("context", "no-context"), ("engine", "no-engine"), ("layer", "no-layer")):
+        if words in code:
+            return closing("engine-not-loaded" if "context" in code and "engine" in code else id)
+    if _IMAGE.search(code):
+        return Reading(
+            "No image was read, as OpenCV returns None for a bad path or camera.",
+            "Check the path, the working folder and the camera. The engine is not at fault.",
+            id="no-image",
+            fault=Fault.CONFIG,
+        )
+    return Reading(
+        f"An earlier call returned None, and the program went on: {gist(seen.text)}.",
+        "TensorRT returns None when it cannot parse, build or load. Find the call that made this "
+        "object, and read what the logger printed then.",
+        is_general=True,
+    )
+
+
+SIGNATURES = [
+    _frames(
+        "in-exporter",
+        "torch/onnx/",
+        "/tf2onnx/",
+        "/paddle2onnx/",
+        "torch/export/",
+    ),
+    _frames(
+        "in-torch-converter",
+        "torch_tensorrt",
+        "torch2trt/converters",
+        "trtorch/",
+        "torch2trt_dynamic/",
+    ),
+    _frames("in-postprocessing", "postprocess", "post_process", "non_max_suppression"),
+    _frames("in-checkpoint", "torch/serialization"),
+    _frames(
+        "in-onnx-tool",
+        "onnx/checker",
+        "onnx/shape_inference",
+        "/onnxsim/",
+        "/onnxslim/",
+        "/onnx_graphsurgeon/",
+    ),
+    _frames("in-uff", "uff/converters/", "uff/model/"),
+    _frames("in-tensorflow-converter", "compiler/tensorrt/", "contrib/tensorrt/"),
+    _frames(
+        "in-download",
+        "urllib/request",
+        "/urllib3/",
+        "requests/adapters",
+        "huggingface_hub/file_download",
+    ),
+    _frames("in-torch-module", "torch/nn/modules/"),
+    Signature(
+        "none-result",
+        (
+            "'NoneType' object has no attribute",
+            "'NoneType' object is not iterable",
+            "'NoneType' object is not subscriptable",
+            "object of type 'NoneType' has no len",
+        ),
+        role=Role.CONSEQUENCE,
+        read=_none,
+    ),
+]
