@@ -7,7 +7,7 @@ from onnxdoc.logs.wording import gist
 
 _REACH = 2000
 _CODED = re.compile(r"Error Code:? (\d{1,2}): (?:([A-Z][\w ]{1,30}?) ?\()?")
-_BARE_CODE = re.compile(r"(?:\[(?:E|TRT)\]:?|ERROR:) +(\d{1,2}): |Error\[(\d{1,2})\]")
+_BARE_CODE = re.compile(r"(?:\[(?:E|TRT)\]:?|ERROR {0,9}:) +(\d{1,2}): |Error\[(\d{1,2})\]")
 _CALL = re.compile(r"\b((?:I[A-Z]\w{2,40}::)?\w{3,60}): (?:\d+: )?Error Code")
 _PLACES = [
     re.compile(pattern)
@@ -17,6 +17,7 @@ _PLACES = [
         r"([\w./]{1,120}) \(\d+\) - [\w ]{1,20} Error in ([\w~<>:]{1,80})",
         r"Error thrown at ([\w./]{1,120}):\d+()",
         r"([\w./]{1,120}):\d+: ([^(]{1,300})(?:\(.{0,300}?)?: Assertion",
+        r"\[([\w./]{1,80}\.(?:cpp|cu|h|hpp))::([\w:~]{0,200})",  # cut short
     )
 ]
 _LATE_PLACE = re.compile(r" In ([\w()~]{1,80}) at (\S{1,200}):\d+")

@@ -28,7 +28,7 @@ LEVEL_WORDS = frozenset(
 _TAG = re.compile(
     r"\[(?:[EFWIV!]|TRT|TensorRT|GIE|ERROR|WARNING|INFO|VERBOSE|error|warning)\]:? *(?:(?:ERROR"
     r"|WARNING): *)?"
-    r"|[EWI]\d{4} [\d:.]{8,15} +\d+ [\w.]+:\d+\] | - (?:ERROR|WARNING) - |\[UID = \d+\]: "
+    r"|[EWI]\d{4} [\d:.]{8,15} +\d+ [\w.]+:\d+\] | - (?:ERROR|WARNING) - | ERROR {1,9}: |\[UID = \d+\]: "
     r"|ERROR: ?\[?[Tt]orch[-_][^\]:]{0,60}(?:\] - |:)"
 )
 _TAG_REACH = 400
@@ -62,7 +62,7 @@ _OF_THE_FIELD = re.compile(
     r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
     r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)"
     r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calibrat|\byolo|\bjetson"
-    r"|assertion error in|trtorch|torch2trt|polygraphy|mmdeploy|nvidia|\bnv(?:cc|ml|rtc|ds\w*)\b"
+    r"|\.cpp::|assertion error in|trtorch|torch2trt|polygraphy|mmdeploy|nvidia|\bnv(?:cc|ml|rtc|ds\w*)\b"
     r"|\binference\b",
     re.IGNORECASE,
 )

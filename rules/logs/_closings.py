@@ -15,8 +15,8 @@ _ENGINE = r"engine|\bplan\b|\.trt\b|(?:tensorrt|trt) model"
 _DEEDS = {
     "parse-failed": (r"\bpars|\bload|\bimport", r"onnx|\bpars\w+ (?:the )?(?:model|network)"),
     "no-context": (r"\bcreat", r"execution ?context|(?:tensorrt|trt) context"),
-    "start-failed": (r"\bcreat", r"\bbuilder\b|\bruntime\b"),
-    "engine-not-loaded": (r"deserializ|\bload|\bread|\bopen", _ENGINE),
+    "start-failed": (r"\bcreat|\binit", r"\bbuilder\b|\bruntime\b|initiali[sz]e tensorrt(?:\.|$)"),
+    "engine-not-loaded": (r"deserializ|\binit|\bload|\bread|\bopen", _ENGINE),
     "build-failed": (
         r"\bbuil[dt]|generat|\bconver|\bexport|serializ|\bcreat",
         f"{_ENGINE}|tensorrt|\\btrt\\b|network",

@@ -47,6 +47,25 @@ def _crash(seen: Sighting, log: Log) -> Reading:
     return Reading("The process crashed with no error message.", advice, stage=stage, fault=fault)
 
 
+def _node_refused(seen: Sighting, log: Log) -> Reading:
+    op = seen.fields.get("op")
+    if log.seen("newer-ir") and seen.fields.get("position") == "0":
+        return Reading(
+            "The parser is older than the model, and fails at its first node.",
+            "Use TensorRT 7 or later, or export with keep_initializers_as_inputs=True and a low "
+            "opset.",
+            id="model-too-new",
+            fault=Fault.MODEL,
+        )
+    return Reading(
+        f"The parser refuses a node{f' ({op})' * bool(op)}, and the log does not show its reason. Most "
+        "often this TensorRT is too old for that operator, its types or its dynamic inputs.",
+        "Fold the constants, or use a later TensorRT. 'onnxdoc check' on the model gives the reason, "
+        "as do the lines after this one.",
+        fault=Fault.MODEL,
+    )
+
+
 def _closing(id: str, stage: Stage, phrases: tuple[str, ...], message: str, help: str) -> Signature:
     return Signature(id, phrases, message, help, Role.CONSEQUENCE, stage=stage)
 
@@ -169,7 +188,6 @@ SIGNATURES = [
         "parse-failed",
         Stage.PARSE,
         (
-            "While parsing node number",
             "Invalid Node -",
             "Failed to parse onnx file",
             "Failed to parse the ONNX file",
@@ -263,9 +281,6 @@ SIGNATURES = [
             "Layer <> failed validation",
             "which has no loaded version",
             "error setting the binding dimension",
-            "Error compiling objects for extension",
-            "ld returned 1 exit status",
-            "Configuring incomplete, errors occurred",
         ),
         role=Role.CONSEQUENCE,
     ),
@@ -287,5 +302,16 @@ SIGNATURES = [
         "Check the result of parse and print parser.get_error(i); 'onnxdoc check' on the model "
         "also gives the reason.",
         Role.CONSEQUENCE,
+    ),
+    Signature(
+        "parse-failed",
+        (
+            "While parsing node number <position> [<op> ->",
+            "While parsing node number <position> [<op>]",
+            "While parsing node number",
+        ),
+        role=Role.CONSEQUENCE,
+        read=_node_refused,
+        stage=Stage.PARSE,
     ),
 ]

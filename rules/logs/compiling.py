@@ -150,4 +150,21 @@ SIGNATURES = [
         f"DeepStream's makefiles, CUDA_VER). {ENV}",
         stage=Stage.START,
     ),
+    Signature(
+        "compile-failed",
+        (
+            "Error compiling objects for extension",
+            "ld returned 1 exit status",
+            "Configuring incomplete, errors occurred",
+            "recipe for target <> failed",
+            "ninja: build stopped",
+            "make: *** <> Error",
+        ),
+        "A program or a plugin does not compile or link, and the log does not show the first error. "
+        "Most often its paths or its release do not fit the installed TensorRT and CUDA.",
+        f"Build with one job, and read the first line that says 'error'. {ENV}",
+        Role.CONSEQUENCE,
+        is_general=True,
+        stage=Stage.START,
+    ),
 ]

@@ -78,6 +78,12 @@ def at_teardown() -> Reading:
 def other_context(seen: Sighting, log: Log) -> Reading:
     if stage_of(seen, log) is Stage.EXIT:
         return at_teardown()
+    if "no currently active" in seen.text:
+        return Reading(
+            "This thread has no CUDA context: none was made, or it belongs to another thread.",
+            "Import pycuda.autoinit (beside PyTorch, autoprimaryctx) before the first CUDA call. In "
+            "a thread or a web handler, push the context before each call and pop it after.",
+        )
     return Reading(*_OTHER_CONTEXT)
 
 
@@ -182,7 +188,7 @@ SIGNATURES = [
             "no currently active context",
         ),
         read=other_context,
-        follows=(*LEFT_OVER, "context-destroyed"),
+        follows=(*LEFT_OVER, "context-destroyed", "kernel-failed", "cuda-error"),
     ),
     _TEARDOWN,
     of_program(

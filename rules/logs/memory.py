@@ -176,6 +176,10 @@ def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
             "the casts."
         )
         fault, rules = Fault.MODEL, ["type-mismatch", "mixed-integer-types"]
+    elif "illegal memory" in lower:
+        advice = (
+            f"A kernel crashed as it was timed, and every later error follows from that. {advice}"
+        )
     elif "unknown input tensor" in lower:
         advice = (
             "Attention inside an If or a loop does this: write it out as MatMul and Softmax, as "

@@ -39,7 +39,7 @@ SIGNATURES = [
         ),
         "The file is missing, damaged, or not an ONNX model.",
         "Check the path and the file's size; 'onnxdoc check' on it says which.",
-        follows=("not-onnx", "external-weights", "unsupported-type"),
+        follows=("not-onnx", "external-weights", "weight-refused", "unsupported-type"),
         is_symptom=True,
         stage=Stage.PARSE,
     ),
@@ -48,13 +48,11 @@ SIGNATURES = [
         (
             "Failed to open file: <file>",
             "Failed to read weights from external file: <file>",
-            "convertOnnxWeights(initializer",
             "Failed to import initializer",
             "Failed to import initialzer",
             "Unexpected size for the external weights",
             "are not allowed in ONNX external weights",
             "should be stored in <file>, but it",
-            "convert_onnx_weights(initializer",
         ),
         "The parser cannot read the model's weights[[ from {file}]]. Most often they are "
         "external data, and that file is missing or the model was parsed from bytes. If the model "
@@ -115,5 +113,17 @@ SIGNATURES = [
         "Rewrite the code that it names, such as a branch on a tensor's value, or try a later "
         "PyTorch or torch.export with strict=False.",
         is_symptom=True,
+    ),
+    of_model(
+        "weight-refused",
+        ("convert_onnx_weights(initializer", "convertOnnxWeights(initializer"),
+        "The parser, of TensorRT 7 or before, refuses a weight. Most often it is empty, as for a "
+        "Resize, or of a type such as float64; or it is external data that was not found.",
+        "Use a later TensorRT; 'onnxdoc check' names the weight. Keep any data files beside the "
+        "model, and give the parser the model's path.",
+        rules=("unsupported-type",),
+        when=lambda line: "Failed to import" not in line,
+        follows=("unsupported-type", "uint8-interface", "external-weights"),
+        stage=Stage.PARSE,
     ),
 ]

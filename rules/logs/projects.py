@@ -57,4 +57,26 @@ SIGNATURES = [
         "Give them as its usage line shows, with the model's size; they differ between its releases.",
         stage=Stage.START,
     ),
+    Signature(
+        "command-failed",
+        ("CalledProcessError: Command", "trtexec execution fails"),
+        "A command that the program ran has failed, and the log does not show that command's output.",
+        "Run it by hand, or find its log file, and explain that.",
+        Role.CONSEQUENCE,
+        is_general=True,
+    ),
+    of_config(
+        "bad-path",
+        ("model format 'custom' not",),
+        "jetson-inference does not know the model's file extension; often the path or the name of "
+        "the network is wrong.",
+        "Give --model with the full path of an .onnx file, with the names of its input and outputs.",
+    ),
+    of_config(
+        "no-engine-found",
+        ("fallback as no engine was found",),
+        "The program has no engine for this model or this size, and runs PyTorch instead.",
+        "Export an engine for this checkpoint whose profile holds the size, the batch and the "
+        "prompt's length, and select it.",
+    ),
 ]

@@ -3,7 +3,7 @@
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Stage
 
-from ._advice import of_config, of_program
+from ._advice import of_config, of_model, of_program
 
 SIGNATURES = [
     of_program(
@@ -288,6 +288,15 @@ SIGNATURES = [
         "A file given to --loadInputs is missing, or is not of the input's size: {gist}.",
         "Write the raw values in the input's type and shape, with NumPy's tofile and not save.",
         stage=Stage.RUN,
+    ),
+    of_model(
+        "input-cut-off",
+        ("ERROR: Unused Input: <tensor>",),
+        "Nothing reads the input[[ {tensor}]], which this TensorRT refuses. After torch2trt, an "
+        "operation with no converter has cut it off; after an export, it became a constant.",
+        "Replace that operation or write its converter, or export to ONNX; drop an input that is "
+        "not needed.",
+        follows=("torch-unsupported",),
     ),
     Signature(
         "unused-input",

@@ -59,9 +59,27 @@ def _no_profile(log: Log) -> Iterator[Reading]:
             )
 
 
+def sizes_assumed(seen: Sighting) -> Reading | None:
+    """trtexec takes 1 for every dynamic axis, which few models can take beyond the batch."""
+    assumed = seen.before.get("profile-assumed")
+    shape = assumed.fields.get("shape", "") if assumed else ""
+    if not assumed or not shape.endswith("x1"):
+        return None
+    return Reading(
+        f"No shapes were given for '{assumed.fields.get('tensor')}', so trtexec took {shape}, which "
+        f"the model cannot take: {gist(seen.text)}.",
+        _GIVE_SHAPES,
+        id="profile-missing",
+        rules=("profile-missing", "shape-mismatch", "frozen-size"),
+        fault=Fault.CONFIG,
+    )
+
+
 def _misfit(seen: Sighting, log: Log) -> Reading:
     if stage_of(seen, log) is Stage.RUN:
         return shapes_at_run_time(gist(seen.text))
+    if assumed := sizes_assumed(seen):
+        return assumed
     node = f" ({seen.fields['node']})" if seen.fields.get("node") else ""
     return Reading(
         f"The shapes that reach a node{node} do not fit it, at some sizes of the profile or at "
@@ -127,6 +145,8 @@ def _channels(seen: Sighting, log: Log) -> Reading:
 def _changed_volume(seen: Sighting, log: Log) -> Reading:
     if stage_of(seen, log) is Stage.RUN:
         return shapes_at_run_time(gist(seen.text))
+    if assumed := sizes_assumed(seen):
+        return assumed
     before, after = (seen.fields.get(key, "") for key in ("before", "after"))
     sizes = f" ({before} to {after})" if before and after else ""
     if sizes and all(
@@ -190,6 +210,7 @@ SIGNATURES = [
             "does not match network definition",
             "Dimension mismatch for tensor <tensor> and profile",
             "Static model does not take explicit shapes",
+            "dimensions in profile <> but input has static dimensions",
         ),
         "The profile tries to change a size that the model fixes[[: axis {axis} is {fixed}, and "
         "the profile has {least} to {most}]].",
@@ -240,6 +261,7 @@ SIGNATURES = [
             "is smaller than the filter",
             "has negative dimension",
             "has nonpositive",
+            "Assertion !never(dims.d[i] >= 0)",
             "Division by 0 detected in the shape graph",
             "get_shape_size(new_shape) == get_shape_size",
         ),

@@ -20,14 +20,16 @@ from .libraries import library_not_loaded
 from .memory import no_implementation
 from .operators import unregistered
 from .running import shapes_at_run_time
+from .shapes import sizes_assumed
 
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
 _OWN_CHECK = re.compile(
-    r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|Assertion Error in"
+    r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|MyelinCheck|Assertion Error in"
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
 )
 _A_LIMIT = re.compile(r"does not support|not supported|only supports?\b", re.IGNORECASE)
 _PARSER_CHECK = re.compile(r"\s*\[[4-8]\] Assertion failed")
+_OF_SIZES = re.compile(r"shape|dimension|dims\b|volume", re.IGNORECASE)
 _MARKED = re.compile(r"\[(?:TRT|TensorRT)\]")
 _NOT_LOADED = re.compile(
     r"(?:not? (?:be )?(?:find|found|load|open|locate)|(?:unable|failed) to (?:load|open|find)|missing)"
@@ -44,7 +46,7 @@ _AREAS = {
     r"loop|recurrence|conditional|\bscope": (
         "It concerns control flow: remove or unroll the If or the Loop."
     ),
-    r"shape|symbolic|extent|volume": (
+    r"shape|symbolic|extent|volume|dims": (
         "It arose as sizes were worked out: check that min, opt and max all suit the model."
     ),
     r"format|region|stride": "It concerns memory layouts: drop any I/O formats, and mark fewer outputs.",
@@ -113,7 +115,11 @@ def _from_tensorrt(
     is_of_gpu = bool(_GPU_LIBRARIES.match(kind))
     if (kind.startswith("seriali") and "plugin" in place) or "pluginv2runner.cpp load" in place:
         return unregistered()
-    if kind == "serialization" or (stage is Stage.LOAD and is_assertion and not is_of_gpu):
+    if (
+        kind == "serialization"
+        or "archive" in place
+        or (stage is Stage.LOAD and is_assertion and not is_of_gpu)
+    ):
         advice = f"It is damaged, or another TensorRT version or platform built it. {REBUILD}"
         return worded("engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice)
     if is_of_gpu:
@@ -210,6 +216,12 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
             )
         start = f"An error that onnxdoc does not know{place or (_DOING[stage] if stage else '')}"
         reading = worded("unknown-error", None, start, parts, advice)
+    elif (
+        _OF_SIZES.search(seen.text)
+        and stage in (Stage.PARSE, Stage.BUILD)
+        and (assumed := sizes_assumed(seen))
+    ):
+        reading = assumed
     elif reading.fault is Fault.TENSORRT:
         reading = replace(reading, help=first_try(log) + reading.help)
     elif reading.fault is Fault.MODEL and seen.fields.get("op"):

@@ -1,18 +1,32 @@
 """Whose code a traceback passes through, and what an object that is None stands for."""
 
 import re
+from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, gist
+from onnxdoc.kit.logs import Fault, Stage, gist
 
 from ._closings import closing
 
+_OF_AN_ENGINE = re.compile(
+    r"attribute '(?:create_exec|num_(?:bind|io|opt)|get_(?:binding|tensor)|max_batch)"
+)
 _IMAGE = re.compile(r"\b(?:im|img\w*|image\w*|frame)\b")
 
 
 def _frames(id: str, *places: str) -> Signature:
     places += tuple(each.replace("/", "\\") for each in places if "/" in each)
     return Signature(id, [f'File "<>{each}' for each in places], role=Role.CONTEXT, is_general=True)
+
+
+def _no_engine(seen: Sighting, log: Log) -> Reading:
+    if seen.stage in (Stage.PARSE, Stage.BUILD) or "in-torch2trt" in seen.before:
+        return closing("no-engine")
+    loading = closing("engine-not-loaded")
+    if seen.stage is Stage.LOAD:
+        return loading
+    built = "If the program builds it instead, that failed: print the parser's errors."
+    return replace(loading, help=f"{loading.help} {built}")
 
 
 def _none(seen: Sighting, log: Log) -> Reading:
@@ -27,9 +41,11 @@ def _none(seen: Sighting, log: Log) -> Reading:
             id="plugin-not-registered",
             fault=Fault.PROGRAM,
         )
-    for words, id in (("context", "no-context"), ("engine", "no-engine"), ("layer", "no-layer")):
-        if words in code:
-            return closing("engine-not-loaded" if "context" in code and "engine" in code else id)
+    if _OF_AN_ENGINE.search(seen.text) or ("engine" in code and "context." not in code):
+        return _no_engine(seen, log)
+    for word in ("context", "layer"):
+        if word in code:
+            return closing(f"no-{word}")
     if _IMAGE.search(code):
         return Reading(
             "No image was read, as OpenCV returns None for a bad path or camera.",
@@ -61,6 +77,7 @@ SIGNATURES = [
         "torch2trt_dynamic/",
     ),
     _frames("in-postprocessing", "postprocess", "post_process", "non_max_suppression"),
+    _frames("in-torch2trt", "torch2trt/torch2trt"),
     _frames("in-checkpoint", "torch/serialization"),
     _frames(
         "in-onnx-tool",
