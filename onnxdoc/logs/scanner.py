@@ -165,7 +165,13 @@ class Scanner:
 
     def _plan(self, text: str, is_start: bool = True) -> _Plan | None:
         found, has_level = self._candidates(self._words.intersection(words_of(text)))
-        has_level = has_level or "Error" in text or "Exception" in text or "[!]" in text
+        has_level = (
+            has_level
+            or "Error" in text
+            or "Exception" in text
+            or "[!]" in text
+            or "#assert" in text
+        )
         level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
         if self._unmarked and text in self._unmarked:
             level = "error"

@@ -10,7 +10,7 @@ _ERROR = re.compile(
     r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
     r"|\b(?i:cuda (?:failure|error)):|^(?:[Ee]rror|E): |\b[Ff]atal error\b|[\d)]: error(?: [A-Z]+\d+)?: "
     r"|\bINTERNAL_ERROR: |\bCMake Error\b|\bDCHECK\(|\bexport failure\b"
-    r"|\b(?:Internal|API Usage|Shape) Error \(|^Assertion [`']|\bAssertion Error in "
+    r"|\b(?:Internal|API Usage|Shape) Error \(|(?:^|\): )Assertion [`']|\bAssertion Error in "
     r"|\berror: #error|\bnvcc fatal\b"
 )
 _WARNING = re.compile(
@@ -62,14 +62,15 @@ _OF_THE_FIELD = re.compile(
     r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
     r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)"
     r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calibrat|\byolo|\bjetson"
-    r"|\.cpp::|assertion error in|trtorch|torch2trt|polygraphy|mmdeploy|nvidia|\bnv(?:cc|ml|rtc|ds\w*)\b"
+    r"|\.cpp::|#assertion|assertion error in|trtorch|torch2trt|polygraphy|mmdeploy|nvidia"
+    r"|\bnv(?:cc|ml|rtc|ds\w*)\b"
     r"|\binference\b",
     re.IGNORECASE,
 )
 _COMPLAINT = re.compile(
     r"\b(?:fail(?:s|ed|ure)?|errors?|cannot|can ?not|can't|could ?not|couldn't|unable|must|invalid"
     r"|unsupported|missing|mismatch\w*|incompatible|exceeds?|not (?:supported|found|allowed|match)"
-    r"|only supports?|doesn't|does not|not (?:\w+ )?(?:specified|registered|implemented"
+    r"|only supports?|doesn't|does not|no such|not (?:\w+ )?(?:specified|registered|implemented"
     r"|available|valid|set)|throw)\b",
     re.IGNORECASE,
 )

@@ -11,7 +11,7 @@ from ._closings import closing
 
 # As glibc and as Microsoft's runtime print it.
 _ASSERT = re.compile(
-    r"(?:^|: )Assertion '(?P<gnu>.{1,300})' failed|Assertion failed: (?P<windows>.{1,300}), file "
+    r"(?:^|: )Assertion '(?P<gnu>.{1,300}?)(?:' failed|$)|Assertion failed: (?P<windows>.{1,300}), file "
 )
 _NOT_NULL = re.compile(
     r"\(?\*?(?:\w+(?:->|\.))?(\w+)(?:\.get\(\))?\)?(?: != (?:nullptr|NULL))?(?: && \".*)?"
@@ -28,7 +28,18 @@ _MADE = {
 }
 
 
+def _of_plugin(parts: ErrorParts) -> Reading:
+    advice = (
+        "Compare the shapes, types and attributes that it is given with that line of its source. If "
+        "that line checks a kernel's status, compile it for this GPU; if it was being loaded, "
+        "rebuild the engine with this version of it."
+    )
+    return worded("plugin-failed", None, "A plugin's own check failed", parts, advice)
+
+
 def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
+    if "#assertion" in seen.text:  # as TensorRT's own plugins print it
+        return _of_plugin(parts)
     found = _ASSERT.search(seen.text)
     if not found:
         return None
@@ -52,11 +63,7 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
     if is_layer or _OF_WEIGHTS.search(condition):
         return as_listed("weights-missing", settings.SIGNATURES)
     if re.search(r"plugin|::(?:enqueue|configure\w*|getOutput\w+)\(", seen.text, re.IGNORECASE):
-        advice = (
-            "Compare the shapes, types and attributes that it is given with that condition. If it "
-            "was being loaded, rebuild the engine with this version of the plugin."
-        )
-        return worded("plugin-failed", None, "A plugin's own check failed", parts, advice)
+        return _of_plugin(parts)
     if (
         (found["gnu"] and place.startswith("nvinfer1::"))
         or "../builder/" in place

@@ -100,6 +100,15 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         advice = "List the real names with get_tensor_name, and use those or export with these."
         start = "The program asks for a tensor that is not among the engine's inputs and outputs"
         return worded("unknown-tensor", Fault.PROGRAM, start, parts, advice)
+    if name in ("Index", "Key") and re.search(
+        r"(?:categor|class|label|names|colou?r)\w*\[", code, re.IGNORECASE
+    ):
+        advice = (
+            "Give it the model's own labels. If the ids are absurd, it reads the output in another "
+            "layout or length than the engine writes: compare the two."
+        )
+        start = "The program looks up a class id that its list of labels lacks"
+        return worded("unexpected-outputs", Fault.PROGRAM, start, parts, advice)
     frames = [each for each in _FRAMES if each in seen.before]
     if frames:
         id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]

@@ -18,6 +18,7 @@ _PLACES = {
     Stage.RUN: r"executioncontext|enqueue|execute|runner|shapemachine|engine\.cpp|icudaengine|reformat",
 }
 _PATTERNS = {stage: re.compile(pattern) for stage, pattern in _PLACES.items()}
+_RUNNING = re.compile(r"execut|enqueue|engine")
 _SAME_FAILURE = 30
 _SAME_TACTIC = 6
 
@@ -32,6 +33,9 @@ def stage_of(seen: Sighting, log: Log) -> Stage | None:
         return Stage.CALIBRATE
     if own in (Stage.START, Stage.CALIBRATE, Stage.LOAD):
         return own
+    # The builder prepares the same runners that later run the engine.
+    if own is Stage.RUN and seen.stage is Stage.BUILD and not _RUNNING.search(" ".join(places)):
+        own = Stage.BUILD
     # Only the builder times tactics.
     timed = log.seen("tactic-failed", "no-implementation")
     if any(abs(each.lines[0] - seen.lines[0]) <= _SAME_TACTIC for each in timed):

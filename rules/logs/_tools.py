@@ -54,6 +54,20 @@ def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
             "'onnxdoc check' says how; if not, match CUDA, cuDNN and TensorRT to this onnxruntime."
         )
         return worded("provider-failed", None, "onnxruntime failed", parts, advice)
+    around = " ".join(text for _, text in seen.context)
+    if "paddle/fluid" in around or "paddle/phi" in around:
+        advice = (
+            "Install the Paddle that was built for this CUDA and TensorRT. Then raise "
+            "min_subgraph_size, give shape ranges, or keep that operator out with "
+            "exp_disable_tensorrt_ops."
+        )
+        return worded("paddle-failed", None, "Paddle's TensorRT subgraph failed", parts, advice)
+    if "tf2tensorrt" in seen.text or "DefaultLogger" in seen.text:
+        advice = (
+            "TensorFlow runs a part that TF-TRT cannot build, so the results may still be right. "
+            "Raise minimum_segment_size, give static shapes, or export to ONNX."
+        )
+        return worded("tensorflow-conversion", None, "TF-TRT reports an error", parts, advice)
     if "[TensorRT-LLM]" in seen.text:
         advice = (
             "Build the engine with the very TensorRT-LLM release that runs it, and keep each "
@@ -70,7 +84,7 @@ def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
         )
     is_thrown = parts.exception or re.search(r"what\(\)|throw", seen.text)
     is_native = log.facts.tool == "Torch-TensorRT" and not parts.exception
-    if is_thrown and (is_native or "torch_tensorrt" in " ".join(text for _, text in seen.context)):
+    if is_thrown and (is_native or "torch_tensorrt" in around):
         advice = (
             "Install the Torch-TensorRT that goes with this PyTorch. If so, leave the operation "
             "to PyTorch with torch_executed_ops, or export to ONNX."

@@ -31,6 +31,15 @@ TOPICS = [
         f"builds, or one is damaged: keep one TensorRT on the library path, and reinstall it. {ENV}",
     ),
     _topic(
+        "plugin-not-registered",
+        r"(?:not|unable to|failed to|n't) (?:get|find|found|load|regist)\w*\b.{0,60}\b(?:plugin ?)?creator"
+        r"|(?:creator|plugin)\b.{0,40} not (?:found|registered|loaded)",
+        Fault.PROGRAM,
+        "a plugin that is not registered",
+        "Compile its library again, for the very TensorRT that this process loads, and load it "
+        "first; for a stock plugin, call init_libnvinfer_plugins.",
+    ),
+    _topic(
         "dla-failure",
         r"\b(?:nv|cu)?dla(?:\b|_)|isdla|dlacore|dlautils|nvmedia|nvmregion",
         Fault.CONFIG,

@@ -154,7 +154,7 @@ SIGNATURES = [
         "compile-failed",
         (
             "Error compiling objects for extension",
-            "ld returned 1 exit status",
+            "ld returned 1",
             "Configuring incomplete, errors occurred",
             "recipe for target <> failed",
             "ninja: build stopped",

@@ -12,10 +12,14 @@ SIGNATURES = [
             "exec format error",
             "Illegal instruction (core dumped)",
             "wrong ELF class",
+            "Relocations in generic ELF",
+            "File in wrong format",
+            "skipping incompatible <>libnvinfer",
             "is not a valid Win32 application",
         ),
         "The program, a library or the image was built for another processor.",
-        "Use a build for this machine, such as aarch64 on a Jetson. If NumPy dies there, set "
+        "Use a build for this machine, such as aarch64 on a Jetson, or run 'make clean' and "
+        "compile it here. If NumPy dies there, set "
         f"OPENBLAS_CORETYPE=ARMV8. {ENV}",
     ),
     of_machine(

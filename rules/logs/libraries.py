@@ -201,7 +201,8 @@ SIGNATURES = [
         "parser-mismatch",
         (
             "EnumMax",
-            "libprotobuf FATAL",
+            "libprotobuf FATAL<>version",
+            "libprotobuf FATAL<>GeneratedDatabase",
             "File already exists in database",
             "requires version <> of the Protocol Buffer runtime",
             "Descriptors cannot not be created directly",

@@ -126,4 +126,13 @@ SIGNATURES = [
         follows=("unsupported-type", "uint8-interface", "external-weights"),
         stage=Stage.PARSE,
     ),
+    of_model(
+        "malformed-node",
+        ("CHECK failed: (index) < (current_size_)",),
+        "The parser reads an input or a value that a node lacks. In a UFF graph that is usually a "
+        "GridAnchor with no input.",
+        "Give that node the input, a constant for a GridAnchor; or export to ONNX, and use a later "
+        "TensorRT.",
+        stage=Stage.PARSE,
+    ),
 ]

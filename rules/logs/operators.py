@@ -15,7 +15,7 @@ from onnxdoc.kit import (
 from onnxdoc.kit.logs import Fault, Stage
 
 from .._shared.operator_kinds import MAKERS, READERS
-from ._advice import NEWEST_OPSET
+from ._advice import NEWEST_OPSET, mentions
 
 _REGISTER = (
     "Before loading it, call trt.init_libnvinfer_plugins(logger, '') and load a custom plugin's "
@@ -39,6 +39,18 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
             f"{target.title} lacks the stock plugin {op}: {why}.", advice, id="missing-plugin"
         )
     added, removed = plugins[0].added, plugins[-1].removed
+    # trtexec registers the stock plugins itself, and from 8.0 no error has this prefix.
+    is_before_8 = mentions(log, "invalid_argument: getplugincreator")
+    if (
+        not log.has_version
+        and (log.facts.tool == "trtexec" or is_before_8)
+        and int(added.split(".")[0]) >= 8
+    ):
+        return Reading(
+            f"This TensorRT is probably older than the stock plugin {op}, which came with {added}.",
+            f"Use {added} or later, or export without it; {advice}",
+            id="missing-plugin",
+        )
     span = f"{added} to before {removed}" if removed else f"{added} on"
     doubt = "" if log.has_version else f" Or this version lacks it: it exists from {span}."
     return Reading(

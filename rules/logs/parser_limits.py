@@ -78,12 +78,13 @@ SIGNATURES = [
         "has a cache or a further output",
         "only supports Attention nodes with one output",
     ),
-    _limit(
-        "norm-of-constant random-like-constant",
-        "reads a constant where the parser wants a computed tensor",
-        "inputs.at(<>).is_tensor()",
-        "The input tensor cannot be an initializer",
-        help="Fold the constants, as 'onnxdoc fix' does.",
+    Signature(
+        "norm-of-constant",
+        ("inputs.at(<>).is_tensor()", "The input tensor cannot be an initializer"),
+        "The [[{op} ]]node[[ {node}]] reads a constant where the parser wants a computed tensor.",
+        "Fold the constants, as 'onnxdoc fix' does.",
+        rules=("random-like-constant",),
+        when=lambda line: "!(" not in line and "||" not in line,
     ),
     _limit("dilated-pool", "pools with a dilation", "does not support dilations other than 1"),
     _limit(
@@ -279,6 +280,7 @@ SIGNATURES = [
         (
             "cannot be used to compute a shape tensor",
             "can not be used as shape tensor",
+            "Cannot perform gather on a shape tensor",
             "Found unsupported shape tensor producing layer",
         ),
         read=_sized_by,

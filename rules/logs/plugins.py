@@ -1,7 +1,8 @@
 from onnxdoc.kit import Log, Reading, Sighting, Signature
+from onnxdoc.kit.logs import gist
 
 from .._shared.ssd import solutions
-from ._advice import of_machine, of_program
+from ._advice import mentions, of_machine, of_program
 
 _CONFIDENCES = ("numClasses", "C2 ==", ",249")
 _LOCATIONS = ("numLocClasses", "C1 ==", ",246")
@@ -33,6 +34,27 @@ def _ssd(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _refused_tensors(seen: Sighting, log: Log) -> Reading:
+    message = f"A plugin refuses its inputs or attributes: {gist(seen.text)}."
+    if "yolo" in seen.text.lower() and not mentions(log, "nms"):
+        advice = (
+            "Make the input size, the class count and the anchors the same in the program, the cfg "
+            "and the model."
+        )
+        return Reading(message, advice)
+    advice = (
+        "BatchedNMS wants boxes [N, B, 1 or classes, 4] and scores [N, B, classes]; EfficientNMS "
+        "also takes [N, B, 4]. 'onnxdoc check' says what is wrong."
+    )
+    if "inputs[" in seen.text or "nbDims" in seen.text:
+        return Reading(message, advice)
+    return Reading(
+        f"The NMS plugin failed a check: {gist(seen.text)}. Its inputs or attributes are wrong, or "
+        "its kernel did not run.",
+        f"{advice} If they are right, keep topK to 4096, and compile the plugin for this GPU.",
+    )
+
+
 SIGNATURES = [
     Signature(
         "ssd-sizes",
@@ -56,9 +78,7 @@ SIGNATURES = [
             "#assertionbatchedNMSPlugin.cpp",
             "efficientNMSPlugin.cpp",
         ),
-        "A plugin refuses its inputs or attributes: {gist}.",
-        "BatchedNMS wants boxes [N, B, 1 or classes, 4] and scores [N, B, classes]; EfficientNMS "
-        "also takes [N, B, 4]. 'onnxdoc check' says what is wrong.",
+        read=_refused_tensors,
         rules=("plugin-attribute",),
     ),
     Signature(

@@ -7,6 +7,7 @@ SIGNATURES = [
         "computed-parameter",
         (
             "inputs.at(<>).is_weights()",
+            "scales_input.is_weights()",
             "is required to be an initializer",
             "must be an initializer",
             "must be an initializers",

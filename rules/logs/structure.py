@@ -38,7 +38,7 @@ _NOT_LOADED = re.compile(
 )
 # The way round a defect, by the part of TensorRT that reports it.
 _AREAS = {
-    r"qdq|quantiz|int8|scales?\b": "It arose in the code for INT8: leave that layer unquantized.",
+    r"qdq|quantiz|int8|scale": "It arose in the code for INT8: leave that layer unquantized.",
     r"timingcache": "It arose in the timing cache: delete that.",
     r"\bdds|data.?dependent|nonzero|\bnms": (
         "It concerns a size that depends on data: cut the model before its NMS or mask."
