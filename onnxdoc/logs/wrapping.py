@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _START = re.compile(
     r"\[\d\d[/:-]\d|\[?\d{4}-\d\d-\d\d|\d+:\d\d:\d\d|[IWEF]\d{4} |&&&& |Traceback |\s*File \""
     r"|\[(?:[EFWIV!]|TRT|TensorRT|(?i:error|warn|warning|info))\]|(?:\*\* )?(?:ERROR|WARNING|INFO)\b"
-    r"|[\w.]{1,120}(?:Error|Exception|Warning): |In node -?\d|I[A-Z]\w+::\w+: Error"
+    r"|[\w.]{1,120}(?:Error|Exception|Warning): |In node -?\d|\[\d\] Assertion|I[A-Z]\w+::\w+: Error"
     r"|Killed|Segmentation fault|Aborted|terminate called|Parameter check failed"
     r"|\S{1,200}:\d+:\d+: (?:fatal )?error"
 )

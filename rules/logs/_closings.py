@@ -18,7 +18,7 @@ _DEEDS = {
     "start-failed": (r"\bcreat|\binit", r"\bbuilder\b|\bruntime\b|initiali[sz]e tensorrt(?:\.|$)"),
     "engine-not-loaded": (r"deserializ|\binit|\bload|\bread|\bopen", _ENGINE),
     "build-failed": (
-        r"\bbuil[dt]|generat|\bconver|\bexport|serializ|\bcreat(?!or)",
+        r"\bbuil[dt]|generat|\bconver|\bexport|\bserializ|\bcreat(?!or)",
         f"{_ENGINE}|tensorrt|\\btrt\\b|network",
     ),
     "run-failed": (

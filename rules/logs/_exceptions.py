@@ -6,6 +6,7 @@ from onnxdoc.kit import Log, Reading, Role, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault
 
 from ._advice import ENV, worded
+from ._closings import closing
 
 MISTAKES = (
     "Type",
@@ -109,6 +110,11 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         )
         start = "The program looks up a class id that its list of labels lacks"
         return worded("unexpected-outputs", Fault.PROGRAM, start, parts, advice)
+    if "network.get_" in code or "num_layers" in code:
+        return closing("no-layer")
+    if "values to unpack" in parts.reason and re.search(r"boxes|scores|outputs?\b|preds?\b", code):
+        id, fault, start, advice = _FRAMES["in-postprocessing"]
+        return worded(id, fault, start, parts, advice)
     frames = [each for each in _FRAMES if each in seen.before]
     if frames:
         id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]

@@ -6,12 +6,13 @@ from onnxdoc.kit import Reading
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage
 
 from ._advice import ENV, REDUCE, by_words, worded
+from ._topics import TOPICS
 
 _SETTINGS = re.compile(
     r"builderconfig|optimizationprofile|config\.|builderflag|profile", re.IGNORECASE
 )
 OF_THE_NETWORK = re.compile(
-    r"layer|tensor|node|weights|network|dimension|shape|input types", re.IGNORECASE
+    r"layer|tensor(?!rt)|node|weights|network|dimension|shape|input types", re.IGNORECASE
 )
 
 
@@ -51,7 +52,7 @@ _WAYS_ROUND = {
     r"data.dependent": (
         "A size there depends on data: pad it to a fixed size, or cut the model before that node."
     ),
-    r"initializer|constant|is_weights": (
+    r"an? initializer|\b(?:be|a) constant|time constant|is_weights": (
         "It needs a constant there: fold the constants, with static shapes if the value "
         "follows a size."
     ),
@@ -65,7 +66,10 @@ _WAYS_ROUND = {
     r"shape|volume|dimension": (
         "Check the input shapes and the profile against the sizes that the model was exported for."
     ),
-    r"weights|\bcount\b": "Check that its weights are there, and fit the channels that reach it.",
+    r"tensors(?:\(\))?(?:\.|->)count": (
+        "A name in the graph is undefined or used twice: export again, or clean up after an edit."
+    ),
+    r"weights": "Check that its weights are there, and fit the channels that reach it.",
 }
 
 
@@ -79,6 +83,9 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
             "'onnxdoc check' names the node."
         )
         return worded("layer-refused", None, f"TensorRT refuses a layer in {name}", parts, advice)
+    if "refit" in place.lower():
+        advice = next(each.help for each in TOPICS if each.id == "refit-refused")
+        return worded("refit-refused", Fault.CONFIG, f"TensorRT refuses {name}", parts, advice)
     needs = by_words(_NEEDS, name)
     if "plugin" in place.lower() and not is_at_node:
         advice = (
@@ -114,7 +121,7 @@ def refused_model(parts: ErrorParts) -> Reading:
     first = (
         f"{way}A later TensorRT may take it as it is."
         if way
-        else "Change that part of the model, or try a later TensorRT."
+        else "Fold the constants, try a later TensorRT, or change that part of the model."
     )
     advice = f"{first} {REDUCE}"
     return worded("model-refused", Fault.MODEL, "TensorRT refuses the model", parts, advice)

@@ -54,6 +54,12 @@ def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
             "'onnxdoc check' says how; if not, match CUDA, cuDNN and TensorRT to this onnxruntime."
         )
         return worded("provider-failed", None, "onnxruntime failed", parts, advice)
+    if re.search(r"ERROR from \w+: |gst-(?:stream|resource|core)-error", seen.text):
+        advice = (
+            "Check that element's source, caps and settings; GST_DEBUG=3 shows more. If it runs "
+            "without nvinfer, read nvinfer's lines before it."
+        )
+        return worded("pipeline-failed", Fault.CONFIG, "A GStreamer element failed", parts, advice)
     around = " ".join(text for _, text in seen.context)
     if "paddle/fluid" in around or "paddle/phi" in around:
         advice = (

@@ -115,6 +115,29 @@ TOPICS = [
         "build should have made the file, look at why that failed.",
     ),
     _topic(
+        "bad-path",
+        r"permission denied|read-only file system|access is denied",
+        Fault.CONFIG,
+        "a file that this user may not use",
+        "Write to a folder of your own, or change the file's owner or mode.",
+    ),
+    _topic(
+        "version-refused",
+        r"\b(?:tensorrt|trt|cuda|cudnn|jetpack|jetson|torch)\b ?(?:version )?(?:[>=]=|must be|is too|should be)"
+        r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b",
+        Fault.MACHINE,
+        "a version that the program does not take",
+        f"Install the version that it names, or a release of the program for yours. {ENV}",
+    ),
+    _topic(
+        "refit-refused",
+        r"refit",
+        Fault.CONFIG,
+        "refitting",
+        "Build the engine with the refit flag, and give every weight that get_missing_weights "
+        "lists, in its original name, size and type.",
+    ),
+    _topic(
         "profile-refused",
         r"\bprofiles?\b|\bk(?:min|opt|max)\b",
         Fault.CONFIG,

@@ -106,8 +106,11 @@ SIGNATURES = [
     ),
     Signature(
         "no-output",
-        ("Network must have at least one output",),
-        "The network has no output, because parsing failed and the program went on to build.",
+        (
+            "Network must have at least one output",
+            "Network must have at least one input",
+        ),
+        "The network has no output or no input, because parsing failed and the program went on to build.",
         "Print the parser's errors; marking an output by hand does not help. Only a network that "
         "is written layer by layer needs mark_output.",
         Role.CONSEQUENCE,
@@ -275,9 +278,6 @@ SIGNATURES = [
             "INVALID_STATE: std::exception",
             "FAILED | Runtime:",
             "Buffer conversion failed",
-            "Could not compute dimensions for",
-            "Could not compute output dimensions",
-            "Output shape can not be computed for node",
             "Layer <> failed validation",
             "which has no loaded version",
             "error setting the binding dimension",
@@ -313,5 +313,19 @@ SIGNATURES = [
         role=Role.CONSEQUENCE,
         read=_node_refused,
         stage=Stage.PARSE,
+    ),
+    Signature(
+        "shape-unknown",
+        (
+            "Could not compute dimensions for",
+            "Could not compute output dimensions",
+            "Output shape can not be computed",
+            "Builder failed while analyzing shapes",
+        ),
+        "A layer's size cannot be worked out, because its inputs do not fit it or an earlier layer "
+        "was refused.",
+        "The first error in the log names that layer. Check the input shapes, and the weights "
+        "against the model's size and class count.",
+        Role.CONSEQUENCE,
     ),
 ]

@@ -103,4 +103,12 @@ SIGNATURES = [
         fault=Fault.CONFIG,
     ),
     Signature("calibration-cache-read", ("reading calib cache",), role=Role.CONTEXT),
+    _calibration(
+        "calibration-cache-unused",
+        ("Calibration table does not match calibrator algorithm",),
+        "The calibration cache was written by another kind of calibrator than the one in use.",
+        "Use the kind that its first line names (trtexec and DeepStream take EntropyCalibration2), "
+        "or delete it and calibrate again.",
+        fault=Fault.CONFIG,
+    ),
 ]

@@ -147,14 +147,7 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         return Reading(
             f"The program uses {name}, which TensorRT removed in 10.0.", f"Use {name}_nd."
         )
-    if "module 'onnx" in seen.text:
-        return Reading(
-            f"A tool uses {name}, which the installed onnx lacks.",
-            "Update that tool, such as onnx-graphsurgeon, or install the onnx of its time.",
-            id="package-conflict",
-            fault=Fault.MACHINE,
-        )
-    if name in _ADDED and (is_ours or name != "bfloat16"):
+    if name in _ADDED and (name != "bfloat16" or "'tensorrt" in seen.text):
         return Reading(
             f"The program uses {name}, which came with TensorRT {_ADDED[name]}, and an older one "
             "is installed.",
@@ -180,6 +173,16 @@ def _removed(seen: Sighting, log: Log) -> Reading:
             "Install numpy 1.23, or update the package that uses it.",
             id="numpy-too-new",
             fault=Fault.MACHINE,
+        )
+    if (module := re.search(r"module '(\w+)", seen.text)) and not module[1].startswith("tensorrt"):
+        user = ", such as onnx-graphsurgeon," * (module[1] == "onnx")
+        return Reading(
+            f"The installed {module[1]} has no {name}: it is of another release than its caller "
+            "expects, or a file of the same name hides it.",
+            f"Update the package{user} that uses it, or install the {module[1]} of its time.",
+            id="package-conflict",
+            fault=Fault.MACHINE,
+            is_general=module[1] not in ("onnx", "tensorflow"),
         )
     if name.startswith("-"):
         message = f"This trtexec has no option {name}."
@@ -261,6 +264,25 @@ SIGNATURES = [
         "trt.nptype was given a type that NumPy lacks, such as BF16 or FP8.",
         "Allocate that buffer by its size in bytes or with PyTorch, or give the engine FP32 or FP16 "
         "inputs and outputs.",
+        fault=Fault.PROGRAM,
+    ),
+    Signature(
+        "changed-arguments",
+        ("got an unexpected keyword argument '<name>'",),
+        "The program passes {name}, which the installed release of that function does not take.",
+        "Install the release of that package which the program was written for, or drop the "
+        "argument.",
+        fault=Fault.PROGRAM,
+        is_symptom=True,
+        is_general=True,
+    ),
+    Signature(
+        "not-picklable",
+        ("pickle 'tensorrt", "pickle tensorrt", "pickle 'tensorrt_bindings", "pickle 'pycuda"),
+        "An engine or a context was copied, saved with pickle or sent to another process, which it "
+        "cannot be.",
+        "Save the engine's bytes instead (with torch2trt, its state_dict), and load them in each "
+        "process.",
         fault=Fault.PROGRAM,
     ),
 ]

@@ -66,7 +66,10 @@ SIGNATURES = [
     ),
     Signature(
         "loop-without-trip-count",
-        ("cannot infer the shape of scan output",),
+        (
+            "cannot infer the shape of scan output",
+            "[LoopOutput]<>tensor volume exceeds (2^31)-1, dimensions are [2147483647",
+        ),
         "A Loop[[ ({node})]] has a scan output and no trip count.",
         "'onnxdoc fix' derives the count where a counter ends the loop.",
     ),

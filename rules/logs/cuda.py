@@ -116,7 +116,7 @@ def kernel_failed(seen: Sighting, log: Log) -> Reading:
 
 
 def library_failed(seen: Sighting, log: Log) -> Reading:
-    name = "cuDNN" if "cudnn" in seen.text.lower() else "cuBLAS"
+    name = "cuBLAS" if re.search("cublas|ltwrapper", seen.text, re.IGNORECASE) else "cuDNN"
     is_running = stage_of(seen, log) is Stage.RUN and log.facts.tool != "trtexec"
     if is_running and re.search(r"MAPPING_ERROR|BAD_PARAM|Cudnn Error in \w+: [37]\b", seen.text):
         return kernel_failed(seen, log)
@@ -287,6 +287,8 @@ SIGNATURES = [
             "CUDNN_STATUS",
             "CUBLAS_STATUS",
             "Could not initialize cudnn",
+            "unable to find an engine to execute this computation",
+            "cuDNN Frontend error",
             "Could not initialize cublas",
             "Cudnn Error in",
             "No results returned from cublas heuristic search",
@@ -331,5 +333,18 @@ SIGNATURES = [
         "A kernel's own check failed, most often on an index that is out of range.",
         "Check the values of the inputs that hold indices or token ids, and their type. "
         "CUDA_LAUNCH_BLOCKING=1 shows which call it is.",
+    ),
+    of_program(
+        "bad-argument",
+        (
+            "CUDA error: invalid argument",
+            "Cuda failure: invalid argument",
+            "Error text: invalid argument",
+            "cudaErrorInvalidValue",
+        ),
+        "A CUDA call was given an invalid pointer or size.",
+        "Size each buffer from the engine's own shapes and types, once the input shapes are set, "
+        "and check that the engine has the outputs that the program expects.",
+        is_symptom=True,
     ),
 ]

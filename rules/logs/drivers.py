@@ -174,6 +174,7 @@ SIGNATURES = [
             "is/are busy or unavailable",
             "system not yet initialized",
             "CUDA unknown error",
+            "CUDA error: unknown error",
             "cuInit failed: unknown error",
             "able to create a context on any of the",
             "Cuda Runtime (unknown error",

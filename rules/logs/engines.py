@@ -57,6 +57,7 @@ SIGNATURES = [
             "not compatible with this version of TensorRT, expecting library version <here> got "
             "<built>,",
             "engine plan file is not compatible with this version of TensorRT",
+            "engine plan file is incompatible with this version",
             "Serialization version is not supported",
             "targets a different Torch-TensorRT ABI Version",
             "targets an incompatible Torch-TensorRT ABI",

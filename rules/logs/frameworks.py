@@ -1,6 +1,6 @@
 """Failures of PyTorch, OpenCV and onnxruntime on the way to an engine, or around it."""
 
-from onnxdoc.kit import Signature
+from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Stage
 
 from ._advice import of_config, of_machine, of_model, of_program
@@ -76,5 +76,26 @@ SIGNATURES = [
         "onnxruntime has no kernel for an operator[[ ({op})]] in that type or opset. TensorRT may "
         "still take it.",
         "Cast its operands to float32 or INT64, export at another opset, or update onnxruntime.",
+    ),
+    of_program(
+        "torch-sizes",
+        (
+            "must match the size of tensor b",
+            "Sizes of tensors must match",
+            "to have <> channels, but got",
+            "shapes cannot be multiplied",
+        ),
+        "Two of PyTorch's tensors do not fit each other: {gist}.",
+        "Give an input of the size, the channels and the batch that the model and the engine were "
+        "made for, such as a multiple of the stride, and use the code that goes with the checkpoint.",
+        is_symptom=True,
+    ),
+    Signature(
+        "torch-conversion",
+        ("BackendCompilerFailed: backend=<>tensorrt",),
+        "Torch-TensorRT's backend failed to compile the graph.",
+        "The exception after this line has the reason. Leave that operation to PyTorch with "
+        "torch_executed_ops, or install the release that goes with this PyTorch.",
+        Role.CONSEQUENCE,
     ),
 ]

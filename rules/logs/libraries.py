@@ -98,6 +98,8 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "cuBLAS in PyTorch's lib folder. Keep one version of each on PATH, or import tensorrt "
             "before torch."
         )
+    elif "numpy" in seen.text.lower():
+        advice = "Install the NumPy that the package was compiled for, most often one below 2."
     elif "GLIBC" in seen.text or "CXXABI" in seen.text:
         advice = (
             "It was built for a later system or C++ runtime. Use a build for this system, or "
@@ -172,6 +174,9 @@ SIGNATURES = [
             "CUDNN_STATUS_VERSION_MISMATCH",
             "Loaded TensorRT <> but linked TensorFlow against",
             "compiled using NumPy 1.x cannot be run in",
+            "numpy.dtype size changed",
+            "numpy.core.multiarray failed to import",
+            "RuntimeError: Numpy is not available",
             "not defined in file <> with link time reference",
             "unresolved external symbol",
             "Entry Point Not Found",

@@ -348,6 +348,7 @@ SIGNATURES = [
             "CUDNN_STATUS_ALLOC_FAILED",
             "CUBLAS_STATUS_ALLOC_FAILED",
             "GPU memory allocation failed",
+            "NVML_SUCCESS == r INTERNAL ASSERT FAILED",
             "NvMapMemAllocInternalTagged",
             "Failed to allocate cuda <> buffer during context initialization",
             "Could not allocate <> device memory",
@@ -402,5 +403,12 @@ SIGNATURES = [
             log, "A fused region", number(seen.fields.get("requested")), log.facts.workspace_mib, []
         ),
         stage=Stage.BUILD,
+    ),
+    of_machine(
+        "allocation-failed",
+        ("FAILED_ALLOCATION: std::exception",),
+        "TensorRT could not allocate memory, most often the GPU's for an execution context.",
+        _LESS_MEMORY,
+        Role.CONSEQUENCE,
     ),
 ]

@@ -23,6 +23,7 @@ SIGNATURES = [
         (
             "MODEL_DESERIALIZE_FAILED",
             "ParseFromCodedStream",
+            "TextFormat::Parse",
             "deserialize_onnx_model",
             "Unable to parse proto from file",
             "Failed to parse ONNX model from file",
@@ -133,6 +134,13 @@ SIGNATURES = [
         "GridAnchor with no input.",
         "Give that node the input, a constant for a GridAnchor; or export to ONNX, and use a later "
         "TensorRT.",
+        stage=Stage.PARSE,
+    ),
+    of_model(
+        "opset-too-old",
+        ("Pre-opset 7 broadcasting is unsupported", 'attrs.count("broadcast")'),
+        "The model is of an opset before 7, whose broadcasting the parser lacks.",
+        "Export it again, or convert it with onnx.version_converter.",
         stage=Stage.PARSE,
     ),
 ]

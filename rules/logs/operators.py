@@ -121,7 +121,8 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         return Reading(message, "'onnxdoc fix' turns them into tensors.", id="sequence-operators")
     if op in first_versions() or operators.schema_of(op, NEWEST_OPSET):
         first = first_versions().get(op)
-        if first and log.has_version and op in target.operators:
+        is_plugin = "in the plugin registry" in seen.text and not target.is_rtx
+        if first and (log.has_version or is_plugin) and op in target.operators:
             message = (
                 f"The standard operator {op} runs as a plugin, and the stock plugins are not "
                 "registered."
@@ -191,6 +192,7 @@ SIGNATURES = [
             "Cannot find plugin: <op>,",
             "Plugin not found, are the plugin name",
             "IPluginCreator not found in Plugin Registry",
+            "Cannot deserialize plugin",
             "<op> plugin creator version <> was not found in plugin registry",
             "failed to load <op> plugin",
             "plugin was not found in the plugin registry",

@@ -142,6 +142,7 @@ SIGNATURES = [
             "Depends: <package> (<>) but",
             "Depends: <package> but it is not",
             "you have held broken packages",
+            "Version <> for '<package>' was not found",
             "Unable to locate package <>nvinfer",
             "Unable to locate package <>tensorrt",
         ),
@@ -165,6 +166,33 @@ SIGNATURES = [
         ("partially initialized module 'tensorrt'",),
         "A file or a folder of the program's own is called tensorrt, and hides the package.",
         "Rename it.",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "no-wheel",
+        (
+            "Could not find a version that satisfies the requirement <name>",
+            "No matching distribution found for <name>",
+            "Failed building wheel for <name>",
+            "Could not build wheels for <name>",
+        ),
+        "pip has no wheel[[ of {name}]] for this platform and Python, and cannot build one.",
+        "Update pip, and choose a release that has a wheel for this Python; on a Jetson, take the one "
+        "for that JetPack. To compile it, install cmake and the headers that the log asks for.",
+        is_symptom=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "import-skipped",
+        (
+            "NameError: name 'trt' is not",
+            "NameError: name 'tensorrt' is not",
+            "NameError: name 'cuda' is not",
+            "NameError: name 'cudart' is not",
+        ),
+        "The program uses a module that it never imported, most often because it passes over an "
+        "import that fails.",
+        f"Import tensorrt and the CUDA bindings by hand in that Python, to see why. {ENV}",
         stage=Stage.START,
     ),
 ]

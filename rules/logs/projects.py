@@ -79,4 +79,22 @@ SIGNATURES = [
         "Export an engine for this checkpoint whose profile holds the size, the batch and the "
         "prompt's length, and select it.",
     ),
+    of_machine(
+        "built-without-tensorrt",
+        ("Net backend not found: tensorrt",),
+        "This build of mmdeploy's SDK has no TensorRT backend.",
+        "Install its GPU runtime package, or compile it with MMDEPLOY_TARGET_BACKENDS=trt.",
+    ),
+    of_config(
+        "wrong-device",
+        ("is invalid for the backend tensorrt",),
+        "mmdeploy was told to use the CPU, where no engine runs.",
+        "Give --device cuda:0.",
+    ),
+    of_config(
+        "bad-path",
+        ("implementations tried: <>DirectoryModel", "no ModelImpl can read"),
+        "mmdeploy's SDK was not given a model folder with deploy.json.",
+        "Convert with --dump-info, and pass the work folder and not the engine.",
+    ),
 ]

@@ -75,6 +75,7 @@ SIGNATURES = [
             "No optimization profile matches the input shapes",
             "with batchDims: <shape> is not supported",
             "No valid profile found",
+            "Input shape should be between <least> and <most> but get <shape...>",
             "failed to call <>setInputShape",
             "failed to call <>setBindingDimensions",
             "trt failed to set binding dimension to <shape> for",

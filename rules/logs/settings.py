@@ -201,6 +201,7 @@ SIGNATURES = [
         "weights-missing",
         (
             "weights has count 0",
+            "kernel weights has count 0 but <> was expected",
             "values != nullptr) == (count > 0",
             "shift.count > 0 ? (shift.values != nullptr)",
             "weightMap.find(",

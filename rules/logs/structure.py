@@ -28,7 +28,7 @@ _OWN_CHECK = re.compile(
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
 )
 _A_LIMIT = re.compile(r"does not support|not supported|only supports?\b", re.IGNORECASE)
-_PARSER_CHECK = re.compile(r"\s*\[[4-8]\] Assertion failed")
+_PARSER_CHECK = re.compile(r"\s*(?:\[[4-8]\] )?Assertion failed")
 _OF_SIZES = re.compile(r"shape|dimension|dims\b|volume", re.IGNORECASE)
 _MARKED = re.compile(r"\[(?:TRT|TensorRT)\]")
 _NOT_LOADED = re.compile(

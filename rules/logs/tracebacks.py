@@ -43,6 +43,8 @@ def _none(seen: Sighting, log: Log) -> Reading:
         )
     if _OF_AN_ENGINE.search(seen.text) or ("engine" in code and "context." not in code):
         return _no_engine(seen, log)
+    if "network.get_" in code:
+        return closing("no-layer")
     for word in ("context", "layer"):
         if word in code:
             return closing(f"no-{word}")
