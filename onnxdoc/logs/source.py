@@ -54,6 +54,8 @@ _CHINESE = {
     "找不到指定的模块": "The specified module could not be found",
     "找不到指定的程序": "The specified procedure could not be found",
     "找不到 -l": "cannot find -l",
+    "无法打开文件\u201c": "cannot open file '",
+    "无法打开输入文件\u201c": "cannot open input file '",
     "无法解析的外部符号": "unresolved external symbol",
     "无法打开包括文件": "Cannot open include file",
     "未定义的引用": " undefined reference to",

@@ -62,7 +62,7 @@ _OF_THE_FIELD = re.compile(
     r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
     r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)"
     r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calibrat|\byolo|\bjetson"
-    r"|\.cpp::|#assertion|assertion error in|(?-i:TRT)|\btorch|network\.|_gie\b|trtorch"
+    r"|\.cpp::|libnv|serializednetwork|#assertion|assertion error in|(?-i:TRT)|\btorch|network\.|_gie\b|trtorch"
     r"|torch2trt|polygraphy|mmdeploy|nvidia"
     r"|\bnv(?:cc|ml|rtc|ds\w*)\b"
     r"|\binference\b",

@@ -26,6 +26,15 @@ def _crash(seen: Sighting, log: Log) -> Reading:
             fault=Fault.MACHINE,
             stage=Stage.START,
         )
+    if "weights-loading" in seen.before and stage is None:
+        return Reading(
+            "The program crashed as it wrote the network, most often because its weights file is for "
+            "another release or size of the model.",
+            "Make the file (.wts) with that project's script for this release, and give the right "
+            "size and class count.",
+            fault=Fault.PROGRAM,
+            stage=Stage.BUILD,
+        )
     if stage in (Stage.PARSE, Stage.BUILD):
         fault = Fault.TENSORRT
         advice = (
@@ -135,7 +144,8 @@ SIGNATURES = [
             "'NoneType' object has no attribute 'serialize'",
             "deserialize_cuda_engine(): incompatible function arguments",
         ),
-        "The program got no engine, because of an earlier error that the log does not show.",
+        "The program got no engine, because of an earlier error that the log does not show. "
+        "Most often the model could not be parsed; next, a dynamic input has no profile.",
         "Print the parser's errors and the builder's log, and check each result for None.",
         Role.CONSEQUENCE,
     ),

@@ -15,6 +15,9 @@ _IN_THE_GRAPH = (
 _BY_NAME = (
     "Use num_io_tensors, get_tensor_name, set_input_shape, set_tensor_address and execute_async_v3."
 )
+_BY_NAME_IN_CPP = (
+    "Use getNbIOTensors, getIOTensorName, setInputShape, setTensorAddress and enqueueV3."
+)
 _PRECISION = operators.names("""
     FP16 BF16 INT8 FP8 INT4 FP4 IInt8Calibrator IInt8EntropyCalibrator2 IInt8MinMaxCalibrator
     CalibrationAlgoType int8_calibrator platform_has_fast_fp16 platform_has_fast_int8
@@ -30,7 +33,10 @@ _BINDINGS = operators.names("""
 # What was removed: from which version, and what to do.
 _REMOVED = {
     **dict.fromkeys(_PRECISION, ("11.0", _IN_THE_GRAPH)),
-    **dict.fromkeys(_BINDINGS, ("10.0", _BY_NAME)),
+    **{
+        name: ("10.0", _BY_NAME if name.islower() and name != "enqueue" else _BY_NAME_IN_CPP)
+        for name in _BINDINGS
+    },
     "EXPLICIT_BATCH": ("11.0", "Call create_network(0); the batch is always explicit."),
     "--explicitBatch": ("10.0", "Leave it out; the batch is always explicit."),
     "--workspace": ("10.0", "Use --memPoolSize=workspace:N, with N a bare number of MiB."),

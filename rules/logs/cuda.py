@@ -91,7 +91,14 @@ def kernel_failed(seen: Sighting, log: Log) -> Reading:
     stage = stage_of(seen, log)
     if stage is Stage.EXIT:
         return at_teardown()
-    if stage is Stage.BUILD or log.facts.tool == "trtexec":
+    if "plugin" in parts_of(seen.text).source.lower():
+        return Reading(
+            f"A CUDA call failed inside a plugin: {gist(seen.text)}.",
+            "Check its attributes and input sizes, and that it was compiled for this GPU; for a stock "
+            "plugin, try a later TensorRT. Rebuild the engine afterwards.",
+            id="plugin-failed",
+        )
+    if stage is Stage.BUILD or log.facts.tool == "trtexec" or "Error[" in seen.text:
         return Reading(
             f"A kernel could not be launched: {gist(seen.text)}.",
             "Check that this TensorRT and its CUDA libraries suit the GPU and the driver, and that "

@@ -58,7 +58,8 @@ def _by_number(seen: Sighting, log: Log) -> Reading:
     if code in _BAD_HANDLE:
         return replace(cuda.other_context(seen, log), id="cuda-context", fault=Fault.PROGRAM)
     if code in _BAD_VALUE and parts_of(seen.text).kind:
-        return replace(cuda.kernel_failed(seen, log), id="kernel-failed")
+        reading = cuda.kernel_failed(seen, log)
+        return replace(reading, id=reading.id or "kernel-failed")
     reading = _meaning(code)
     return replace(reading, message=f"{reading.message} That is CUDA's error {code}.")
 

@@ -67,6 +67,19 @@ def _cannot_start(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _not_initialized(seen: Sighting, log: Log) -> Reading:
+    if "Cuda failure" not in seen.text and log.facts.tool != "trtexec":
+        return Reading(*_FORKED)
+    return Reading(
+        "CUDA cannot be initialized. Most often the driver does not suit this CUDA, as when a "
+        "container is for another JetPack than the host's; next, the process was forked after CUDA "
+        "had started.",
+        f"Use an image for the host's JetPack or driver, with the NVIDIA runtime. {ENV}",
+        id="cuda-start",
+        fault=Fault.MACHINE,
+    )
+
+
 def _no_driver(seen: Sighting, log: Log) -> Reading:
     others = (s for s in log.sightings if s is not seen and s.signature.role is Role.CAUSE)
     # TensorRT-RTX builds with no GPU, and then adds this line to each error.
@@ -208,6 +221,6 @@ SIGNATURES = [
             "error: initialization error",
             "failure: initialization error",
         ),
-        *_FORKED,
+        read=_not_initialized,
     ),
 ]

@@ -48,7 +48,9 @@ _SOURCES = {
 # What to link, by a symbol that the linker misses.
 _OWNERS = {
     r"\bcv::": "Link OpenCV's module that has it, in the release of the headers and with the same C++ ABI.",
-    r"\bsample::|\bgLog": "It is in logger.cpp of TensorRT's samples/common: compile that file too.",
+    r"\bsample::|\bgLog|\bcreate(?:Runtime|Builder)\(": (
+        "It is in the sources of TensorRT's samples, such as logger.cpp: compile those too."
+    ),
     r"protobuf": "Link the protobuf whose protoc and headers were used, with the same C++ ABI.",
 }
 
@@ -88,7 +90,7 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "L4T release, with --runtime nvidia."
         )
     elif re.search("undefined reference|unresolved external", seen.text):
-        advice = by_words(_OWNERS, seen.text).strip() or (
+        advice = by_words(_OWNERS, re.split(r"referenced in|\(\?", seen.text)[0]).strip() or (
             "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or "
             "cudart), in the release of the headers, and remove other copies from the link path."
         )

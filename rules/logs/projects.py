@@ -97,4 +97,5 @@ SIGNATURES = [
         "mmdeploy's SDK was not given a model folder with deploy.json.",
         "Convert with --dump-info, and pass the work folder and not the engine.",
     ),
+    Signature("weights-loading", ("Loading weights: <>.wts",), role=Role.CONTEXT),
 ]
