@@ -77,10 +77,11 @@ _COMPLAINT = re.compile(
 )
 _GOES_ON = re.compile(
     r"warning|fall(?:ing|s)? ?back|deprecated|\bmay\b|\bmight\b|ignor|skipp|attempting|instead"
-    r"|\bno errors?\b|\b0 (?:errors?|failed)|^\s*(?:File \"|raise |assert )",
+    r"|\bno errors?\b|^-- |^Gtk-|\b0 (?:errors?|failed)|^\d+\s+\S+: no such|^\s*(?:File \"|raise |assert )",
     re.IGNORECASE,
 )
-_LAST_LINES = 6
+_GIVES_UP = re.compile(r"\b(?:fail(?:ed|ure)|cannot|could not|unable|throw|error!)", re.IGNORECASE)
+_FRAGMENT_LINES = 6
 
 
 def level_of(line: str) -> str:
@@ -99,13 +100,16 @@ def is_of_the_field(text: str) -> bool:
 
 
 def unmarked_errors(text: str) -> frozenset[str]:
-    """The last lines of a short log that read as errors, if it marks no error and no verdict."""
+    """The lines with no level that read as errors, in a short log that marks none."""
     lines = [line for line in text.split("\n") if line.strip()]
     if not is_of_the_field(text) or any(
         level_of(line) == "error" or "&&&&" in line for line in lines
     ):
         return frozenset()
-    bare = (line for line in lines[-_LAST_LINES:] if not (level_of(line) or is_calm(line)))
+    bare = [line for line in lines[-_FRAGMENT_LINES:] if not (level_of(line) or is_calm(line))]
+    # A whole log is full of other programs' chatter, so only a failure that ends it counts.
+    if bare != lines:
+        bare = [line for line in bare[-1:] if line == lines[-1] and _GIVES_UP.search(line)]
     return frozenset(line for line in bare if _COMPLAINT.search(line) and not _GOES_ON.search(line))
 
 

@@ -26,6 +26,7 @@ _DEEDS = {
         f"{_ENGINE}|infer|context|enqueue|\\btrt\\b",
     ),
 }
+_OF_A_PART = re.compile(r"\b(?:buffers?|images?|directory|labels?)\b")  # and not of the engine
 _MOST_WORDS = 14  # a longer line gives a reason
 
 
@@ -38,6 +39,8 @@ def closing(id: str) -> Reading:
 def from_closing(parts: ErrorParts) -> Reading | None:
     words = parts.reason.removeprefix(parts.exception.rpartition(".")[2]).lower().replace("_", " ")
     if parts.code or parts.kind or parts.condition or len(words.split()) > _MOST_WORDS:
+        return None
+    if _OF_A_PART.search(words):
         return None
     fitting = (id for id, needs in _DEEDS.items() if all(re.search(n, words) for n in needs))
     id = next(fitting, None) if _FAILS.search(words) else None

@@ -26,6 +26,14 @@ def _crash(seen: Sighting, log: Log) -> Reading:
             fault=Fault.MACHINE,
             stage=Stage.START,
         )
+    if log.seen("in-exporter") and stage is None:
+        return Reading(
+            "The process crashed in the export to ONNX, before TensorRT was reached. On Windows that "
+            "is most often a clash with a library that tensorrt or onnx loaded first.",
+            "Export in a process of its own, or import tensorrt only afterwards; else try another "
+            "release of onnx.",
+            fault=Fault.MACHINE,
+        )
     if "weights-loading" in seen.before and stage is None:
         return Reading(
             "The program crashed as it wrote the network, most often because its weights file is for "
@@ -57,7 +65,8 @@ def _crash(seen: Sighting, log: Log) -> Reading:
 
 
 def _node_refused(seen: Sighting, log: Log) -> Reading:
-    op = seen.fields.get("op")
+    dumped = [each.fields["op"] for each in log.seen("node-dumped")]
+    op = seen.fields.get("op") or next(iter(dumped), "")
     if log.seen("newer-ir") and seen.fields.get("position") == "0":
         return Reading(
             "The parser is older than the model, and fails at its first node.",
@@ -225,6 +234,7 @@ SIGNATURES = [
         (
             "Engine could not be created from network",
             "Network validation failed",
+            "Assertion engine failed",
             "Invalid Engine. Please ensure the engine was built correctly",
             "Build engine failed from config file",
             "TensorRT EP could not build engine",
@@ -270,8 +280,6 @@ SIGNATURES = [
     Signature(
         "follow-up",
         (
-            "--- Begin node ---",
-            "--- End node ---",
             "In function <>:",
             "failed to build network",
             "Failed to create engine from model",
@@ -319,6 +327,8 @@ SIGNATURES = [
             "While parsing node number <position> [<op> ->",
             "While parsing node number <position> [<op>]",
             "While parsing node number",
+            "--- Begin node ---",
+            "--- End node ---",
         ),
         role=Role.CONSEQUENCE,
         read=_node_refused,
@@ -338,4 +348,5 @@ SIGNATURES = [
         "against the model's size and class count.",
         Role.CONSEQUENCE,
     ),
+    Signature("node-dumped", ('op_type: "<op>"',), role=Role.CONTEXT, is_general=True),
 ]

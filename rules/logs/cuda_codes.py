@@ -68,7 +68,8 @@ def _meaning(code: str) -> Reading:
     if code in _BAD_VALUE:
         return Reading(
             "A CUDA call was given an invalid pointer or size.",
-            "Check the buffers and their sizes at that line. In a plugin of a network that is "
+            "Check the buffers at that line, and that none is sized from a shape that holds "
+            "-1. In a plugin of a network that is "
             "written layer by layer, make the weights file again with that project's own script.",
             fault=Fault.PROGRAM,
         )

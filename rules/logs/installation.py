@@ -60,6 +60,7 @@ SIGNATURES = [
         "cannot-write",
         (
             "Saving engine to file failed",
+            "Failed to save engine",
             "Cannot write to FileStreamWriter",
             "Serialize engine failed",
             "failed to serialize cuda engine to file",

@@ -38,6 +38,11 @@ _SOURCES = {
         "Install the CUDA whose version is in that name and add its folder to {path}, or use a "
         "build for the CUDA that you have."
     ),
+    (
+        "libtorch",
+        "libc10",
+        "torch_cuda",
+    ): "It comes with PyTorch: install the release, and the CUDA build of it, that the extension was made for.",
     ("onnxruntime_providers",): (
         "Usually a library that it needs is missing. Install the TensorRT, CUDA and cuDNN "
         "versions that this onnxruntime was built for, and add their folders to {path}."

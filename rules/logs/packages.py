@@ -195,4 +195,16 @@ SIGNATURES = [
         f"Import tensorrt and the CUDA bindings by hand in that Python, to see why. {ENV}",
         stage=Stage.START,
     ),
+    of_machine(
+        "no-wheel",
+        (
+            "Could not find a version that satisfies the requirement torch-tensorrt",
+            "No matching distribution found for torch-tensorrt",
+            "No matching distribution found for torch_tensorrt",
+        ),
+        "pip finds no such release of Torch-TensorRT for this platform and Python.",
+        "Choose the one that goes with this PyTorch, and give pip PyTorch's index, or for an old one "
+        "the project's page of releases (-f).",
+        stage=Stage.START,
+    ),
 ]

@@ -308,8 +308,6 @@ SIGNATURES = [
         (
             "Attribute not found: <name>",
             "Attribute <name> is missing",
-            "Axis must be in the range",
-            "axis >= 0 && axis < nbDims",
         ),
         "The [[{op} ]]node[[ {node}]] lacks an attribute that this parser expects, or has one "
         "that does not fit its input: {gist}.",
@@ -334,5 +332,14 @@ SIGNATURES = [
         "Fix the height and the width, or write the pool as a mean over those axes; a later "
         "TensorRT may take it.",
         fault=Fault.MODEL,
+    ),
+    Signature(
+        "malformed-node",
+        ("Axis must be in the range", "axis >= 0 && axis < nbDims"),
+        "The [[{op} ]]node[[ {node}]] names an axis that its input lacks. An earlier node failed or "
+        "gives the wrong rank, or an old parser is asked for the batch axis or a part of a shape.",
+        "Fold the constants with static shapes, or use a later TensorRT. 'onnxdoc check' names the "
+        "node.",
+        rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
     ),
 ]

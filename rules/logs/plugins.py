@@ -1,5 +1,5 @@
 from onnxdoc.kit import Log, Reading, Sighting, Signature
-from onnxdoc.kit.logs import gist
+from onnxdoc.kit.logs import Stage, gist
 
 from .._shared.ssd import solutions
 from ._advice import mentions, of_machine, of_program
@@ -98,7 +98,6 @@ SIGNATURES = [
         "plugin-formats",
         (
             "could not find any supported formats consistent with input/output data types",
-            "in getSupportedFormats",
             "format not recognized or not supported",
             "doesn't report any supported format",
         ),
@@ -129,12 +128,21 @@ SIGNATURES = [
     ),
     Signature(
         "no-formats",
-        ("candidateRequirements.empty() failed",),
+        ("candidateRequirements.empty() failed", "in getSupportedFormats"),
         "A layer has no format that fits its neighbours. It is a plugin that lacks the types it is "
         "given, a layer with forced or quantized types, or a defect of TensorRT.",
         "With --verbose, the last node that is timed is the one. Cast a plugin's inputs to the "
         "types that it has; else drop I/O formats and INT8 there, or try a later TensorRT.",
         rules=("plugin-tensors", "mixed-integer-types"),
         is_symptom=True,
+    ),
+    of_machine(
+        "plugin-library",
+        ("UffParser: Validator error: <>Unsupported operation <op>_TRT",),
+        "The UFF graph needs a plugin that the installed plugin library lacks, or that is not "
+        "registered.",
+        "Call init_libnvinfer_plugins. For a TAO model, compile libnvinfer_plugin from TensorRT's "
+        "open sources and replace the installed one, or use a later TensorRT.",
+        stage=Stage.PARSE,
     ),
 ]

@@ -176,7 +176,8 @@ SIGNATURES = [
         ),
         "The program asks for a tensor[[ ({tensor})]] that is not among the engine's inputs and "
         "outputs, or takes an output for an input.",
-        "List the real names with get_tensor_name, and use those; they come from the export. "
+        "List the real names with get_tensor_name, and use those (in DeepStream, as "
+        "output-blob-names); they come from the export. "
         "After torch2trt, an operation that it could not convert has cut the input off.",
         follows=("torch-unsupported",),
     ),
@@ -372,5 +373,17 @@ SIGNATURES = [
         "read_calibration_cache bytes or None.",
         is_symptom=True,
         stage=None,
+    ),
+    _mistake(
+        "shape-refused",
+        (
+            "Failed to set input shape",
+            "Failed to set binding dimensions",
+            "Failed to set input dimensions",
+        ),
+        "The engine refuses an input's shape: it is outside the profile, or differs on a fixed axis.",
+        "Compare it with get_tensor_profile_shape. Resize the input, or rebuild with a profile that "
+        "holds it.",
+        Role.CONSEQUENCE,
     ),
 ]

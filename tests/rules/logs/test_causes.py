@@ -94,6 +94,19 @@ def test_a_bare_line_that_goes_on_is_no_failure(line):
     ).ok
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Gtk-Message: Failed to load module "sound"\n[TRT] [I] Loaded engine size: 4 MiB',
+        "File does not exist: pets.engine\n[TRT] [I] Building an engine",
+        "[TRT] [I] Loaded engine size: 4 MiB\nlargest error: 0.001",
+        "[TRT] [I] Loaded engine size: 4 MiB\nthe input must be square",
+    ],
+)
+def test_chatter_in_a_log_with_no_verdict_is_no_failure(text):
+    assert explain(text).ok
+
+
 @needs_rtx
 def test_a_plugin_that_needs_a_gpu_is_not_a_missing_driver():
     model = parse(
