@@ -8,6 +8,7 @@ from onnxdoc.kit.logs import ErrorParts, Fault
 from . import settings
 from ._advice import as_listed, worded
 from ._closings import closing
+from ._tools import parser_unfit
 
 # As glibc and as Microsoft's runtime print it.
 _ASSERT = re.compile(
@@ -52,6 +53,8 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
     if _OF_A_FILE.search(condition):
         advice = "Check the path that the function is given, the working folder and the mounts."
         return worded("bad-path", Fault.CONFIG, "The program cannot open a file", parts, advice)
+    if "inferDims" in condition or "NvDsInferParse" in place:
+        return parser_unfit(parts)
     if _OF_THE_INTERFACE.search(condition):
         advice = (
             "Compare their number, names and types with the code's. Export or build the engine "

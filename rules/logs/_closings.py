@@ -27,6 +27,9 @@ _DEEDS = {
     ),
 }
 _OF_A_PART = re.compile(r"\b(?:buffers?|images?|directory|labels?)\b")  # and not of the engine
+_GIVES_REASON = re.compile(
+    r"fail\w*: (?:unexpected|invalid|unsupported|wrong|missing|expected) |: .* must "
+)
 _MOST_WORDS = 14  # a longer line gives a reason
 
 
@@ -40,7 +43,7 @@ def from_closing(parts: ErrorParts) -> Reading | None:
     words = parts.reason.removeprefix(parts.exception.rpartition(".")[2]).lower().replace("_", " ")
     if parts.code or parts.kind or parts.condition or len(words.split()) > _MOST_WORDS:
         return None
-    if _OF_A_PART.search(words):
+    if _OF_A_PART.search(words) or _GIVES_REASON.search(words):
         return None
     fitting = (id for id, needs in _DEEDS.items() if all(re.search(n, words) for n in needs))
     id = next(fitting, None) if _FAILS.search(words) else None

@@ -9,6 +9,21 @@ from ._advice import worded
 from ._exceptions import from_exception
 
 
+def parser_unfit(parts: ErrorParts) -> Reading:
+    advice = "Export the model as that parser expects, or name the parser that fits its outputs."
+    start = "DeepStream's custom parser does not fit the engine's outputs"
+    return worded("deepstream-outputs", Fault.CONFIG, start, parts, advice)
+
+
+def converter_refused(parts: ErrorParts) -> Reading:
+    advice = (
+        "The debug log names the operation: leave it to PyTorch with torch_executed_ops, and look "
+        "for an empty tensor there. Or use a later release, or export to ONNX."
+    )
+    start = "TensorRT refuses a layer that Torch-TensorRT wrote"
+    return worded("torch-conversion", Fault.MODEL, start, parts, advice)
+
+
 def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
     is_of_config = re.search(r"autofill|model (?:tensor )?configuration|config\.pbtxt", seen.text)
     if is_of_config or ("Invalid argument: " in seen.text and log.facts.tool == "Triton"):
@@ -37,11 +52,7 @@ def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
             "provider-failed", None, "onnxruntime's TensorRT provider failed", parts, advice
         )
     if "inferDims" in seen.text or "NvDsInferParse" in seen.text:
-        advice = (
-            "Export the model as that parser expects, or name the parser that fits its outputs."
-        )
-        start = "DeepStream's custom parser does not fit the engine's outputs"
-        return worded("deepstream-outputs", Fault.CONFIG, start, parts, advice)
+        return parser_unfit(parts)
     if "NvDsInferContext" in seen.text or "nvdsinfer" in seen.text:
         advice = (
             "'onnxdoc check' on nvinfer's config compares it with the model; delete an old "

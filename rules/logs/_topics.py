@@ -130,6 +130,22 @@ TOPICS = [
         f"Install the version that it names, or a release of the program for yours. {ENV}",
     ),
     _topic(
+        "export-failed",
+        r"(?:failed to|cannot|unsupported:?) (?:export an onnx|onnx export of)|onnx symbolic",
+        Fault.MODEL,
+        "the export to ONNX, before TensorRT was reached",
+        "Export at a later opset or with a later PyTorch. If a value must be constant, make it a "
+        "Python number in the model's code.",
+    ),
+    _topic(
+        "unexpected-outputs",
+        r"(?:unexpected|wrong|incorrect) (?:number of (?:bindings|outputs)|output (?:dim|shape|size))",
+        Fault.PROGRAM,
+        "outputs that are not those that the program expects",
+        "Compare their number, order and shapes with the code's. Export with that project's own "
+        "script and the release of the model that it names.",
+    ),
+    _topic(
         "refit-refused",
         r"refit",
         Fault.CONFIG,

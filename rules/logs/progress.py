@@ -134,6 +134,7 @@ def _invalid_node(state: State, line: Line) -> None:
 def _timing(state: State, line: Line) -> None:
     layer = line.fields["layer"]
     state.timed_layer = layer.rpartition(" (")[0] or layer
+    state.log.fact_lines["fused_timing"] = line.number if "ForeignNode" in layer else 0
     if len(state.log.timed) < MAX_NAMES:
         state.log.timed.add(state.timed_layer)
 

@@ -3,7 +3,7 @@
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Stage
 
-from ._advice import ENV, of_config, of_machine
+from ._advice import ENV, of_config, of_machine, of_program
 from ._closings import closing
 
 
@@ -98,4 +98,32 @@ SIGNATURES = [
         "Convert with --dump-info, and pass the work folder and not the engine.",
     ),
     Signature("weights-loading", ("Loading weights: <>.wts",), role=Role.CONTEXT),
+    of_program(
+        "unexpected-outputs",
+        ("detected object has invalid classID",),
+        "jetson-inference reads class ids that the labels do not have, so it reads the output in "
+        "another layout than the model writes, or has too few labels.",
+        "Give the model's own labels and the names of its outputs, and export it as that "
+        "project's training scripts do.",
+        stage=Stage.RUN,
+    ),
+    Signature("node-heading", ("Error occurred when executing",), role=Role.CONTEXT),
+    Signature(
+        "torch-queries",
+        tuple(
+            f"Encountered known unsupported method torch.{start}<>"
+            for start in ("is_", "get_", "set_", "autocast_", "Tensor.is_", "Tensor.has_")
+        ),
+        "torch2trt has no converter for calls that only read or set PyTorch's state.",
+        "They add nothing to the network, so they do no harm.",
+        Role.HARMLESS,
+    ),
+    of_program(
+        "unknown-network",
+        ("invalid built-in network",),
+        "jetson-inference takes the name as one of its own networks, and has none of that name.",
+        "Give a model of your own with --model (in Python, model= or argv), with its labels and "
+        "the names of its input and outputs.",
+        stage=Stage.START,
+    ),
 ]

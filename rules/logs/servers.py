@@ -225,6 +225,13 @@ SIGNATURES = [
         stage=Stage.LOAD,
     ),
     of_model(
+        "torch-outputs",
+        tuple(f"'{kind}' object has no attribute '_trt'" for kind in ("list", "dict", "tuple")),
+        "torch2trt met a list or a dictionary where it needs a tensor, most often in what the "
+        "model returns.",
+        "Wrap the model so that it takes and returns a flat tuple of tensors, or export to ONNX.",
+    ),
+    of_model(
         "torch-unsupported",
         (
             "requested, but no such converter",

@@ -12,7 +12,7 @@ from ._closings import from_closing
 from ._exceptions import MISTAKES, OF_FILES, OF_IMPORTS
 from ._refusals import OF_THE_NETWORK, refused_call, refused_model
 from ._stages import stage_of
-from ._tools import from_tool
+from ._tools import converter_refused, from_tool
 from ._topics import TOPICS
 from .compiling import from_compiler
 from .cuda import at_teardown
@@ -134,6 +134,8 @@ def _from_tensorrt(
             "compiled for this TensorRT and GPU."
         )
         return worded("plugin-failed", None, f"A plugin failed{during}", parts, advice)
+    if is_check and "torch_tensorrt" in seen.text and "::add" in f"::{parts.call}{parts.function}":
+        return converter_refused(parts)
     if is_check:
         return refused_call(parts, stage, is_at_node)
     has_cache = "calibration-cache-read" in seen.before and "Unexpected exception" in seen.text

@@ -153,3 +153,16 @@ def test_a_real_failure_gets_the_rule_and_the_node_that_check_gives(seed):
     outcome = judge_graph(seed)
     assert outcome.alone.blames_model and outcome.alone.rule, outcome
     assert outcome.with_model.rule and outcome.with_model.node, outcome
+
+
+@pytest.mark.parametrize(
+    ("after", "is_stalled"),
+    [
+        ("", True),
+        ("[V] [TRT] Timing Runner: conv (CaskConvolution)\n", False),
+        ("[I] Engine built in 3 sec.\n", False),
+    ],
+)
+def test_a_log_that_ends_in_a_fused_region_says_to_wait(after, is_stalled):
+    report = explain(f"[V] [TRT] Timing Runner: {{ForeignNode[a...b]}} (Myelin)\n{after}")
+    assert any(each.rule == "build-stalled" for each in report.findings) == is_stalled
