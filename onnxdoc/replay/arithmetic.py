@@ -83,7 +83,7 @@ _UNARY: dict[str, Callable[[Array], Any]] = {
 }
 _ACTIVATIONS: dict[str, Callable[[Array, float, float], Any]] = {
     "RELU": lambda x, a, b: np.maximum(x, 0),
-    "SIGMOID": lambda x, a, b: 1 / (1 + np.exp(-x)),
+    "SIGMOID": lambda x, a, b: 1 / (1 + np.exp(-x, dtype=float)),  # float32 reaches 1 too early
     "TANH": lambda x, a, b: np.tanh(x),
     "LEAKY_RELU": lambda x, a, b: np.where(x >= 0, x, a * x),
     "ELU": lambda x, a, b: np.where(x >= 0, x, a * np.expm1(x)),

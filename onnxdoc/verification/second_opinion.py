@@ -18,6 +18,7 @@ from onnxdoc.verification.difference import BFLOAT16_TOLERANCE, FLOAT16_TOLERANC
 from onnxdoc.verification.engine import ENGINE_TOLERANCE
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.runner import RunError, Runner, run_in_reference
+from onnxdoc.verification.runtime.wide_floats import with_results_in_float64
 
 _TOLERANCES = {"float16": FLOAT16_TOLERANCE, "bfloat16": BFLOAT16_TOLERANCE}
 # Given the same inputs these round nothing, so a near tie is no excuse.
@@ -28,6 +29,8 @@ _EXACT = COMPARISONS | names(
 _WITHOUT_REFERENCE = names("GRU LSTM RNN If Loop Scan")
 # These add 1 to an Exp or take 1 from it, so a small result keeps the rounding of 1.
 _NEAR_ONE = names("Celu Elu Mish Selu Softplus")
+# On integers, onnxruntime stops these at the end of the type, and ONNX leaves an overflow open.
+_SATURATING = names("Pow ReduceL1 ReduceL2 ReduceProd ReduceSum ReduceSumSquare")
 _NOISE_FACTOR = 3
 _TIPPED_SHARE = 0.1
 
@@ -74,6 +77,15 @@ class Suspect:
     @property
     def nodes(self) -> list[Node]:
         return self._region[0]
+
+    def _nodes_of(self, *ops: str) -> list[Node]:
+        """Those in its subgraphs too."""
+        owners = set(self.nodes)
+        return [
+            node
+            for node in self.value.graph.index.nodes_of(*ops)
+            if node in owners or any(graph.owner in owners for graph in node.graph.lineage())
+        ]
 
     @cached_property
     def _feeds(self) -> Tensors:
@@ -122,7 +134,9 @@ class Suspect:
                 return (
                     "" if np.isfinite(actual).all() else "it overflows unless the builder fuses it"
                 )
-            if runner and self._is_noise(runner, expected, actual):
+            if self._is_approximation(actual) or (
+                runner and self._is_noise(runner, expected, actual)
+            ):
                 return ""
         if self._agrees_with_reference(actual):
             return "onnxruntime and ONNX's reference disagree"
@@ -132,6 +146,10 @@ class Suspect:
         arrays = [expected, *self._feeds.values()]
         if any(is_float(x.dtype) and not np.isfinite(x).all() for x in arrays):
             return "it computes on NaN or infinity"
+        if expected.dtype.kind == "i" and self._nodes_of(*_SATURATING):
+            ends = np.iinfo(expected.dtype).min, np.iinfo(expected.dtype).max
+            if np.isin(expected[expected != actual], ends).all():
+                return "it overflows its integer type"
         if any(node.op == "LogSoftmax" for node in self.nodes) and np.isinf(actual).any():
             return "it underflows unless the builder fuses it"
         if any(node.op == "TopK" and node.attr("sorted") == 0 for node in self.nodes):
@@ -152,12 +170,20 @@ class Suspect:
 
     def _decides_on_fp16_inside(self) -> bool:
         """Inside a subgraph no value can be handed over, so each side rounds in its own way."""
-        owners = set(self.nodes)
         return any(
-            node.input().dtype == np.float16
-            and any(g.owner in owners for g in node.graph.lineage())
-            for node in self.value.graph.index.nodes_of(*_EXACT - {"Cast"})
+            node.input().dtype == np.float16 and node not in self.nodes
+            for node in self._nodes_of(*_EXACT - {"Cast"})
         )
+
+    def _is_approximation(self, actual: Array) -> bool:
+        """Whether onnxruntime agrees once its Sigmoid and Tanh are exact."""
+        results = (node.output for node in self._nodes_of("Sigmoid", "Tanh"))
+        if rough := {value.name for value in results if value.dtype == np.float32}:
+            with suppress(RunError):
+                model = with_results_in_float64(self._model, rough)
+                runner = Runner(model, self.value.graph.index.model.weights, lenient=True)
+                return self._agrees(runner(self._feeds)[self.value.name], actual)
+        return False
 
     def _is_noise(self, runner: Runner, expected: Array, actual: Array) -> bool:
         """Whether onnxruntime moves as far when its inputs move by their last places."""

@@ -88,6 +88,23 @@ def test_an_underflow_that_the_builder_may_fuse_away_is_not_blamed():
     assert (result.ok, result.evidence.replay.status) == (True, "inconclusive")
 
 
+def test_an_integer_overflow_is_not_blamed():
+    model = parse("g (int32[3] x) => (y) { y = ReduceSumSquare(x) }")
+    rung = build(model, inputs={"x": np.int32([40000, 40000, 3])}).evidence.replay
+    assert (rung.status, "overflows its integer type" in rung.detail) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("step", "x"), [("Reciprocal", [-12.26, -14, -15]), ("Cast<to=6>", [17, 17.2, 20])]
+)
+def test_the_rough_ends_of_onnxruntimes_sigmoid_are_not_blamed_in_a_branch(step, x):
+    model = parse(f"""g (float[3] x, bool c) => (y) {{
+        y = If(c) <then_branch = a () => (r) {{ s = Sigmoid(x) r = {step}(s) }},
+                   else_branch = b () => (t) {{ t = {step}(x) }}> }}""")
+    inputs = {"x": np.float32(x), "c": np.array(True)}
+    assert build(model, inputs=inputs).evidence.replay.status == "passed"
+
+
 def test_past_its_limit_the_replay_says_that_it_did_not_run(monkeypatch):
     monkeypatch.setattr(replay, "REPLAY_BYTES", 100)
     rung = build(

@@ -2,8 +2,11 @@
 
 In float32 its Fourier transforms are off by about 1e-3 when the length is not a power of two,
 which is more than a correct rewrite is. In FP16 it rounds between operators but not inside them,
-so a fused operator is more precise than its own definition.
+so a fused operator is more precise than its own definition. Its Sigmoid and Tanh are
+approximations, which are rough where they near their limits.
 """
+
+from collections.abc import Container
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
@@ -40,6 +43,26 @@ def _widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
             node.input[slot] = wide
     node.output[0] = names.fresh(result)
     return [*casts, node, helper.make_node("CastLike", [node.output[0], signal], [result])]
+
+
+def with_results_in_float64(model: ModelProto, results: Container[str]) -> ModelProto:
+    """`results` are the float32 values of nodes with one input."""
+    precise = protos.copy_of(model)
+    names = protos.Names(precise.graph)
+    for graph in reversed(list(protos.all_graphs(precise.graph))):
+        nodes = []
+        for node in graph.node:
+            if not any(name in results for name in node.output):
+                nodes.append(node)
+                continue
+            wide, computed = names.fresh(node.input[0]), names.fresh(node.output[0])
+            nodes += [
+                helper.make_node("Cast", node.input, [wide], to=TensorProto.DOUBLE),
+                helper.make_node(node.op_type, [wide], [computed]),
+                helper.make_node("Cast", [computed], node.output, to=TensorProto.FLOAT),
+            ]
+        protos.replace_items(graph.node, nodes)
+    return precise
 
 
 def has_bfloat16(model: ModelProto, at_boundary: bool = False) -> bool:
