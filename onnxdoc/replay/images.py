@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxdoc.replay.kernels import FaultError, along, given, kernel
+from onnxdoc.replay.kernels import Doubtful, FaultError, along, doubtful_if, given, kernel
 from onnxdoc.replay.network import Array, Layer
 
 # Up to this many inputs to one output, the taps are gathered into a single product.
@@ -156,7 +156,8 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 
 
 @kernel("RESIZE")
-def _resize(layer: Layer, x: Array, shape: Array | None = None) -> Array:
+def _resize(layer: Layer, x: Array, shape: Array | None = None) -> Array | Doubtful:
+    is_rounded = x.dtype.kind != "f" and layer["resize_mode"] != "NEAREST"
     scales = np.array(layer.get("scales", ()) if shape is None else (), np.float32)
     sizes = (
         (scales * np.array(x.shape, np.float32)).astype(int)
@@ -178,7 +179,7 @@ def _resize(layer: Layer, x: Array, shape: Array | None = None) -> Array:
             taps = [(cell, weight / sum(each for _, each in taps)) for cell, weight in taps]
         terms = (x.take(cell, axis, mode="clip") * along(w, axis, x.ndim) for cell, w in taps)
         x = reduce(np.add, terms)
-    return x
+    return doubtful_if(is_rounded, x, "runtimes round interpolated integers in different ways")
 
 
 def _source_places(layer: Layer, old: int, new: int, scale: Any) -> Any:

@@ -88,6 +88,14 @@ def test_an_underflow_that_the_builder_may_fuse_away_is_not_blamed():
     assert (result.ok, result.evidence.replay.status) == (True, "inconclusive")
 
 
+def test_the_rounding_of_interpolated_integers_is_not_blamed():
+    model = parse("""g (int8[1,1,6,9] x) => (y) <float[4] s = {1, 1, 1.5, 2}> {
+        y = Resize<mode="linear">(x, "", s) }""")
+    x = np.random.default_rng(0).integers(0, 4, (40, 1, 1, 6, 9), np.int8)
+    rung = build(model, inputs=[{"x": each} for each in x]).evidence.replay
+    assert (rung.status, "interpolated integers" in rung.detail) == ("inconclusive", True)
+
+
 def test_an_integer_overflow_is_not_blamed():
     model = parse("g (int32[3] x) => (y) { y = ReduceSumSquare(x) }")
     rung = build(model, inputs={"x": np.int32([40000, 40000, 3])}).evidence.replay
