@@ -46,6 +46,12 @@ def _power(a: Array, b: Array) -> Any:
     return a**b
 
 
+def _unless_overflowed(result: Array, exact: Array) -> Array | Doubtful:
+    """ONNX leaves it open, and onnxruntime's powers and reductions stop at the end of the type."""
+    is_beyond = np.any(abs(exact) > np.iinfo(result.dtype).max)
+    return doubtful_if(is_beyond, result, "it overflows its integer type")
+
+
 _BINARY: dict[str, Callable[[Array, Array], Any]] = {
     "SUM": np.add,
     "PROD": np.multiply,
@@ -105,6 +111,10 @@ _ACTIVATIONS: dict[str, Callable[[Array, float, float], Any]] = {
 def _elementwise(layer: Layer, a: Array, b: Array) -> Array | Doubtful:
     require_broadcast(a, b)
     op = layer["op"]
+    if a.dtype.kind == "i" and (op == "POW" or (op == "PROD" and a is b)):
+        return _unless_overflowed(
+            _BINARY[op](a, b).astype(a.dtype), _BINARY[op](a.astype(float), b)
+        )
     by_zero = "DIV" in op and b.dtype.kind != "f" and not b.all()
     return doubtful_if(by_zero, _BINARY[op](a, b), "an integer is divided by 0")
 
@@ -172,7 +182,10 @@ def _reduce(layer: Layer, x: Array) -> Any:
         if op == "MAX":
             return x.max(axes, keepdims=keep, initial=low)
         return x.min(axes, keepdims=keep, initial=high)
-    total = np.asarray((np.prod if op == "PROD" else np.sum)(x, axes, keepdims=keep))
+    combine = np.prod if op == "PROD" else np.sum
+    total = np.asarray(combine(x, axes, keepdims=keep))
+    if x.dtype.kind == "i" and op != "AVG":
+        return _unless_overflowed(total.astype(x.dtype), combine(x, axes, float, keepdims=keep))
     terms = np.array(math.prod(x.shape[axis] for axis in axes), total.dtype)
     return _divide(total, terms) if op == "AVG" else total
 

@@ -29,8 +29,6 @@ _EXACT = COMPARISONS | names(
 _WITHOUT_REFERENCE = names("GRU LSTM RNN If Loop Scan")
 # These add 1 to an Exp or take 1 from it, so a small result keeps the rounding of 1.
 _NEAR_ONE = names("Celu Elu Mish Selu Softplus")
-# On integers, onnxruntime stops these at the end of the type, and ONNX leaves an overflow open.
-_SATURATING = names("Pow ReduceL1 ReduceL2 ReduceProd ReduceSum ReduceSumSquare")
 _NOISE_FACTOR = 3
 _TIPPED_SHARE = 0.1
 
@@ -146,10 +144,6 @@ class Suspect:
         arrays = [expected, *self._feeds.values()]
         if any(is_float(x.dtype) and not np.isfinite(x).all() for x in arrays):
             return "it computes on NaN or infinity"
-        if expected.dtype.kind == "i" and self._nodes_of(*_SATURATING):
-            ends = np.iinfo(expected.dtype).min, np.iinfo(expected.dtype).max
-            if np.isin(expected[expected != actual], ends).all():
-                return "it overflows its integer type"
         if any(node.op == "LogSoftmax" for node in self.nodes) and np.isinf(actual).any():
             return "it underflows unless the builder fuses it"
         if any(node.op == "TopK" and node.attr("sorted") == 0 for node in self.nodes):

@@ -96,9 +96,18 @@ def test_the_rounding_of_interpolated_integers_is_not_blamed():
     assert (rung.status, "interpolated integers" in rung.detail) == ("inconclusive", True)
 
 
-def test_an_integer_overflow_is_not_blamed():
-    model = parse("g (int32[3] x) => (y) { y = ReduceSumSquare(x) }")
-    rung = build(model, inputs={"x": np.int32([40000, 40000, 3])}).evidence.replay
+@pytest.mark.parametrize("x", [[40000, 40000, 3], [70000, 1, 1]])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = ReduceSumSquare(x)",
+        """y = If(c) <then_branch = a () => (r) { s = ReduceSumSquare(x) r = Cast<to=1>(s) },
+                      else_branch = b () => (u) { t = ReduceMax(x) u = Cast<to=1>(t) }>""",
+    ],
+)
+def test_an_integer_overflow_is_not_blamed(body, x):
+    model = parse(f"g (int32[3] x, bool c) => (y) {{ {body} }}")
+    rung = build(model, inputs={"x": np.int32(x), "c": np.array(True)}).evidence.replay
     assert (rung.status, "overflows its integer type" in rung.detail) == ("inconclusive", True)
 
 
