@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 
 from onnxdoc.diagnosis.discovery import all_rules, log_knowledge
 from onnxdoc.diagnosis.finding import Finding, Severity
@@ -12,7 +11,7 @@ from onnxdoc.diagnosis.signature import Fault, Reading, Role, Signature
 from onnxdoc.logs.grammar import parts_of
 from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
 from onnxdoc.logs.state import State
-from onnxdoc.logs.wording import gist, is_of_the_field, unmarked_errors
+from onnxdoc.logs.wording import complains, gist, is_of_the_field
 from onnxdoc.target.target import Target, parse_version
 from onnxdoc.text import count
 
@@ -21,7 +20,6 @@ _OPTIONAL = re.compile(r"\[\[(.*?)\]\]")
 _FIELD = re.compile(r"\{(\w+)\}")
 _TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
 _MAX_NODES = 50
-_EXCERPT = 20_000  # characters up to which a log may have lost the lines that tell its source
 _SAME_BURST = 3
 _NODE_FOLLOWS = 8
 _SAME_FAILURE = 20  # lines within which a symptom and a known cause are one event
@@ -40,11 +38,8 @@ class Interpretation:
 def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     """`log` may hold facts that are known already. Its version overrules the text's."""
     knowledge = log_knowledge()
-    rest = iter(blocks)
-    first = list(islice(rest, 1))
-    excerpt = first[0] if first and len(first[0]) <= _EXCERPT else ""
-    scanner = Scanner(log, knowledge.signatures, unmarked_errors(excerpt))
-    state = scanner.scan(chain(first, rest))
+    scanner = Scanner(log, knowledge.signatures)
+    state = scanner.scan(blocks)
     _adopt_version(log)
     fatal_from = _decide(state)
     structure = _structure_reader(knowledge.signatures)
@@ -53,7 +48,7 @@ def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     findings += [_finding(each, log) for check in knowledge.checks for each in check(log)]
     rank = list(Severity).index
     findings.sort(key=lambda f: (rank(f.severity), f.values["role"] != Role.REMARK, f.lines[:1]))
-    return Interpretation(log, findings, _is_recognised(state, read, excerpt))
+    return Interpretation(log, findings, _is_recognised(state, read, scanner.excerpt))
 
 
 def _structure_reader(signatures: Iterable[Signature]) -> _StructureReader:
@@ -174,7 +169,8 @@ def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
         if reading.id != UNKNOWN_ERROR.id or _TENSORRT_MARKS.search(each.text)
     ]
     if not telling:
-        return known or [each for each, _ in vague[:1]]
+        likelier = [each for each, _ in vague if is_of_the_field(each.text)]
+        return known or (likelier or [each for each, _ in vague])[:1]
     first = telling[0]
     burst = [each for each in telling if each.lines[0] <= first.lines[0] + _SAME_BURST]
     read = [each for each, reading in vague if reading.id != UNKNOWN_ERROR.id]
@@ -202,13 +198,39 @@ def _sums_up(sighting: Sighting, reading: Reading) -> bool:
 def _unless_summed_up(
     causes: list[Sighting], read: list[tuple[Sighting, Reading]]
 ) -> list[Sighting]:
-    """A closing line that says where the run failed tells more than an unreadable error after it."""
+    """A closing line that says where the run failed tells more than an unreadable error.
+
+    One that comes just before it, or is TensorRT's own, may still be the reason.
+    """
     closing = [(s, r) for s, r in read if r.role is Role.CONSEQUENCE]
     if not any(_sums_up(*each) for each in closing):
         return causes
     start = closing[0][0].lines[0]
-    late = [s for s, r in read if r.id == UNKNOWN_ERROR.id and s.lines[0] > start]
-    return [each for each in causes if not any(each is other for other in late)]
+    unread = [s for s, r in read if r.id == UNKNOWN_ERROR.id]
+    noise = [s for s in unread if s.lines[0] > start or _is_far_noise(s, start)]
+    return [each for each in causes if not any(each is other for other in noise)]
+
+
+def _is_far_noise(sighting: Sighting, line: int) -> bool:
+    is_ours = _TENSORRT_MARKS.search(sighting.text) or is_of_the_field(sighting.text)
+    return not is_ours and sighting.last_line < line - _SAME_BURST
+
+
+def _unmarked_reason(
+    consequences: list[Sighting], log: Log, structure: _StructureReader
+) -> Finding | None:
+    """A complaint with no level, just before the first closing line, if it can be read."""
+    first = consequences[0] if consequences else None
+    before = [each for each in first.context if each[0] < first.lines[0]] if first else []
+    if not (first and before and complains(before[-1][1])):
+        return None
+    number, text = before[-1]
+    if any(each.lines[0] <= number <= each.last_line for each in log.sightings):
+        return None
+    seen = replace(first, signature=UNKNOWN_ERROR, text=text, fields={}, lines=[number], count=1)
+    reading = _reading(seen, log, structure)
+    is_read = reading.id != UNKNOWN_ERROR.id and reading.role is Role.CAUSE
+    return _finding(reading, log, seen) if is_read else None
 
 
 def _weighed(
@@ -238,7 +260,8 @@ def _weighed(
     late = [each for each in consequences if each.last_line > fatal_from]
     if log.passed is False and not chosen:
         closing = (s for s, r in read if _sums_up(s, r) and s.last_line > fatal_from)
-        yield _without_cause(next(closing, None), late, log, structure)
+        reason = _unmarked_reason(late, log, structure)
+        yield reason or _without_cause(next(closing, None), late, log, structure)
     elif log.passed is False and late:
         total = sum(each.count for each in late)
         reading = Reading(

@@ -6,13 +6,15 @@ once, by its words, and remembered for every line that is the same without its d
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
 from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting
 from onnxdoc.diagnosis.phrase import Phrase, lowered, words_of
 from onnxdoc.diagnosis.signature import Role, Signature
+from onnxdoc.logs.prefixes import strip_prefixes
 from onnxdoc.logs.state import READERS, Line, Reader, State
 from onnxdoc.logs.wording import (
     LEVEL_WORDS,
@@ -20,6 +22,7 @@ from onnxdoc.logs.wording import (
     is_calm,
     level_of,
     shortened,
+    unmarked_errors,
     unprefixed,
 )
 from onnxdoc.logs.wrapping import following, joinings, runs_on, unwrap
@@ -34,6 +37,7 @@ _LEVEL_REACH = 600
 _REMEMBERED = 50_000
 _REMEMBERED_WORDINGS = 2000
 _REMEMBERED_LENGTH = 600
+_EXCERPT = 20_000
 _MAX_GROUPS = 40
 _MAX_JOINS = 2000  # each costs as much as a hundred lines
 _CONTEXT_LINES = 2
@@ -73,35 +77,44 @@ class _Vocabulary(NamedTuple):
     entries: list[_Entry]
     by_word: dict[bytes, list[int]]
     """Each entry's position, under the word of its phrase that the fewest others have."""
+    words: frozenset[bytes]
 
 
-def _vocabulary(signatures: Iterable[Signature]) -> _Vocabulary:
-    known = [(_phrase(text), each) for each in signatures for text in each.phrases]
+@dataclass(frozen=True)
+class _Tables:
+    """A key for a cache. A signature may hold lists, so it is told by its identity."""
+
+    signatures: Sequence[Signature] = field(compare=False)
+    identities: tuple[int, ...]
+    readers: int
+
+
+@lru_cache(maxsize=1)
+def _vocabulary(tables: _Tables) -> _Vocabulary:
+    signatures = tables.signatures
+    known = [(Phrase(text), each) for each in signatures for text in each.phrases]
     entries: list[_Entry] = [*READERS]
     entries += sorted(known, key=lambda entry: (_rank(entry[1]), -entry[0].weight))
     by_word = defaultdict(list)
     for position, word in enumerate(_rarest_words(tuple(phrase.words for phrase, _ in entries))):
         by_word[word].append(position)
-    return _Vocabulary(entries, by_word)
+    words = LEVEL_WORDS.union(*(phrase.words for phrase, _ in entries))
+    return _Vocabulary(entries, by_word, words)
 
 
-_phrase = cache(Phrase)
-
-
-@lru_cache(maxsize=1)
 def _rarest_words(phrases: tuple[frozenset[bytes], ...]) -> list[bytes]:
     uses = Counter(word for words in phrases for word in words)
     return [min(words, key=lambda w: (len(w) < 5, uses[w], -len(w), w)) for words in phrases]
 
 
 class Scanner:
-    def __init__(
-        self, log: Log, signatures: Iterable[Signature], unmarked: frozenset[str] = frozenset()
-    ) -> None:
-        """`unmarked` holds lines that are errors although they have no level."""
-        self.state, self._unmarked = State(log), unmarked
-        self._entries, self._by_word = _vocabulary(signatures)
-        self._words = LEVEL_WORDS.union(*(phrase.words for phrase, _ in self._entries))
+    def __init__(self, log: Log, signatures: Sequence[Signature]) -> None:
+        self.state = State(log)
+        self.excerpt = ""
+        """The whole log, if it is so short that it may have lost the lines that tell its source."""
+        self._unmarked: frozenset[str] = frozenset()  # errors, although they have no level
+        tables = _Tables(signatures, tuple(map(id, signatures)), len(READERS))
+        self._entries, self._by_word, self._words = _vocabulary(tables)
         self._candidates = lru_cache(_REMEMBERED_WORDINGS)(self._fitting)
         self._plans: dict[bytes, _Plan | None] = {}
         self._groups: dict[tuple[str, str], Sighting] = {}
@@ -119,7 +132,9 @@ class Scanner:
             if len(repeats) > MAX_LINES:
                 repeats.clear()
             lines = block.split("\n")
-            whole = "\n".join(lines) if unwrap(lines) else block
+            whole = "\n".join(lines) if self._restore(lines, len(block)) else block
+            if number == 1 and len(block) <= _EXCERPT:
+                self.excerpt, self._unmarked = block, unmarked_errors(whole)
             kinds = whole.encode(errors="replace").translate(None, _DIGITS).split(b"\n")
             if not lines[-1]:
                 lines.pop()
@@ -142,6 +157,20 @@ class Scanner:
                 is_waiting = bool(state.follower or state.next_line or self._awaiting_context)
             number += len(kinds) - 1
         return state
+
+    def _restore(self, lines: list[str], size: int) -> bool:
+        """Undo what a terminal and a collector of logs did to the lines, in either order."""
+        is_stripped = strip_prefixes(lines, size)
+        is_joined = unwrap(lines, self._telling)
+        if is_joined and not is_stripped:
+            strip_prefixes(lines, size)
+        return is_stripped or is_joined
+
+    def _telling(self, raw: str) -> dict[str, int]:
+        """What a line says, to compare it with its pieces."""
+        match = self._matched(raw)[1]
+        said = {match.signature.id: match.weight} if match else {}
+        return said | {level: 1} if (level := level_of(raw[:_LEVEL_REACH])) else said
 
     def _new_plan(self, kind: bytes, text: str) -> _Plan | None:
         plan = self._plan(text)
@@ -169,6 +198,7 @@ class Scanner:
             has_level
             or "Error" in text
             or "Exception" in text
+            or "Warning: " in text
             or "[!]" in text
             or "#assert" in text
         )
@@ -197,12 +227,14 @@ class Scanner:
         if self._awaiting_context and text:
             self._add_context(number, text)
         if state.next_line and text:
-            is_source, state.next_line = state.next_line == "source", ""
-            if is_source and not level:
+            expected, state.next_line = state.next_line, ""
+            if expected == "quoted" and raw.startswith("  "):
+                return None
+            if expected == "source" and not level:
                 # Code that names an error has not met it; it shows at most what has failed.
                 closing = [each for each in plan.signatures if each[1].role is Role.CONSEQUENCE]
                 plan = plan._replace(signatures=closing)
-            elif not is_source and not plan.is_mild:
+            elif expected == "error" and not plan.is_mild:
                 level = level or "error"
         is_taken = bool(state.follower and state.follower(Line(number, text, lower, level, {})))
         if not is_taken:

@@ -33,8 +33,9 @@ class State:
     is_about_tensorrt: bool = False
     follower: Callable[[Line], bool] | None = None
     """It is given each line for as long as it answers True."""
-    next_line: Literal["", "error", "source"] = ""
-    """What the next line is known to be: an error with no mark of its own, or a traceback's code."""
+    next_line: Literal["", "error", "source", "quoted"] = ""
+    """What the next line is known to be: an error with no mark of its own, a traceback's code, or,
+    if it is indented, the code that a warning quotes."""
     stage: Stage | None = None
     has_traceback: bool = False
     heading: str = ""

@@ -15,10 +15,14 @@ _ERROR = re.compile(
 )
 _WARNING = re.compile(
     r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"
-    r"|(?:^|\s)W\d{4} \d\d:|: W tensorflow/|^Warning: "
+    r"|(?:^|\s)W\d{4} \d\d:|: W tensorflow/|^Warning: |:\d+: \w{1,40}Warning: "
 )
 _CALM = re.compile(
     r"\[(?:I|V|(?i:info|verbose|debug))\]|\b(?:INFO|VERBOSE|DEBUG)(?::| - )|(?:^|\s)I\d{4} \d\d:"
+)
+# A program that logs the output of another puts its own level first.
+_RELAYED = re.compile(
+    r"(?:[\w.]{1,40}:| ){0,3}(?:\[[\d/:-]{8,20}\] ?)?(?:\[(?:TRT|TensorRT)\] )?(?:\[[EF]\]|ERROR: )"
 )
 LEVEL_WORDS = frozenset(
     b"e f w error fatal critical warn warning assertion exception unavailable failed failure what"
@@ -76,11 +80,20 @@ _COMPLAINT = re.compile(
     re.IGNORECASE,
 )
 _GOES_ON = re.compile(
-    r"warning|fall(?:ing|s)? ?back|deprecated|\bmay\b|\bmight\b|ignor|skipp|attempting|instead"
+    r"warning|fall(?:ing|s)? ?back|deprecated|\bmay\b|\bmight\b|ignor|skipp|attempting|instead|retrying"
+    r"|\b(?:re)?(?:building|creating|generating)(?: (?:it|one|a new)\b|[\w ]{0,30}\.\.\.)"
+    r"|\bwill (?:be )?(?:re)?(?:buil|creat|generat|use)"
+    r"|\b(?:abs(?:olute)?|rel(?:ative)?|mean|max(?:imum)?|squared|top-?\d) errors?\b"
+    r"|\berrors?(?: rate| count)? ?[:=] ?0\b"
     r"|\bno errors?\b|^-- |^Gtk-|\b0 (?:errors?|failed)|^\d+\s+\S+: no such|^\s*(?:File \"|raise |assert )",
     re.IGNORECASE,
 )
 _GIVES_UP = re.compile(r"\b(?:fail(?:ed|ure)|cannot|could not|unable|throw|error!)", re.IGNORECASE)
+_PROGRESS = re.compile(
+    r"^\W*(?:(?:re)?building|creating|generating|downloading|converting|exporting|starting|done"
+    r"|completed|finished|saved)\b|\bsuccess",
+    re.IGNORECASE,
+)
 _FRAGMENT_LINES = 6
 
 
@@ -89,6 +102,8 @@ def level_of(line: str) -> str:
     error, other = _ERROR.search(line), _WARNING.search(line) or _CALM.search(line)
     # Some programs pass TensorRT's errors on to their own log at a lower level.
     is_passed_on = " ERROR] " in line or (": Error Code " in line and other and other.re is _CALM)
+    if error and other and other.re is _CALM and _RELAYED.match(line, other.end()):
+        return level_of(line[other.end() :])
     if other and not is_passed_on and (error is None or other.start() < error.start()):
         return "warning" if other.re is _WARNING else ""
     return "error" if error else ""
@@ -107,10 +122,18 @@ def unmarked_errors(text: str) -> frozenset[str]:
     ):
         return frozenset()
     bare = [line for line in lines[-_FRAGMENT_LINES:] if not (level_of(line) or is_calm(line))]
+    # A program that reports progress after a complaint has got past it.
+    if _PROGRESS.search(lines[-1]) and not _COMPLAINT.search(lines[-1]):
+        return frozenset()
     # A whole log is full of other programs' chatter, so only a failure that ends it counts.
     if bare != lines:
         bare = [line for line in bare[-1:] if line == lines[-1] and _GIVES_UP.search(line)]
-    return frozenset(line for line in bare if _COMPLAINT.search(line) and not _GOES_ON.search(line))
+    return frozenset(filter(complains, bare))
+
+
+def complains(line: str) -> bool:
+    """Whether it tells of something wrong, and not of a way round it."""
+    return bool(_COMPLAINT.search(line) and not _GOES_ON.search(line))
 
 
 def is_calm(line: str) -> bool:

@@ -1,7 +1,10 @@
 """Puts a message together again that was broken over lines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from onnxdoc.logs.prefixes import is_prefixed
 
 # How a message starts: a time, a level, or the name of what reports it.
 _START = re.compile(
@@ -9,63 +12,111 @@ _START = re.compile(
     r"|\[(?:[EFWIV!]|TRT|TensorRT|(?i:error|warn|warning|info))\]|(?:\*\* )?(?:ERROR|WARNING|INFO)\b"
     r"|[\w.]{1,120}(?:Error|Exception|Warning): |In node -?\d|\[\d\] Assertion|I[A-Z]\w+::\w+: Error"
     r"|Killed|Segmentation fault|Aborted|terminate called|Parameter check failed"
-    r"|\S{1,200}:\d+:\d+: (?:fatal )?error"
+    r"|\S{1,200}:\d+:\d+: (?:fatal )?error|\S{1,200}:\d+: \w{1,40}Warning: "
 )
 _UNFINISHED = re.compile(
     r"(?:Error Code(?: \d+:[\w ]{0,25})?|condition:(?: \(?\w+\)?)?(?: [!=<>]=)?"
     r"|(?:[Ee]rror|Exception|initialization|\(\w+\)):|\.cc:\d+|but got false)$"
 )
+_TAGGED = re.compile(r".{0,60}?(?:- (?:INFO|WARNING|ERROR) - |\[(?:[EWIV]|TRT|info|error)\] )")
+_RULED = re.compile(r"\|.*\|$|[-+=*#~^_ ]+$")  # a table's rows are all of one length
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+_MOST_TRIED = 8
 _WIDTHS = range(40, 400)
-_USUAL_WIDTHS = (80, 120)
+_USUAL_WIDTHS = (80, 100, 120)
 _NARROWEST = 70
 _SAMPLE = 500
 _MOST_LINES = 8
 _LONGEST = 1000
 
 
-def unwrap(lines: list[str]) -> bool:
+# What a line says, and the weight of each part.
+_Telling = Callable[[str], dict[str, int]]
+
+
+def unwrap(lines: list[str], telling: _Telling) -> bool:
     """Join the lines that a terminal cut at its width, and leave empty ones so that numbers hold."""
-    is_worth_trying = len(lines) <= _SAMPLE or _unwrapped(lines[:_SAMPLE])
-    return is_worth_trying and _unwrapped(lines)
+    is_worth_trying = len(lines) <= _SAMPLE or _unwrapped(lines[:_SAMPLE], telling)
+    return is_worth_trying and _unwrapped(lines, telling)
 
 
-def _unwrapped(lines: list[str]) -> bool:
-    width = max(map(len, lines), default=0)
-    if width not in _WIDTHS:
+def _unwrapped(lines: list[str], telling: _Telling) -> bool:
+    longest = max(map(len, lines), default=0)
+    if longest not in _WIDTHS:
         return False
-
-    def is_cut(at: int) -> bool:
-        return _goes_on(lines[at + 1]) and bool(_START.match(lines[at]))
-
-    full = [at for at, line in enumerate(lines[:-1]) if len(line) == width]
-    heads = list(filter(is_cut, full))
-    if not heads:
+    # Copying drops a space at the end of a row, so every full row may be one short.
+    widths = [width for width in (longest, longest + 1) if _is_width(lines, width, telling)]
+    width = max(widths, key=lambda each: _gain(lines, each, telling), default=0)
+    if not width:
         return False
-    # Any log has a longest line, so one alone counts only at a terminal's usual width.
-    is_alone = len({lines[at] for at in full}) < 2
-    if is_alone and (width not in _USUAL_WIDTHS or lines[heads[0]].endswith((".", ")"))):
-        return False
-    for head in heads:
-        parts = [lines[head]]
-        for at in range(head + 1, min(head + _LONGEST, len(lines))):
-            if len(parts[-1]) < width - 1 or not _goes_on(lines[at]):
-                break
-            parts[-1] = parts[-1].ljust(width)  # copying drops a space at the end
-            parts.append(lines[at])
-            lines[at] = ""
-        lines[head] = "".join(parts)
+    for head in _heads(lines, width):
+        parts = _rows(lines, head, width)
+        lines[head : head + len(parts)] = ["".join(parts), *[""] * (len(parts) - 1)]
     return True
 
 
+def _heads(lines: Sequence[str], width: int) -> Iterator[int]:
+    """The rows that reach the edge and have more after them."""
+    for at in range(len(lines) - 1):
+        line = lines[at]
+        if len(line) >= width - 1 and _goes_on(lines[at + 1]) and not _RULED.match(line):
+            yield at
+
+
+def _rows(lines: Sequence[str], head: int, width: int) -> list[str]:
+    parts = [lines[head]]
+    for at in range(head + 1, min(head + _LONGEST, len(lines))):
+        if len(parts[-1]) < width - 1 or not _goes_on(lines[at]):
+            break
+        parts[-1] = parts[-1].ljust(width)
+        parts.append(lines[at])
+    return parts
+
+
+def _is_width(lines: Sequence[str], width: int, telling: _Telling) -> bool:
+    """Any log has a longest line, so that alone proves nothing."""
+    heads = list(islice(_heads(lines, width), _MOST_TRIED))
+    cut = [at for at in heads if len(lines[at]) == width]
+    full = {line for line in lines if len(line) == width}
+    started = [at for at in cut if _starts(lines[at])]
+    if started and len(full) > 1:
+        return True
+    if started and width in _USUAL_WIDTHS and not _ends(*lines[started[0] : started[0] + 2]):
+        return True
+    if width < _NARROWEST:
+        return False
+    if len({lines[at].translate(_NO_DIGITS) for at in cut}) > 2:
+        return True
+    return _gain(lines, width, telling) > 0
+
+
+def _gain(lines: Sequence[str], width: int, telling: _Telling) -> int:
+    """How much the joined lines say that none of their rows does."""
+    gain = 0
+    for head in islice(_heads(lines, width), _MOST_TRIED):
+        rows = _rows(lines, head, width)[:_MOST_LINES]
+        said = {key for row in rows for key in telling(row).items()}
+        gain += sum(weight for _, weight in telling("".join(rows)).items() - said)
+    return gain
+
+
+def _ends(line: str, after: str) -> bool:
+    return line.endswith(")") or (line.endswith(".") and not re.match(r"[\da-z]", after))
+
+
+def _starts(line: str) -> bool:
+    return bool(_START.match(line)) or is_prefixed(line)
+
+
 def _goes_on(line: str) -> bool:
-    return bool(line) and not _START.match(line)
+    return bool(line) and not _starts(line)
 
 
 def following(lines: Sequence[str], at: int) -> list[str]:
     """The lines after this one that may be the rest of its message."""
     rest = []
     for line in lines[at + 1 : at + _MOST_LINES]:
-        if len(line) > _LONGEST or _START.match(line):
+        if len(line) > _LONGEST or _starts(line) or _TAGGED.match(line):
             break
         rest.append(line)
     return rest

@@ -3,7 +3,7 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting
-from onnxdoc.kit.logs import ErrorParts, Fault
+from onnxdoc.kit.logs import ErrorParts, Fault, parts_of
 
 from ._advice import ENV, worded
 from ._closings import closing
@@ -19,6 +19,8 @@ MISTAKES = (
     "Syntax",
     "Overflow",
 )
+_OF_TENSORRT = re.compile(r"TRT|TensorRT|\[[EF]\] ")
+_SAME_FAILURE = 3
 OF_IMPORTS = ("Import", "ModuleNotFound")
 OF_FILES = ("FileNotFound", "Permission", "IsADirectory", "NotADirectory")
 # What an exception means, by the code that its traceback passes through last.
@@ -79,11 +81,19 @@ _FRAMES = {
 }
 
 
+def _is_noise(earlier: Sighting, seen: Sighting) -> bool:
+    """Some library's unlisted error, after which the program went on."""
+    parts = parts_of(earlier.text)
+    is_ours = parts.code or parts.kind or parts.exception or _OF_TENSORRT.search(earlier.text)
+    is_far = earlier.last_line < seen.lines[0] - _SAME_FAILURE
+    return earlier.signature.id == "unknown-error" and is_far and not is_ours
+
+
 def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
     """A script that goes on after a failure raises anything, so only a first error is read."""
     failures = (Role.CAUSE, Role.CONSEQUENCE)
     earlier = (s for s in log.sightings if s.lines[0] < seen.lines[0] and not s.is_mild)
-    if any(each.signature.role in failures for each in earlier):
+    if any(each.signature.role in failures and not _is_noise(each, seen) for each in earlier):
         return None
     name = parts.exception.rpartition(".")[2].removesuffix("Error")
     if name in OF_IMPORTS:

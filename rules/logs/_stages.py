@@ -33,6 +33,8 @@ def stage_of(seen: Sighting, log: Log) -> Stage | None:
         return Stage.CALIBRATE
     if own in (Stage.START, Stage.CALIBRATE, Stage.LOAD):
         return own
+    if own in (Stage.BUILD, Stage.RUN) and parts.call.startswith(("IBuilder", "IExecutionContext")):
+        return own
     # The builder prepares the same runners that later run the engine.
     if own is Stage.RUN and seen.stage is Stage.BUILD and not _RUNNING.search(" ".join(places)):
         own = Stage.BUILD
@@ -45,13 +47,13 @@ def stage_of(seen: Sighting, log: Log) -> Stage | None:
         for each in log.seen(*CLOSING)
         if 0 <= each.lines[0] - seen.lines[0] <= _SAME_FAILURE
     )
+    ended = next(closing, None)
+    # A program goes on to load an engine that was never built.
+    if ended is Stage.LOAD and own in (Stage.PARSE, Stage.BUILD, Stage.EXIT):
+        ended = None
     # The builder runs kernels to time them, and the parser works out shapes with the builder's code.
     return (
-        seen.signature.stage
-        or next(closing, None)
-        or own
-        or ("op" in seen.fields and Stage.PARSE)
-        or seen.stage
+        seen.signature.stage or ended or own or ("op" in seen.fields and Stage.PARSE) or seen.stage
     )
 
 

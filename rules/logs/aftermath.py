@@ -28,18 +28,18 @@ def _crash(seen: Sighting, log: Log) -> Reading:
         )
     if log.seen("in-exporter") and stage is None:
         return Reading(
-            "The process crashed in the export to ONNX, before TensorRT was reached. On Windows that "
-            "is most often a clash with a library that tensorrt or onnx loaded first.",
-            "Export in a process of its own, or import tensorrt only afterwards; else try another "
-            "release of onnx.",
+            "The process crashed in the export to ONNX, before TensorRT was reached.",
+            "On Windows that is most often a clash with a library that tensorrt or onnx loaded "
+            "first. Export in a process of its own, or import tensorrt only afterwards; else try "
+            "another release of onnx.",
             fault=Fault.MACHINE,
         )
     if "weights-loading" in seen.before and stage is None:
         return Reading(
-            "The program crashed as it wrote the network, most often because its weights file is for "
-            "another release or size of the model.",
-            "Make the file (.wts) with that project's script for this release, and give the right "
-            "size and class count.",
+            "The program crashed after it read its weights file.",
+            "Most often the file is for another release or size of the model. Make the file "
+            "(.wts) with that project's script for this release, and give the right size and "
+            "class count.",
             fault=Fault.PROGRAM,
             stage=Stage.BUILD,
         )
@@ -76,10 +76,10 @@ def _node_refused(seen: Sighting, log: Log) -> Reading:
             fault=Fault.MODEL,
         )
     return Reading(
-        f"The parser refuses a node{f' ({op})' * bool(op)}, and the log does not show its reason. Most "
-        "often this TensorRT is too old for that operator, its types or its dynamic inputs.",
-        "Fold the constants, or use a later TensorRT. 'onnxdoc check' on the model gives the reason, "
-        "as do the lines after this one.",
+        f"The parser refuses a node{f' ({op})' * bool(op)}, and the log does not show its reason.",
+        "Most often this TensorRT is too old for that operator, its types or its dynamic inputs. "
+        "Fold the constants, or use a later TensorRT. 'onnxdoc check' on the model gives the "
+        "reason, as do the lines after this one.",
         fault=Fault.MODEL,
     )
 
@@ -115,10 +115,10 @@ SIGNATURES = [
             "OOMKilled",
             "Kill process",
         ),
-        "The system killed the process, nearly always because the host ran out of memory. On a "
-        "Jetson the GPU shares that RAM.",
-        "Add swap, close other programs, or raise the container's memory limit; or lower the "
-        "workspace and the maximum shapes. dmesg confirms it.",
+        "The process was killed.",
+        "Nearly always the host ran out of memory, which a Jetson's GPU shares. Add swap, close "
+        "other programs, or raise the container's memory limit; or lower the workspace and the "
+        "maximum shapes. dmesg confirms it.",
         follows=("host-out-of-memory",),
         when=_KILLED.search,
     ),
@@ -128,9 +128,10 @@ SIGNATURES = [
             "Network must have at least one output",
             "Network must have at least one input",
         ),
-        "The network has no output or no input, because parsing failed and the program went on to build.",
-        "Print the parser's errors; marking an output by hand does not help. Only a network that "
-        "is written layer by layer needs mark_output.",
+        "The network has no output or no input.",
+        "Nearly always parsing failed and the program went on to build. Print the parser's "
+        "errors; marking an output by hand does not help. Only a network that is written layer "
+        "by layer needs mark_output.",
         Role.CONSEQUENCE,
         stage=Stage.PARSE,
     ),
@@ -153,9 +154,9 @@ SIGNATURES = [
             "'NoneType' object has no attribute 'serialize'",
             "deserialize_cuda_engine(): incompatible function arguments",
         ),
-        "The program got no engine, because of an earlier error that the log does not show. "
-        "Most often the model could not be parsed; next, a dynamic input has no profile.",
-        "Print the parser's errors and the builder's log, and check each result for None.",
+        "The program got no engine, because of an earlier error that the log does not show.",
+        "Most often the model could not be parsed; next, a dynamic input has no profile. Print "
+        "the parser's errors and the builder's log, and check each result for None.",
         Role.CONSEQUENCE,
     ),
     Signature(
@@ -223,10 +224,10 @@ SIGNATURES = [
             "failed to build network since parsing model errors",
             "Failed to parse onnx,",
         ),
-        "The model could not be parsed, and the log does not show the parser's reason. Most often "
-        "this TensorRT is too old for an operator or the opset; next, the path is wrong or the file "
-        "is damaged.",
-        "'onnxdoc check' on the model gives it; or print parser.get_error(i).",
+        "The model could not be parsed, and the log does not show the parser's reason.",
+        "Most often this TensorRT is too old for an operator or the opset; next, the path is "
+        "wrong or the file is damaged. 'onnxdoc check' on the model gives it; or print "
+        "parser.get_error(i).",
     ),
     _closing(
         "build-failed",
@@ -235,6 +236,8 @@ SIGNATURES = [
             "Engine could not be created from network",
             "Network validation failed",
             "Assertion engine failed",
+            "buildSerializedNetwork<>Assertion engine != nullptr failed",
+            "buildSerializedNetwork<>Assertion enginePtr != nullptr failed",
             "Invalid Engine. Please ensure the engine was built correctly",
             "Build engine failed from config file",
             "TensorRT EP could not build engine",
@@ -253,10 +256,10 @@ SIGNATURES = [
             "Failed to build TensorRT engine",
             "Engine generation failed with backend strategy",
         ),
-        "The engine could not be built, and the log does not show the builder's reason. The usual "
-        "ones are too little memory or workspace, a missing or unfit profile, and a node that this "
-        "TensorRT lacks.",
-        f"{_WHOLE_LOG} 'onnxdoc check' tells whether the model is at fault.",
+        "The engine could not be built, and the log does not show the builder's reason.",
+        "The usual reasons are too little memory or workspace, a missing or unfit profile, and a "
+        f"node that this TensorRT lacks. {_WHOLE_LOG} 'onnxdoc check' tells whether the model is "
+        "at fault.",
     ),
     _closing(
         "run-failed",
@@ -315,10 +318,10 @@ SIGNATURES = [
             "'NoneType' object has no attribute 'set_input'",
             "'NoneType' object has no attribute 'set_output_type'",
         ),
-        "The program got no layer: most often the model could not be parsed, so the network is "
-        "empty; or a call that adds a layer was refused.",
-        "Check the result of parse and print parser.get_error(i); 'onnxdoc check' on the model "
-        "also gives the reason.",
+        "The program got no layer.",
+        "Most often the model could not be parsed, so the network is empty; or a call that adds "
+        "a layer was refused. Check the result of parse and print parser.get_error(i); 'onnxdoc "
+        "check' on the model also gives the reason.",
         Role.CONSEQUENCE,
     ),
     Signature(

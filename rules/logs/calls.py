@@ -129,6 +129,31 @@ _ADDED = {
 }
 
 
+def _not_in_module(module: str, name: str) -> Reading:
+    package, _, last = module.rpartition(".")
+    package = package.partition(".")[0] or module
+    message, is_general = (
+        f"The module {module} has no {name}.",
+        package not in ("onnx", "tensorflow"),
+    )
+    if module != "torch.onnx" or name.startswith(("_", "dynamo", "export", "symbolic", "register")):
+        user = ", such as onnx-graphsurgeon," * (package == "onnx")
+        advice = (
+            f"Most often {package} is of another release than its caller expects: update the "
+            f"package{user} that uses it, or install the {package} of its time. Next, a file of "
+            f"your own hides it, which {package}.__file__ shows."
+        )
+        return Reading(
+            message, advice, id="package-conflict", fault=Fault.MACHINE, is_general=is_general
+        )
+    advice = (
+        f"See whether the name {last} stands for {module} where the package {last} is meant, as "
+        f"after 'from {package} import {last}'. Otherwise the code is for another release of "
+        f"{package}."
+    )
+    return Reading(message, advice, id="program-error")
+
+
 def _removed(seen: Sighting, log: Log) -> Reading:
     name = seen.fields["name"].partition("=")[0]
     is_ours = re.search(
@@ -180,16 +205,9 @@ def _removed(seen: Sighting, log: Log) -> Reading:
             id="numpy-too-new",
             fault=Fault.MACHINE,
         )
-    if (module := re.search(r"module '(\w+)", seen.text)) and not module[1].startswith("tensorrt"):
-        user = ", such as onnx-graphsurgeon," * (module[1] == "onnx")
-        return Reading(
-            f"The installed {module[1]} has no {name}: it is of another release than its caller "
-            "expects, or a file of the same name hides it.",
-            f"Update the package{user} that uses it, or install the {module[1]} of its time.",
-            id="package-conflict",
-            fault=Fault.MACHINE,
-            is_general=module[1] not in ("onnx", "tensorflow"),
-        )
+    module = re.search(r"module '([\w.]+)'", seen.text)
+    if module and not module[1].startswith("tensorrt"):
+        return _not_in_module(module[1], name)
     if name.startswith("-"):
         message = f"This trtexec has no option {name}."
         return Reading(

@@ -160,9 +160,10 @@ SIGNATURES = [
             "ninja: build stopped",
             "make: *** <> Error",
         ),
-        "A program or a plugin does not compile or link, and the log does not show the first error. "
-        "Most often its paths or its release do not fit the installed TensorRT and CUDA.",
-        f"Build with one job, and read the first line that says 'error'. {ENV}",
+        "A program or a plugin does not compile or link, and the log does not show the first "
+        "error.",
+        "Most often its paths or its release do not fit the installed TensorRT and CUDA. Build "
+        f"with one job, and read the first line that says 'error'. {ENV}",
         Role.CONSEQUENCE,
         is_general=True,
         stage=Stage.START,

@@ -10,10 +10,11 @@ from ._stages import stage_of
 from .drivers import LEFT_OVER
 
 _OTHER_CONTEXT = (
-    "The engine, its stream or its memory belongs to another CUDA context than the current "
-    "one: another thread or device, or PyCUDA's context beside PyTorch's.",
-    "Create and use them under one context. In a thread, push it before each call and pop it "
-    "after; beside PyTorch, import pycuda.autoprimaryctx and not autoinit.",
+    "CUDA was given a handle that is not valid in the current context.",
+    "Most often the engine, its stream or its memory belongs to another thread or device, or to "
+    "PyCUDA's context beside PyTorch's. Create and use them under one context. In a thread, push "
+    "it before each call and pop it after; beside PyTorch, import pycuda.autoprimaryctx and not "
+    "autoinit.",
 )
 
 
@@ -61,10 +62,10 @@ def illegal_access(seen: Sighting, log: Log) -> Reading:
 
 def cache_not_used(seen: Sighting, log: Log) -> Reading:
     return Reading(
-        "trtexec began to calibrate although it was given a cache, so the cache was not accepted. "
-        "It has no data of its own to calibrate with.",
-        "Check the path, and the cache's first line: trtexec reads only EntropyCalibration2, not "
-        "MinMax. Calibrate again with that calibrator, for this model.",
+        "trtexec began to calibrate although it was given a cache, and it has no data of its own.",
+        "The cache was probably not accepted. Check the path, and the cache's first line: "
+        "trtexec reads only EntropyCalibration2, not MinMax. Calibrate again with that "
+        "calibrator, for this model.",
         id="calibration-cache-unused",
         fault=Fault.CONFIG,
         stage=Stage.CALIBRATE,
@@ -158,10 +159,10 @@ _TEARDOWN = of_program(
         "Error 201 destroying",
         "Error 4 destroying",
     ),
-    "The CUDA context was gone before TensorRT's objects were freed, usually as the program exits. "
-    "The results up to then are good.",
-    "Delete the execution context, the engine and the runtime, in that order, before the CUDA "
-    "context and while it is current; do not leave them to globals.",
+    "The CUDA context was gone before TensorRT's objects were freed.",
+    "If that is as the program exits, the results are good. Delete the execution context, the "
+    "engine and the runtime, in that order, before the CUDA context and while it is current; do "
+    "not leave them to globals.",
     follows=LEFT_OVER,
 )
 
@@ -201,9 +202,9 @@ SIGNATURES = [
     of_program(
         "context-not-popped",
         ("context stack was not empty upon module cleanup",),
-        "The program ended with a PyCUDA context still pushed, often because an earlier error "
-        "skipped the pop.",
-        "Match each make_context and push with a pop, in a finally block.",
+        "The program ended with a PyCUDA context still pushed.",
+        "Often an earlier error skipped the pop. Match each make_context and push with a pop, in "
+        "a finally block.",
         Role.CONSEQUENCE,
         stage=Stage.EXIT,
     ),
@@ -264,9 +265,9 @@ SIGNATURES = [
             "cuMemcpyDtoD<> failed: invalid argument",
             "cudaMemcpy<>invalid argument",
         ),
-        "The data and the buffer that it is copied to differ in size: {gist}.",
-        "Size each buffer from the engine's shape and type, with the batch, and prepare the "
-        "input to match.",
+        "A copy to or from a buffer failed: {gist}.",
+        "Most often the two differ in size. Size each buffer from the engine's shape and type, "
+        "with the batch, and prepare the input to match.",
         is_symptom=True,
     ),
     Signature(
@@ -313,9 +314,9 @@ SIGNATURES = [
             "CUDA_ERROR_NOT_SUPPORTED",
             "cudaErrorNotSupported",
         ),
-        "This GPU or driver does not have a CUDA feature that is used, as on a virtual GPU, "
-        "under WSL or with an old driver.",
-        f"Update the driver; on a virtual GPU, check its licence and enable unified memory. {ENV}",
+        "This GPU or driver does not have a CUDA feature that is used.",
+        "That happens on a virtual GPU, under WSL and with an old driver. Update the driver; on "
+        f"a virtual GPU, check its licence and enable unified memory. {ENV}",
     ),
     of_machine(
         "compiler-library",
@@ -337,9 +338,9 @@ SIGNATURES = [
     Signature(
         "device-assertion",
         ("device-side assert triggered", "cudaErrorAssert"),
-        "A kernel's own check failed, most often on an index that is out of range.",
-        "Check the values of the inputs that hold indices or token ids, and their type. "
-        "CUDA_LAUNCH_BLOCKING=1 shows which call it is.",
+        "A kernel's own check failed.",
+        "Most often an index is out of range. Check the values of the inputs that hold indices "
+        "or token ids, and their type. CUDA_LAUNCH_BLOCKING=1 shows which call it is.",
     ),
     of_program(
         "bad-argument",

@@ -35,8 +35,9 @@ SIGNATURES = [
     of_config(
         "deepstream-config",
         ("failed to match config params",),
-        "The engine does not fit nvinfer's config, usually in its batch size.",
-        "Set batch-size to the model's, or free the batch with 'onnxdoc fix --dynamic-batch'.",
+        "The engine does not fit nvinfer's config.",
+        "Usually it is the batch size. Set batch-size to the model's, or free the batch with "
+        "'onnxdoc fix --dynamic-batch'.",
         Role.CONSEQUENCE,
     ),
     of_config(
@@ -59,7 +60,7 @@ SIGNATURES = [
             "Failed to parse classification attributes",
             "Mismatch in the number of output buffers",
         ),
-        "The output parser does not understand the model's outputs.",
+        "DeepStream's output parser failed on the model's outputs.",
         "Export the model as that parser expects, and check parse-bbox-func-name, "
         "num-detected-classes and output-blob-names.",
         follows=("deepstream-parser",),
@@ -211,9 +212,10 @@ SIGNATURES = [
             "nvinfer error:NVDSINFER",
             "Failed to create primary_gie",
         ),
-        "nvinfer failed, and the log does not show why. Most often a path in its config is wrong, "
-        "the custom library was compiled for another CUDA, or the engine cannot be loaded or built.",
-        f"Read the first ERROR line before it, and delete an old engine. {_CHECK}",
+        "nvinfer failed, and the log does not show why.",
+        "Most often a path in its config is wrong, the custom library was compiled for another "
+        "CUDA, or the engine cannot be loaded or built. Read the first ERROR line before it, and "
+        f"delete an old engine. {_CHECK}",
         Role.CONSEQUENCE,
     ),
 ]

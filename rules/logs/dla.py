@@ -54,10 +54,10 @@ SIGNATURES = [
             "TensorRT build with DLA disabled",
             "DLA is not supported with",
         ),
-        "The DLA core that was asked for is not there. Only Xavier, AGX Orin and Orin NX have a "
-        "DLA; an Orin Nano, an older Jetson and a desktop GPU have none.",
-        "Drop --useDLACore or enable-dla, or choose core 0. On a board that has one, check the "
-        f"power mode, and start a container with --runtime nvidia. {ENV}",
+        "The DLA core that was asked for is not available.",
+        "Only Xavier, AGX Orin and Orin NX have a DLA; an Orin Nano, an older Jetson and a "
+        "desktop GPU have none. Drop --useDLACore or enable-dla, or choose core 0. On a board "
+        f"that has one, check the power mode, and start a container with --runtime nvidia. {ENV}",
     ),
     of_config(
         "dla-precision",

@@ -29,9 +29,9 @@ _NEW_TOOLCHAIN = (
     f"Update the driver, or use a TensorRT, container or plugin built for its CUDA version. {ENV}",
 )
 _FORKED = (
-    "CUDA cannot be initialized. Most often the process was forked after CUDA had started.",
-    "Start workers with 'spawn', and create the engine inside each. If there is no fork, check the "
-    f"driver. {ENV}",
+    "CUDA cannot be initialized.",
+    "Most often the process was forked after CUDA had started. Start workers with 'spawn', and "
+    f"create the engine inside each. If there is no fork, check the driver. {ENV}",
 )
 _BAD_STATE = (
     "The driver is in a bad state, or the GPU is busy or not ready.",
@@ -61,9 +61,9 @@ def _cannot_start(seen: Sighting, log: Log) -> Reading:
         message, advice = BY_NUMBER[code[0]]
         return Reading(f"{message} That is CUDA's error {code[0]}.", advice)
     return Reading(
-        "CUDA cannot start. The driver, CUDA and this TensorRT build do not fit together, or no "
-        "GPU is visible.",
-        f"Use a supported set, or a container. {ENV}",
+        "CUDA cannot start.",
+        "The driver, CUDA and this TensorRT build do not fit together, or no GPU is visible. Use "
+        f"a supported set, or a container. {ENV}",
     )
 
 
@@ -71,10 +71,10 @@ def _not_initialized(seen: Sighting, log: Log) -> Reading:
     if "Cuda failure" not in seen.text and log.facts.tool != "trtexec":
         return Reading(*_FORKED)
     return Reading(
-        "CUDA cannot be initialized. Most often the driver does not suit this CUDA, as when a "
-        "container is for another JetPack than the host's; next, the process was forked after CUDA "
-        "had started.",
-        f"Use an image for the host's JetPack or driver, with the NVIDIA runtime. {ENV}",
+        "CUDA cannot be initialized.",
+        "Most often the driver does not suit this CUDA, as when a container is for another "
+        "JetPack than the host's; next, the process was forked after CUDA had started. Use an "
+        f"image for the host's JetPack or driver, with the NVIDIA runtime. {ENV}",
         id="cuda-start",
         fault=Fault.MACHINE,
     )
@@ -120,9 +120,9 @@ SIGNATURES = [
     of_machine(
         "builder-missing",
         ("factory function returned nullptr",),
-        "TensorRT could not create its builder or runtime: the driver, CUDA and this TensorRT "
-        "build do not fit together, a library is missing, or no GPU is visible.",
-        f"The line before the traceback has the reason. {ENV}",
+        "TensorRT could not create its builder or runtime.",
+        "The driver, CUDA and this TensorRT build do not fit together, a library is missing, or "
+        f"no GPU is visible. The line before the traceback has the reason. {ENV}",
         Role.CONSEQUENCE,
         stage=Stage.START,
     ),

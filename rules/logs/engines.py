@@ -41,10 +41,10 @@ def _not_an_engine(seen: Sighting, log: Log) -> Reading:
     if _is_of_timing_cache(seen, log):
         return Reading("", "", Role.CONSEQUENCE)
     return Reading(
-        "The file is not an engine that this TensorRT can read. Most often another version built "
-        "it; or Ultralytics put JSON metadata ahead of it; or it is another file, such as the "
-        "ONNX model, or is damaged.",
-        f"'onnxdoc explain FILE' on the engine tells which. {REBUILD}",
+        "The file is not an engine that this TensorRT can read.",
+        "Most often another version built it; or Ultralytics put JSON metadata ahead of it; or "
+        "it is another file, such as the ONNX model, or is damaged. 'onnxdoc explain FILE' on "
+        f"the engine tells which. {REBUILD}",
     )
 
 
@@ -89,10 +89,10 @@ SIGNATURES = [
             "checksum does not match",
             "CRC-32 checksum",
         ),
-        "The engine file is damaged: it was cut short in a copy, or written or read as text. Less "
-        "often, it is whole and another release wrote it.",
-        "Compare its size with the original's, and open it in binary mode. If they are equal, "
-        "rebuild it here, and delete any cached engine.",
+        "The engine's size or checksum is not the one in its header.",
+        "Most often it was cut short in a copy, or written or read as text; less often, it is "
+        "whole and another release wrote it. Compare its size with the original's, and open it "
+        "in binary mode. If they are equal, rebuild it here, and delete any cached engine.",
     ),
     _loading(
         "engine-missing",
@@ -153,17 +153,18 @@ SIGNATURES = [
     _loading(
         "engine-runtime",
         ("Unexpected call to stub",),
-        "The runtime library lacks code that the engine needs: the lean or dispatch runtime is "
-        "linked, or another version.",
-        f"Link the full nvinfer library of the version that built the engine, or rebuild it. {ENV}",
+        "The runtime library lacks code that the engine needs.",
+        "Either another TensorRT version built the engine, or the lean or dispatch runtime is "
+        "linked. Link the full nvinfer library of the version that built the engine, or rebuild "
+        f"it. {ENV}",
         fault=Fault.MACHINE,
     ),
     _loading(
         "engine-read-as-text",
         ("codec can't decode byte",),
-        "A binary file was read as text. Ultralytics does this to an engine that it did not "
-        "export, as it expects JSON metadata at the start.",
-        "Open the file with 'rb'; for Ultralytics, export the engine with its own command.",
+        "A file was read as text, and is not UTF-8.",
+        "If it is an engine, open it with 'rb'. Ultralytics does this to an engine that it did "
+        "not export, as it expects JSON metadata at the start: export with its own command.",
         is_symptom=True,
         fault=Fault.PROGRAM,
         when=lambda line: not re.search(r"'(?:gbk|cp9\d\d|charmap|ascii)' codec", line),
@@ -197,9 +198,9 @@ SIGNATURES = [
             "failed to create CUDA engine",
             "Failed to load engine",
         ),
-        "The engine cannot be loaded. Usually another TensorRT version or another GPU built it, "
-        "or a plugin is not registered.",
-        f"'onnxdoc explain FILE' on the engine tells its version. {REBUILD}",
+        "The engine cannot be loaded.",
+        "Usually another TensorRT version or another GPU built it, or a plugin is not "
+        f"registered. 'onnxdoc explain FILE' on the engine tells its version. {REBUILD}",
         Role.CONSEQUENCE,
     ),
     _loading(

@@ -104,9 +104,10 @@ SIGNATURES = [
             "add_constant(): incompatible function arguments",
             "Cannot implicitly convert to tensorrt.Weights",
         ),
-        "A constant has a type that TensorRT's weights lack, most often INT64. In torch2trt that is "
-        "a batch norm's counter in training mode, or a size or an index.",
-        "Call model.eval() first. Otherwise cast it to float32 or INT32, or export to ONNX.",
+        "A constant has a type that TensorRT's weights lack.",
+        "Most often it is INT64. In torch2trt that is a batch norm's counter in training mode, "
+        "or a size or an index. Call model.eval() first. Otherwise cast it to float32 or INT32, "
+        "or export to ONNX.",
         follows=("torch-unsupported",),
     ),
 ]

@@ -71,15 +71,16 @@ SIGNATURES = [
     of_machine(
         "egl-display",
         ("eglCreateStreamKHR", "eglGetDisplay", "eglInitialize failed"),
-        "EGL cannot start, which TensorRT needs for the DLA. Usually DISPLAY names a display that "
-        "is forwarded or missing.",
-        "Unset DISPLAY, or use the board's own; start a container with --runtime nvidia.",
+        "EGL cannot start, which TensorRT needs for the DLA.",
+        "Usually DISPLAY names a display that is forwarded or missing. Unset DISPLAY, or use the "
+        "board's own; start a container with --runtime nvidia.",
     ),
     Signature(
         "gpu-memory-unknown",
         ("Unable to determine GPU memory usage",),
-        "TensorRT cannot ask CUDA about the GPU, which usually means no GPU or too old a driver.",
-        f"A CUDA error after it has the reason. {ENV}",
+        "TensorRT cannot ask CUDA about the GPU.",
+        "That usually means no GPU, or too old a driver. A CUDA error after it has the reason. "
+        f"{ENV}",
         Role.RISK,
     ),
     of_config(

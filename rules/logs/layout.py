@@ -32,9 +32,10 @@ SIGNATURES = [
             "RGB/BGR input format specified but network input channels is not 3",
             "GRAY input format specified but network input channels is not 1",
         ),
-        "DeepStream takes axis 1 for the channels, and the model's input is probably NHWC.",
-        "Use 'onnxdoc fix --input-layout nchw', or set network-input-order=1 together with "
-        "infer-dims.",
+        "The input's channels, which DeepStream takes from axis 1, do not fit model-color-format.",
+        "If the input is NHWC, use 'onnxdoc fix --input-layout nchw', or set "
+        "network-input-order=1 together with infer-dims. Otherwise set model-color-format: 2 is "
+        "for one channel.",
         flags=("--input-layout nchw",),
     ),
 ]

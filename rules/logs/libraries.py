@@ -197,16 +197,16 @@ SIGNATURES = [
             "Compiled against <built> but running against <loaded>.)",
             "Compiled against <built> but running against <loaded...>",
         ),
-        "The engine was built with {built}, and this process loads another version, {loaded}. "
-        "PyTorch often brings an older one.",
-        "Use the same libraries to build and to run: put them first on the library path "
-        f"(LD_LIBRARY_PATH), import tensorrt before torch, or rebuild here. {ENV}",
+        "The engine was built with {built}, and this process loads another version, {loaded}.",
+        "PyTorch often brings an older one. Use the same libraries to build and to run: put them "
+        "first on the library path (LD_LIBRARY_PATH), import tensorrt before torch, or rebuild "
+        f"here. {ENV}",
     ),
     of_machine(
         "static-tls",
         ("cannot allocate memory in static TLS block",),
-        "A library that needs thread-local storage, often libgomp on a Jetson, is loaded too late.",
-        "Name it in LD_PRELOAD, or import its package first.",
+        "A library that needs thread-local storage is loaded too late.",
+        "On a Jetson it is most often libgomp. Name it in LD_PRELOAD, or import its package first.",
         quotes=True,
     ),
     of_machine(

@@ -70,6 +70,16 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         ]
         return [(mark.line, mark.fields) for mark in own]
 
+    # Tactics are skipped for memory in many builds, so a later reason is the more likely one.
+    routine = clue("tactic-out-of-memory", "workspace-limits-tactics")
+    failed = clue("tactic-failed")
+    if (
+        routine
+        and failed
+        and failed[0][0] > max(at for at, _ in routine)
+        and not clue("out-of-memory", "illegal-access")
+    ):
+        return _with_reason(start, gist(failed[0][1].get("reason", "")), failed[0][0], log)
     if clues := clue("out-of-memory", "tactic-out-of-memory"):
         is_reported = "out-of-memory" in seen.before
         return Reading(
@@ -102,8 +112,8 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         )
     if clue("illegal-access"):
         return Reading("", "", Role.CONSEQUENCE)
-    if clues := clue("tactic-failed"):
-        return _with_reason(start, gist(clues[0][1].get("reason", "")), clues[0][0], log)
+    if failed:
+        return _with_reason(start, gist(failed[0][1].get("reason", "")), failed[0][0], log)
     if "dla" in (log.facts.command or "").lower() or "DLA" in node:
         return Reading(
             f"{start} in a build for the DLA.",
@@ -118,22 +128,24 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         is_deconvolution or (limit and limit < 1024) or "try increasing" in seen.text
     ):
         return Reading(
-            f"{start}. The log does not show why, but too little workspace is the usual cause.",
-            f"Try {workspace_setting(log, _enough(None, log))}; --verbose shows what was skipped.",
+            f"{start}, and the log does not show why.",
+            "Here too little workspace is the usual cause. Try "
+            f"{workspace_setting(log, _enough(None, log))}; --verbose shows what was skipped.",
         )
     fused = " The brackets name the two ends of a fused region." * ("ForeignNode" in node)
     if node not in log.timed:
         return Reading(
-            f"{start}, and the log does not show why. The causes are too little workspace or free "
-            f"GPU memory, a defect in TensorRT, or CUDA libraries that do not fit it.{fused}",
-            f"{first_try(log)}--verbose shows why each tactic was skipped. For memory, raise the "
-            f"workspace or use smaller shapes; for a library, {ENV.rstrip('.')}. Otherwise try "
-            "without INT8 or the DLA, or a later TensorRT; 'onnxdoc reduce' finds the nodes.",
+            f"{start}, and the log does not show why.{fused}",
+            "The causes are too little workspace or free GPU memory, a defect in TensorRT, or "
+            f"CUDA libraries that do not fit it. {first_try(log)}--verbose shows why each tactic "
+            "was skipped. For memory, raise the workspace or use smaller shapes; for a library, "
+            f"{ENV.rstrip('.')}. Otherwise try without INT8 or the DLA, or a later TensorRT; "
+            "'onnxdoc reduce' finds the nodes.",
         )
     return Reading(
-        f"{start}, and the log shows no lack of memory, so it may be a defect in TensorRT.{fused}",
-        f"{first_try(log)}Try another precision or a later TensorRT; 'onnxdoc reduce' finds the "
-        "nodes at fault.",
+        f"{start}, and the log shows no lack of memory.{fused}",
+        f"It may be a defect in TensorRT. {first_try(log)}Try another precision or a later "
+        "TensorRT; 'onnxdoc reduce' finds the nodes at fault.",
     )
 
 
@@ -242,18 +254,18 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
 def _host_memory(seen: Sighting, log: Log) -> Reading:
     if seen.fields.get("node") and "bad_alloc" in seen.text:
         return Reading(
-            f"The parser asked for an absurd amount of memory at {seen.fields['node']}, so a size "
-            "or a rank there is probably invalid.",
-            "Fold the constants and give static shapes; 'onnxdoc check' may name the fault.",
+            f"The parser asked for an absurd amount of memory at {seen.fields['node']}.",
+            "A size or a rank there is probably invalid. Fold the constants and give static "
+            "shapes; 'onnxdoc check' may name the fault.",
             id="model-refused",
             fault=Fault.MODEL,
         )
     if "cuMemHostAlloc" in seen.text:
         return Reading(
-            "A page-locked buffer could not be allocated. Most often its size comes from a dynamic "
-            "shape that still holds -1; otherwise the host is out of memory.",
-            "Print the size. Set the input shapes first and take the sizes from the context, or "
-            "allocate for the profile's maximum.",
+            "A page-locked buffer could not be allocated.",
+            "Most often its size comes from a dynamic shape that still holds -1; otherwise the "
+            "host is out of memory. Print the size. Set the input shapes first and take the "
+            "sizes from the context, or allocate for the profile's maximum.",
             fault=Fault.PROGRAM,
         )
     return Reading(
@@ -407,8 +419,8 @@ SIGNATURES = [
     of_machine(
         "allocation-failed",
         ("FAILED_ALLOCATION: std::exception",),
-        "TensorRT could not allocate memory, most often the GPU's for an execution context.",
-        _LESS_MEMORY,
+        "TensorRT could not allocate memory.",
+        f"Most often it is the GPU's, for an execution context. {_LESS_MEMORY}",
         Role.CONSEQUENCE,
     ),
 ]

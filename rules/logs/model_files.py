@@ -55,10 +55,10 @@ SIGNATURES = [
             "are not allowed in ONNX external weights",
             "should be stored in <file>, but it",
         ),
-        "The parser cannot read the model's weights[[ from {file}]]. Most often they are "
-        "external data, and that file is missing or the model was parsed from bytes. If the model "
-        "is one file, a weight is empty or has a type that this parser lacks.",
-        "Keep the data files beside the model, and give the parser the model's path "
+        "The parser cannot read the model's weights[[ from {file}]].",
+        "Most often they are external data, and that file is missing or the model was parsed "
+        "from bytes. If the model is one file, a weight is empty or has a type that this parser "
+        "lacks. Keep the data files beside the model, and give the parser the model's path "
         "(parse_from_file). If it has no external data, 'onnxdoc check' names the weight, and a "
         "later TensorRT may take it.",
         rules=("unsupported-type",),
@@ -118,10 +118,10 @@ SIGNATURES = [
     of_model(
         "weight-refused",
         ("convert_onnx_weights(initializer", "convertOnnxWeights(initializer"),
-        "The parser, of TensorRT 7 or before, refuses a weight. Most often it is empty, as for a "
-        "Resize, or of a type such as float64; or it is external data that was not found.",
-        "Use a later TensorRT; 'onnxdoc check' names the weight. Keep any data files beside the "
-        "model, and give the parser the model's path.",
+        "The parser, of TensorRT 7 or before, refuses a weight.",
+        "Most often it is empty, as for a Resize, or of a type such as float64; or it is "
+        "external data that was not found. Use a later TensorRT; 'onnxdoc check' names the "
+        "weight. Keep any data files beside the model, and give the parser the model's path.",
         rules=("unsupported-type",),
         when=lambda line: "Failed to import" not in line,
         follows=("unsupported-type", "uint8-interface", "external-weights"),
@@ -130,10 +130,9 @@ SIGNATURES = [
     of_model(
         "malformed-node",
         ("CHECK failed: (index) < (current_size_)",),
-        "The parser reads an input or a value that a node lacks. In a UFF graph that is usually a "
-        "GridAnchor with no input.",
-        "Give that node the input, a constant for a GridAnchor; or export to ONNX, and use a later "
-        "TensorRT.",
+        "The parser reads an input or a value that a node lacks.",
+        "In a UFF graph that is usually a GridAnchor with no input. Give that node the input, a "
+        "constant for a GridAnchor; or export to ONNX, and use a later TensorRT.",
         stage=Stage.PARSE,
     ),
     of_model(

@@ -8,17 +8,18 @@ SIGNATURES = [
     of_program(
         "null-string",
         ("construct null not valid", "construction from null is not valid"),
-        "A null pointer was taken for a string. Most often a plugin returns no name, version or "
-        "namespace; next, a tensor's name, an argument or an environment variable is missing.",
-        "Set the namespace in the plugin's constructor and in clone(). Otherwise check the "
-        "arguments, and the index that the name was asked for.",
+        "A null pointer was taken for a string.",
+        "Most often a plugin returns no name, version or namespace; next, a tensor's name, an "
+        "argument or an environment variable is missing. Set the namespace in the plugin's "
+        "constructor and in clone(). Otherwise check the arguments, and the index that the name "
+        "was asked for.",
         is_symptom=True,
     ),
     of_program(
         "destroyed-early",
         ("pure virtual method called",),
-        "An object was used after its end. Most often it is the logger, a calibrator or a plugin, "
-        "which TensorRT does not copy.",
+        "An object was used after its end.",
+        "Most often it is the logger, a calibrator or a plugin, which TensorRT does not copy. "
         "Keep it alive for as long as the builder, the runtime and the engine; make the logger "
         "static.",
         is_symptom=True,
@@ -31,10 +32,10 @@ SIGNATURES = [
             "what(): basic_string::_M_create",
             "what(): basic_string::resize",
         ),
-        "A buffer was given a negative size: that of a file which did not open, or of a shape that "
-        "still holds -1.",
-        "Check the engine's path. With a dynamic engine, set the input shapes first and take the "
-        "sizes from the context.",
+        "A buffer was given an impossible size.",
+        "Most often it is the -1 of a file that did not open, or of a dynamic shape. Check the "
+        "engine's path. With a dynamic engine, set the input shapes first and take the sizes "
+        "from the context.",
         is_symptom=True,
     ),
     Signature(
@@ -45,24 +46,25 @@ SIGNATURES = [
             "an instance of 'nvinfer1::CudnnError",
             "an instance of 'nvinfer1::CudaDriverError",
         ),
-        "A CUDA call failed inside TensorRT. As a program exits, that is an object freed after "
-        "CUDA's end; earlier, a bad buffer or too little memory.",
-        f"The line before it has CUDA's own error. {TRY_TRTEXEC}",
+        "A CUDA call failed inside TensorRT.",
+        "As a program exits, that is an object freed after CUDA's end; earlier, a bad buffer or "
+        f"too little memory. The line before it has CUDA's own error. {TRY_TRTEXEC}",
         Role.CONSEQUENCE,
     ),
     Signature(
         "kernel-compiler",
         ("pwgen::PwgenException",),
-        "TensorRT could not compile or load a kernel that it generates. Most often the driver is "
-        "older than the CUDA of this TensorRT, or another NVRTC is loaded.",
-        f"Update the driver, and use the CUDA that this TensorRT was built for. {ENV}",
+        "TensorRT could not compile or load a kernel that it generates.",
+        "Most often the driver is older than the CUDA of this TensorRT, or another NVRTC is "
+        f"loaded. Update the driver, and use the CUDA that this TensorRT was built for. {ENV}",
         Role.CONSEQUENCE,
     ),
     Signature(
         "internal-error",
         ("an instance of 'nvinfer1::InternalError", "an instance of 'nvinfer1::MyelinError"),
-        "An internal check of TensorRT failed, which is probably a defect that the model sets off.",
-        "The line before it has the check. Try a later release, FP32 or static shapes.",
+        "An internal check of TensorRT failed.",
+        "That is probably a defect that the model sets off. The line before it has the check. "
+        "Try a later release, FP32 or static shapes.",
         Role.CONSEQUENCE,
     ),
 ]

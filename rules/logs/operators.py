@@ -47,8 +47,9 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
         and int(added.split(".")[0]) >= 8
     ):
         return Reading(
-            f"This TensorRT is probably older than the stock plugin {op}, which came with {added}.",
-            f"Use {added} or later, or export without it; {advice}",
+            f"The stock plugin {op}, which came with {added}, is not found.",
+            f"This TensorRT is probably older than that. Use {added} or later, or export without "
+            f"it; {advice}",
             id="missing-plugin",
         )
     span = f"{added} to before {removed}" if removed else f"{added} on"
@@ -78,7 +79,11 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     """The parser asks for a plugin whenever it has no importer, so the name tells what is wrong."""
     op, target = seen.fields.get("op", ""), log.target
     is_loading = (
-        any("deserializ" in each.text.lower() for each in log.sightings)
+        any(
+            "deserializ" in s.text.lower()
+            for s in log.sightings
+            if s.signature.role is not Role.HARMLESS
+        )
         and "node" not in seen.fields
     )
     is_loading = is_loading or seen.stage is Stage.LOAD
@@ -159,9 +164,9 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         return Reading(message, "'onnxdoc fix' inlines it.", id="local-function")
     flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
     return Reading(
-        f"{op} is a third-party plugin, and its library is not loaded.",
-        f"Load it both to build and to run; trtexec takes {flag}=LIBRARY. If the exporter made "
-        "the operator up, export without it.",
+        f"{op} is no standard operator or stock plugin, and no plugin of that name is loaded.",
+        "If it is a third-party plugin, load its library both to build and to run; trtexec takes "
+        f"{flag}=LIBRARY. If the exporter made the operator up, export without it.",
         id="third-party-plugin",
     )
 

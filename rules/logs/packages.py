@@ -193,9 +193,9 @@ SIGNATURES = [
             "NameError: name 'cuda' is not",
             "NameError: name 'cudart' is not",
         ),
-        "The program uses a module that it never imported, most often because it passes over an "
-        "import that fails.",
-        f"Import tensorrt and the CUDA bindings by hand in that Python, to see why. {ENV}",
+        "The program uses a module that it never imported.",
+        "Most often it passes over an import that fails. Import tensorrt and the CUDA bindings "
+        f"by hand in that Python, to see why. {ENV}",
         stage=Stage.START,
     ),
     of_machine(

@@ -116,8 +116,9 @@ SIGNATURES = [
             "TensorRT plugin should be compiled",
             "Could not load plugin",
         ),
-        "The library of custom plugins was not built, or is not where the program looks.",
-        "Compile it for this TensorRT, and check its path.",
+        "The library of custom plugins cannot be loaded.",
+        "Compile it for this TensorRT, and check its path. If the file is there, ldd shows what "
+        "it lacks.",
     ),
     of_program(
         "plugin-entry-point",

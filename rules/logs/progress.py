@@ -49,6 +49,10 @@ def _declared_end(state: State, line: Line) -> None:
     "deserialized trt engine from",
     "TensorRT: export success",
     "PASSED | Runtime:",
+    "Detected <> inputs and <> output network tensors",
+    "completed building CUDA engine",
+    "device GPU, <> initialized.",
+    "Load new model:<> sucessfully",
 )
 def _built(state: State, line: Line) -> None:
     state.end_run(line.number, passed=True)
@@ -70,6 +74,13 @@ def _traceback(state: State, line: Line) -> None:
 @reads('File "<>", line')
 def _frame(state: State, line: Line) -> None:
     state.next_line = "source"
+
+
+@reads(
+    *(f".py:<>: {kind}Warning:" for kind in ("User", "Tracer", "Future", "Deprecation", "Runtime"))
+)
+def _warned_at(state: State, line: Line) -> None:
+    state.next_line = "quoted"
 
 
 @reads(

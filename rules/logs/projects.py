@@ -10,10 +10,10 @@ from ._closings import closing
 def _step_failed(seen: Sighting, log: Log) -> Reading:
     if "onnx2tensorrt" in seen.text:
         return Reading(
-            "mmdeploy could not build the engine, and the log does not show why. Most often its "
-            "plugin library is not built or loaded, or the config's shapes are too large for the GPU.",
-            "Read the [TRT] [E] lines before it. Run tools/check_env.py, and try a deploy config "
-            "with smaller or static shapes.",
+            "mmdeploy could not build the engine, and the log does not show why.",
+            "Most often its plugin library is not built or loaded, or the config's shapes are "
+            "too large for the GPU. Read the [TRT] [E] lines before it. Run tools/check_env.py, "
+            "and try a deploy config with smaller or static shapes.",
             id="build-failed",
             stage=Stage.BUILD,
         )
@@ -44,10 +44,10 @@ SIGNATURES = [
     Signature(
         "network-not-loaded",
         ("-- failed to initialize", "failed to load network"),
-        "The program could not load its network. Most often the model was not downloaded or its path "
-        "is wrong; next, the names of its input and outputs are not the model's.",
-        "Read the first error before it. Check the model's path and size and the blob names, and "
-        "delete a cached engine.",
+        "The program could not load its network.",
+        "Most often the model was not downloaded or its path is wrong; next, the names of its "
+        "input and outputs are not the model's. Read the first error before it. Check the "
+        "model's path and size and the blob names, and delete a cached engine.",
         Role.CONSEQUENCE,
     ),
     of_config(
@@ -68,9 +68,9 @@ SIGNATURES = [
     of_config(
         "bad-path",
         ("model format 'custom' not",),
-        "jetson-inference does not know the model's file extension; often the path or the name of "
-        "the network is wrong.",
-        "Give --model with the full path of an .onnx file, with the names of its input and outputs.",
+        "jetson-inference does not know the model's file extension.",
+        "Often the path or the name of the network is wrong. Give --model with the full path of "
+        "an .onnx file, with the names of its input and outputs.",
     ),
     of_config(
         "no-engine-found",

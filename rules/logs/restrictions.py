@@ -26,7 +26,7 @@ SIGNATURES = [
     Signature(
         "topk-limit",
         ("K exceeds the maximum value allowed",),
-        "A TopK[[ ({node})]] has a K above 3840, which is the limit in every version.",
+        "A TopK[[ ({node})]] has a K above the limit of 3840.",
         "Lower K, such as a detector's pre_top_k; a sort is exported as a TopK of everything.",
     ),
     Signature(

@@ -32,6 +32,9 @@ SIGNATURES = [
             "Could not register plugin creator",
             "Plugin creator already registered",
             "GStreamer-WARNING",
+            "DCGM unable to start",
+            "Failed to load image Python extension",
+            "Unable to allocate pinned system memory, pinned memory pool will not be available",
             "cannot be preloaded",
             "pip's dependency resolver does not currently take into account",
             "factory: Attempting to register factory for plugin",
@@ -85,5 +88,22 @@ SIGNATURES = [
         "The model is from a later ONNX than the parser.",
         "If parsing fails, export with a lower opset or use a later TensorRT.",
         Role.REMARK,
+    ),
+    Signature(
+        "optional-library",
+        tuple(
+            f"{kind}Warning: <>{what}"
+            for kind in ("User", "Runtime", "Import")
+            for what in (
+                "cannot open shared object file",
+                "undefined symbol",
+                "No module named",
+                "DLL load failed",
+            )
+        ),
+        "A package could not load one of its parts, and went on: {gist}.",
+        f"That matters only if the part is used later. {ENV}",
+        Role.RISK,
+        quotes=True,
     ),
 ]

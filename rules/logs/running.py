@@ -13,7 +13,7 @@ _BAD_SHAPE = ("outside-profile", "static-shape", "wrong-rank", "unknown-tensor",
 
 def shapes_at_run_time(reason: str) -> Reading:
     return Reading(
-        f"The input shapes are within the profile, and do not fit the model: {reason}.",
+        f"The input shapes do not fit the model: {reason}.",
         "Give inputs that agree with each other and that the model can take, such as a multiple "
         "of its stride. If they are right, the export froze a size: 'onnxdoc check' with these "
         "shapes finds it.",
@@ -109,8 +109,8 @@ SIGNATURES = [
             "model expected <> dimensions but received",
             "Invalid rank for input",
         ),
-        "The input has another number of axes than the engine's; often the batch axis is missing.",
-        "Give the full shape, as get_tensor_shape shows it.",
+        "The input has another number of axes than the engine's.",
+        "Often the batch axis is missing. Give the full shape, as get_tensor_shape shows it.",
     ),
     _mistake(
         "shape-not-set",
@@ -139,9 +139,10 @@ SIGNATURES = [
             "cuMemAlloc failed: invalid argument",
             "cuMemHostAlloc failed: invalid argument",
         ),
-        "A buffer was sized from a shape that still holds -1.",
-        "Set the input shapes first, and then take the sizes from the context and not from the "
-        "engine; or allocate for the profile's maximum.",
+        "A buffer was given a negative or an empty size.",
+        "Most often it comes from a shape that still holds -1. Set the input shapes first, and "
+        "then take the sizes from the context and not from the engine; or allocate for the "
+        "profile's maximum.",
         is_symptom=True,
     ),
     _mistake(
@@ -216,9 +217,9 @@ SIGNATURES = [
             "already loaded binary graph",
             "Myelin free callback called with invalid MyelinAllocator",
         ),
-        "Two threads use one execution context, or the memory of one engine, at once.",
-        "Give each thread its own context and stream, or lock around the call. If each has, try "
-        "a later TensorRT.",
+        "A fused part of the engine was used while it was in use.",
+        "Most often two threads share an execution context. Give each thread its own context and "
+        "stream, or lock around the call. If each has, try a later TensorRT.",
     ),
     _mistake(
         "input-on-host",
@@ -278,8 +279,9 @@ SIGNATURES = [
             "could not build execution context",
             "Failed to create execution context",
         ),
-        "No execution context could be created, most often for want of GPU memory.",
-        f"Free the GPU, or rebuild with smaller maximum shapes. {TRY_TRTEXEC}",
+        "No execution context could be created.",
+        "Most often GPU memory is short. Free the GPU, or rebuild with smaller maximum shapes. "
+        f"{TRY_TRTEXEC}",
         Role.CONSEQUENCE,
         stage=Stage.LOAD,
     ),
@@ -303,8 +305,7 @@ SIGNATURES = [
             "FAILED | Mismatched outputs",
             "NaN Detected",
         ),
-        "The engine was built and ran, and its outputs differ from the reference by more than "
-        "the tolerance.",
+        "The outputs differ from the reference by more than the tolerance, or hold NaN.",
         "Polygraphy's default of 1e-5 is too tight for FP16 and TF32: set --atol and --rtol, and "
         "use real inputs. For NaN or large errors, 'onnxdoc check --precision fp16' finds layers "
         "that overflow.",
@@ -368,9 +369,9 @@ SIGNATURES = [
     _mistake(
         "callback-result",
         ("Unable to cast Python instance",),
-        "A Python method that TensorRT calls, most often a calibrator's, returned the wrong type.",
-        "get_batch must return a list of ints or None, get_batch_size an int, and "
-        "read_calibration_cache bytes or None.",
+        "A Python value has not the type that the C++ side needs.",
+        "Most often it is the result of a calibrator's method: get_batch must return a list of "
+        "ints or None, get_batch_size an int, and read_calibration_cache bytes or None.",
         is_symptom=True,
         stage=None,
     ),

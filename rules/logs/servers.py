@@ -196,10 +196,9 @@ SIGNATURES = [
             "is not in available provider names",
             "TensorRT execution provider is not enabled in this build",
         ),
-        "This onnxruntime has no such provider. The CPU package is installed, perhaps over the "
-        "GPU one.",
-        "Uninstall both, and install only onnxruntime-gpu; a Jetson needs the build for its "
-        f"JetPack. {ENV}",
+        "This onnxruntime has no such provider.",
+        "Most often the CPU package is installed, perhaps over the GPU one. Uninstall both, and "
+        f"install only onnxruntime-gpu; a Jetson needs the build for its JetPack. {ENV}",
         stage=Stage.START,
     ),
     of_config(
@@ -219,17 +218,18 @@ SIGNATURES = [
     Signature(
         "provider-cache",
         ("TensorRT EP could not deserialize engine from cache",),
-        "The provider's cached engine is from another TensorRT, GPU or model, or is damaged.",
-        "Delete the files under trt_engine_cache_path, so that it is built again.",
+        "The provider cannot load its cached engine.",
+        "It is from another TensorRT, GPU or model, or is damaged. Delete the files under "
+        "trt_engine_cache_path, so that it is built again.",
         fault=Fault.ENGINE,
         stage=Stage.LOAD,
     ),
     of_model(
         "torch-outputs",
         tuple(f"'{kind}' object has no attribute '_trt'" for kind in ("list", "dict", "tuple")),
-        "torch2trt met a list or a dictionary where it needs a tensor, most often in what the "
-        "model returns.",
-        "Wrap the model so that it takes and returns a flat tuple of tensors, or export to ONNX.",
+        "torch2trt met a list or a dictionary where it needs a tensor.",
+        "Most often it is what the model returns. Wrap the model so that it takes and returns a "
+        "flat tuple of tensors, or export to ONNX.",
     ),
     of_model(
         "torch-unsupported",
@@ -332,10 +332,10 @@ SIGNATURES = [
     Signature(
         "triton-failed",
         ("failed to load all models",),
-        "Triton could not load a model. Most often the engine is from another TensorRT than the "
-        "image's, or config.pbtxt does not fit it.",
-        "The reason is in the table of models, after UNAVAILABLE. Build in the same release's "
-        f"image. {_CHECK}",
+        "Triton could not load a model.",
+        "Most often the engine is from another TensorRT than the image's, or config.pbtxt does "
+        "not fit it. The reason is in the table of models, after UNAVAILABLE. Build in the same "
+        f"release's image. {_CHECK}",
         Role.CONSEQUENCE,
         stage=Stage.LOAD,
     ),

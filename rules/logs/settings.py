@@ -213,10 +213,10 @@ SIGNATURES = [
             "please check gen_wts.py",
             "please check if the .wts file path is right",
         ),
-        "The program builds the network layer by layer, and its weights file is missing or does "
-        "not fit the layers.",
-        "Make the file (.wts) with the script, the release and the model size that the program "
-        "is for, and set its class count to the model's.",
+        "A layer's weights are missing, or are not those that the program expects.",
+        "If the program writes the network layer by layer, make its weights file (.wts) with the "
+        "script, the release and the model size that it is for, and set its class count to the "
+        "model's. From ONNX, 'onnxdoc check' finds an empty weight.",
         stage=Stage.BUILD,
     ),
     of_program(

@@ -157,8 +157,9 @@ def _changed_volume(seen: Sighting, log: Log) -> Reading:
         sizes = f" ({before} elements to {after}, a factor of {high / low:g})"
     return Reading(
         f"A Reshape{' (' + seen.fields['node'] + ')' if seen.fields.get('node') else ''} cannot "
-        f"take the profile's sizes{sizes}. It probably holds a size that was frozen at export.",
-        "Build for the size that was traced, or try 'onnxdoc fix --dynamic-batch'.",
+        f"take the profile's sizes{sizes}.",
+        "It probably holds a size that was frozen at export. Build for the size that was traced, "
+        "or try 'onnxdoc fix --dynamic-batch'.",
     )
 
 

@@ -30,7 +30,9 @@ def _no_engine(seen: Sighting, log: Log) -> Reading:
 
 
 def _none(seen: Sighting, log: Log) -> Reading:
-    code = " ".join(text for number, text in seen.context if number <= seen.lines[0])
+    # The error and the statement that raised it, which Python may have underlined.
+    shown = [text for number, text in seen.context if number <= seen.lines[0] and text.strip("^~ ")]
+    code = " ".join(shown[-2:])
     code = re.sub(r'File "[^"]*".{0,20}, in \S+', "", code).lower()
     if re.search("creator|create_plugin", code):
         return Reading(
