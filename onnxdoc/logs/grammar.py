@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from onnxdoc.logs.wording import gist
 
 _REACH = 2000
-_CODED = re.compile(r"Error Code:? (\d{1,2}): (?:([A-Z][\w ]{1,30}?) ?\()?")
+_CODED = re.compile(r"Error Code:? (\d{1,2})(?:: | ?(?=\())(?:([A-Z][\w ]{1,30}?) ?\()?")
 _BARE_CODE = re.compile(r"(?:\[(?:E|TRT)\]:?|ERROR {0,9}:) +(\d{1,2}): |Error\[(\d{1,2})\]")
 _CALL = re.compile(r"\b((?:I[A-Z]\w{2,40}::)?\w{3,60}): (?:\d+: )?Error Code")
 _PLACES = [

@@ -160,7 +160,7 @@ def gist(line: str) -> str:
         text = _CATEGORY.sub(r"\1", text)
     if "Assertion failed: " in line or "&&" in text or not had_code:
         text = _CONDITION.sub(lambda found: found[1] or found[2], text)
-    return shortened(text.strip().rstrip(".?!"))
+    return shortened(text.strip().rstrip(".?!\u3002"))
 
 
 def shortened(text: str) -> str:

@@ -65,7 +65,8 @@ def mentions(log: Log, *words: str) -> bool:
 
 def first_try(log: Log) -> str:
     """The option in the command that most often sets off a defect, as a sentence and a space."""
+    around = " ".join(text for each in log.sightings if each.errors for _, text in each.context)
     for words, advice in _SUSPECTS.items():
-        if mentions(log, *words):
+        if mentions(log, *words) or ("qdq" in words and "QuantizeLinear" in around):
             return f"{advice} "
     return ""

@@ -47,4 +47,9 @@ def from_closing(parts: ErrorParts) -> Reading | None:
         return None
     fitting = (id for id, needs in _DEEDS.items() if all(re.search(n, words) for n in needs))
     id = next(fitting, None) if _FAILS.search(words) else None
+    if id == "engine-not-loaded" and not re.search("deserializ|init|creat", words):
+        reading = closing(id)
+        return replace(
+            reading, help=f"Check first that the file is there and is not empty. {reading.help}"
+        )
     return closing(id) if id else None

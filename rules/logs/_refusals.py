@@ -16,6 +16,8 @@ OF_THE_NETWORK = re.compile(
 )
 
 
+# A name may hold any word, as PluginV2DynamicExt and /head/pad do.
+_NAMES = re.compile(r"\[[A-Z]\w{0,40}\]|(?<!\S)/\S{1,300}")
 # What a call needs, by its name.
 _NEEDS = {
     r"set(?:input)?shapebinding|setshapevalues": (
@@ -117,7 +119,7 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
 
 
 def refused_model(parts: ErrorParts) -> Reading:
-    way = by_words(_WAYS_ROUND, parts.reason.removeprefix(parts.layer))
+    way = by_words(_WAYS_ROUND, _NAMES.sub("", parts.reason.removeprefix(parts.layer)))
     first = (
         f"{way}A later TensorRT may take it as it is."
         if way

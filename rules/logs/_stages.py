@@ -19,6 +19,7 @@ _PLACES = {
 }
 _PATTERNS = {stage: re.compile(pattern) for stage, pattern in _PLACES.items()}
 _RUNNING = re.compile(r"execut|enqueue|engine")
+_MYELIN_RUNS = re.compile(r"\[[\w.:]{0,60}(?:exec|Execute)\b")
 _SAME_FAILURE = 30
 _SAME_TACTIC = 6
 
@@ -29,6 +30,8 @@ def stage_of(seen: Sighting, log: Log) -> Stage | None:
     own = next(
         (s for place in places for s, names in _PATTERNS.items() if names.search(place)), None
     )
+    if own is None and _MYELIN_RUNS.search(parts.reason):
+        own = Stage.RUN
     if seen.stage is Stage.CALIBRATE and own in (None, Stage.RUN, Stage.EXIT):
         return Stage.CALIBRATE
     if own in (Stage.START, Stage.CALIBRATE, Stage.LOAD):

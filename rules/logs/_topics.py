@@ -82,10 +82,10 @@ TOPICS = [
     _topic(
         "builder-setting",
         r"builderflag|previewfeature|tactic ?source|memory ?pool|strongly.typed"
-        r"|weight.streaming|(?:version|hardware).compatib",
+        r"|explicit.precision|weight.streaming|(?:version|hardware).compatib",
         Fault.CONFIG,
         "a setting of the builder",
-        "Change or drop the flag or the option that the message names.",
+        "Change or drop the flag or the option that the message names, on the config or in create_network.",
     ),
     _topic(
         "calibration-failed",

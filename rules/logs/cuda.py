@@ -9,6 +9,10 @@ from ._advice import ENV, TRY_TRTEXEC, mentions, of_machine, of_program
 from ._stages import stage_of
 from .drivers import LEFT_OVER
 
+_CALIBRATOR = (
+    "The calibrator must give a device buffer for every input, as large as the calibration "
+    "profile's shape, and keep it alive."
+)
 _OTHER_CONTEXT = (
     "CUDA was given a handle that is not valid in the current context.",
     "Most often the engine, its stream or its memory belongs to another thread or device, or to "
@@ -26,11 +30,7 @@ def illegal_access(seen: Sighting, log: Log) -> Reading:
     if stage is Stage.CALIBRATE and "--calib" in (log.facts.command or ""):
         return cache_not_used(seen, log)
     if stage is Stage.CALIBRATE:
-        advice = (
-            "The calibrator must give a device buffer for every input, as large as the calibration "
-            "profile's shape, and keep it alive."
-        )
-        return Reading(f"{start} It happened during calibration.", advice, fault=Fault.PROGRAM)
+        return Reading(f"{start} It happened during calibration.", _CALIBRATOR, fault=Fault.PROGRAM)
     if stage is Stage.BUILD:
         advice = (
             "While building, that is a faulty plugin or a defect of TensorRT. Try smaller maximum "
@@ -98,6 +98,14 @@ def kernel_failed(seen: Sighting, log: Log) -> Reading:
             "Check its attributes and input sizes, and that it was compiled for this GPU; for a stock "
             "plugin, try a later TensorRT. Rebuild the engine afterwards.",
             id="plugin-failed",
+        )
+    if stage is Stage.CALIBRATE and "--calib" in (log.facts.command or ""):
+        return cache_not_used(seen, log)
+    if stage is Stage.CALIBRATE:
+        return Reading(
+            f"A CUDA call failed during calibration: {gist(seen.text)}.",
+            _CALIBRATOR,
+            fault=Fault.PROGRAM,
         )
     if stage is Stage.BUILD or log.facts.tool == "trtexec" or "Error[" in seen.text:
         return Reading(
@@ -283,6 +291,7 @@ SIGNATURES = [
         (
             "Cask convolution execution",
             "Cask (Cask",
+            "Cask Error in checkCaskExecError",
             "cuTensor permutate execute failed",
             "Cuda Runtime (invalid argument",
         ),

@@ -26,7 +26,7 @@ _BAD_DEVICE = ("10", "101")
 _KNOWN = {*drivers.BY_NUMBER, *_LISTED, *_BAD_ACCESS, *_BAD_HANDLE, *_BAD_VALUE, *_BAD_DEVICE}
 _NUMBERED = re.compile(
     r"(?:cuda (?:runtime )?(?:failure|error)(?: in \S+| code| with (?:error|status|code))?"
-    r"|err_no|cudaError_?t?|"
+    r"|myelin error in \w+(?=: 7\d\d)|err_no|cudaError_?t?|"
     r"CUresult|cu[A-Z]\w+ failed)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,
 )
@@ -97,6 +97,7 @@ SIGNATURES = [
             "Cuda error",
             "Cuda runtime error",
             "err_no",
+            "Myelin Error in",
             "cudaError",
             "CUresult",
             "cuGraphicsEGLRegisterImage failed",

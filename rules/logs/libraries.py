@@ -69,6 +69,11 @@ def library_not_loaded(line: str) -> Reading:
         "Check that it exists, or compile it, and add its folder and those of the libraries that "
         "it needs to {path}.",
     )
+    if not name and "tensorrt" in line.lower():
+        advice = (
+            "Add the lib folder of the TensorRT that goes with these bindings to {path}, with "
+            "the folders of its CUDA and cuDNN."
+        )
     message = (
         f"The library {name} cannot be loaded."
         if name

@@ -59,7 +59,11 @@ SIGNATURES = [
     ),
     Signature(
         "command-failed",
-        ("CalledProcessError: Command", "trtexec execution fails"),
+        (
+            "CalledProcessError: Command",
+            "trtexec execution fails",
+            "Command <> returned non-zero exit status",
+        ),
         "A command that the program ran has failed, and the log does not show that command's output.",
         "Run it by hand, or find its log file, and explain that.",
         Role.CONSEQUENCE,

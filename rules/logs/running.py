@@ -117,6 +117,7 @@ SIGNATURES = [
         (
             "allInputDimensionsSpecified",
             "allInputShapesSpecified",
+            "without resolved dynamic shapes",
             "Not all shapes are specified",
             "inputDimensionSpecified",
             "failed to specify the dimensions of all input",

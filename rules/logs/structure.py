@@ -81,6 +81,14 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
         return worded("gpu-call-failed", None, start, parts, advice)
     if parts.kind == "Myelin" and stage is not Stage.LOAD and "cuda" not in parts.reason.lower():
         return _defect(parts, during)
+    if stage is None:
+        advice = (
+            "If the engine was running, check the buffers, and that it runs in the thread and "
+            "the CUDA context that made it. If it was being built or loaded, the CUDA "
+            "libraries may not fit this TensorRT or the GPU, or memory is short. "
+            f"{TRY_TRTEXEC}"
+        )
+        return worded("gpu-call-failed", None, start, parts, advice)
     advice = (
         "Most often the CUDA libraries do not fit this TensorRT, the driver or the GPU; next, "
         f"memory is short; else try a later TensorRT. {ENV}"
@@ -128,10 +136,14 @@ def _from_tensorrt(
     if stage is Stage.START and parts.code is not None:
         advice = f"No model was read yet, so the installation is at fault. {ENV}"
         return worded("start-failed", Fault.MACHINE, "TensorRT cannot start", parts, advice)
-    if "plugin" in place and "import" not in place and (is_assertion or parts.condition):
+    if (
+        "plugin" in place
+        and "import" not in place
+        and (is_assertion or parts.condition or kind == "misc")
+    ):
         advice = (
             "Check the shapes, types and attributes that the plugin is given, and that it was "
-            "compiled for this TensorRT and GPU."
+            "compiled for this TensorRT and GPU. Its initialize and enqueue must return 0."
         )
         return worded("plugin-failed", None, f"A plugin failed{during}", parts, advice)
     if is_check and "torch_tensorrt" in seen.text and "::add" in f"::{parts.call}{parts.function}":

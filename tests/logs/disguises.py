@@ -1,5 +1,7 @@
 """Ways to dress a log up that must not change its first cause. The runs are written here."""
 
+# ruff: noqa: E501
+
 from collections.abc import Callable
 from functools import partial
 

@@ -55,7 +55,7 @@ def test_a_whole_run_with_a_prefix_that_was_cut_too_keeps_its_cause(run):
 
 
 def test_a_prefix_on_each_row_of_a_cut_line():
-    line = "[E] [TRT] Error Code 4: Internal Error (Network has dynamic inputs, but no optimization profile has been defined.)"
+    line = "[E] [TRT] Error Code 4: Internal Error (The input is odd: no optimization profile has been defined.)"
     [cause] = errors(prefixed(PREFIXES["compose"], wrapped(80, line)))
     assert cause.rule == "profile-missing"
 
