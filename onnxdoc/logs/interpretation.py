@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from onnxdoc.diagnosis.discovery import all_rules, log_knowledge
 from onnxdoc.diagnosis.finding import Finding, Severity
-from onnxdoc.diagnosis.log import Log, Sighting
+from onnxdoc.diagnosis.log import Log, Sighting, Stage
 from onnxdoc.diagnosis.signature import Fault, Reading, Role, Signature
 from onnxdoc.logs.grammar import parts_of
 from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
@@ -188,6 +188,15 @@ def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
     return [first] * (first.lines[0] < known[0].lines[0] - reach) + known
 
 
+def _unless_rebuilt(standing: list[tuple[Sighting, Reading]]) -> list[tuple[Sighting, Reading]]:
+    """A program that cannot load its cached engine builds one, and fails only if that does."""
+    building = (Stage.PARSE, Stage.BUILD)
+    last = max(
+        (s.lines[0] for s, r in standing if r.stage in building and not s.is_mild), default=0
+    )
+    return [(s, r) for s, r in standing if not (r.fault is Fault.ENGINE and s.last_line < last)]
+
+
 def _sums_up(sighting: Sighting, reading: Reading) -> bool:
     """Whether it is a closing line, listed or not, that says what has failed."""
     signature = sighting.signature
@@ -238,7 +247,7 @@ def _weighed(
 ) -> Iterator[Finding]:
     causes = [] if log.passed else [(s, r) for s, r in read if r.role is Role.CAUSE]
     standing = [(s, r) for s, r in causes if s.last_line > fatal_from]
-    chosen, consequences = _unless_summed_up(_true_causes(standing), read), []
+    chosen, consequences = _unless_summed_up(_true_causes(_unless_rebuilt(standing)), read), []
     for sighting, reading in read:
         stands = any(sighting is each for each, _ in standing)
         if reading.role is Role.CONTEXT:

@@ -20,8 +20,11 @@ from onnxdoc.logs.wording import (
     LEVEL_WORDS,
     gist,
     is_calm,
+    is_code,
+    is_identifier,
     level_of,
     shortened,
+    tells_of_failure,
     unmarked_errors,
     unprefixed,
 )
@@ -205,9 +208,11 @@ class Scanner:
         level = level_of(text[:_LEVEL_REACH]) if has_level and is_start else ""
         if self._unmarked and text in self._unmarked:
             level = "error"
-        if not (found or level):
+        if not (found or level) or is_code(text):
             return None
         signatures = [(phrase, each) for phrase, each in found if isinstance(each, Signature)]
+        if level != "error" and signatures:
+            signatures = [(p, each) for p, each in signatures if not _only_names(p, each, text)]
         is_mild = level == "warning" or (
             not level and bool(signatures) and is_start and is_calm(text[:_LEVEL_REACH])
         )
@@ -339,6 +344,12 @@ class Scanner:
         self._awaiting_context = [
             g for g in self._awaiting_context if number < g.lines[0] + _CONTEXT_LINES
         ]
+
+
+def _only_names(phrase: Phrase, signature: Signature, text: str) -> bool:
+    """A name from a program's source also turns up in listings, and in the log of its build."""
+    is_failure = signature.role in (Role.CAUSE, Role.CONSEQUENCE)
+    return is_failure and is_identifier(phrase.text) and not tells_of_failure(text)
 
 
 def _match(plan: _Plan, text: str, lower: str) -> _Match | None:

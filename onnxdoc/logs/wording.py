@@ -94,6 +94,16 @@ _PROGRESS = re.compile(
     r"|completed|finished|saved)\b|\bsuccess",
     re.IGNORECASE,
 )
+# A listing, as Jupyter, rich and compilers print around a line, or a statement that logs.
+_CODE = re.compile(
+    r"[\s\u2502\u2771]{0,20}(?:-+> {0,9})?\d{1,5}[\s|\u2502]{1,80}(?:raise |assert |#|//|throw |if |return )"
+    r"|[\s\d|\u2502\u2771>-]{0,80}(?:print\w?\(|(?:self\.)?\w{0,9}(?i:log(?:ger"
+    r"|ging)?)\.\w{3,9}\(|std::c(?:out|err) <<)"
+)
+_IDENTIFIER = re.compile(
+    r"(?!\d|.*(?i:error|assert))(?=.*(?:[a-z][A-Z_]|[A-Z]{2}[a-z]{2}|\.cpp))[\w.:()]+"
+)
+_FAILING = re.compile(r"condition:|assert|abort|^\S+$", re.IGNORECASE)
 _FRAGMENT_LINES = 6
 
 
@@ -134,6 +144,18 @@ def unmarked_errors(text: str) -> frozenset[str]:
 def complains(line: str) -> bool:
     """Whether it tells of something wrong, and not of a way round it."""
     return bool(_COMPLAINT.search(line) and not _GOES_ON.search(line))
+
+
+def is_code(line: str) -> bool:
+    return bool(_CODE.match(line))
+
+
+def is_identifier(phrase: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(phrase))
+
+
+def tells_of_failure(line: str) -> bool:
+    return bool(_FAILING.search(line) or _COMPLAINT.search(line))
 
 
 def is_calm(line: str) -> bool:

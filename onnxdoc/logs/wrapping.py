@@ -128,9 +128,16 @@ def joinings(parts: Sequence[str]) -> list[str]:
     return [" ".join(parts), "".join(f"{each} " if len(each) < width else each for each in parts)]
 
 
+def _is_sentence_on(text: str, rest: str) -> bool:
+    """A sentence goes on in lower case, or ends in a few words on a line of their own."""
+    return rest[:1].islower() or (
+        text[-1].isalpha() and rest.endswith(".") and rest.count(" ") < 3 and ".." not in rest
+    )
+
+
 def runs_on(text: str, rest: str) -> bool:
     """Whether a message is unfinished, so that `rest` is more of it."""
-    if len(text) >= _NARROWEST and text[-1] not in ".!?)]'\"" and rest[:1].islower():
+    if len(text) >= _NARROWEST and text[-1] not in ".!?)]'\"" and _is_sentence_on(text, rest):
         return True
     if _UNFINISHED.search(text[-60:]):
         return True

@@ -80,7 +80,8 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
     place = f"{parts.call} {parts.source} {parts.function}"
     if not is_at_node and re.match(r"add[A-Z]", name.rpartition("::")[2]) and "Profile" not in name:
         advice = (
-            "If the program writes the network layer by layer, its weights file is probably for "
+            "Check that parsing and the calls before it succeeded. If the program writes the "
+            "network layer by layer, its weights file is probably for "
             "another size, version or class count of the model. If a parser made the call, "
             "'onnxdoc check' names the node."
         )

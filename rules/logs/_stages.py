@@ -52,7 +52,9 @@ def stage_of(seen: Sighting, log: Log) -> Stage | None:
     )
     ended = next(closing, None)
     # A program goes on to load an engine that was never built.
-    if ended is Stage.LOAD and own in (Stage.PARSE, Stage.BUILD, Stage.EXIT):
+    if ended is Stage.LOAD and (
+        own in (Stage.PARSE, Stage.BUILD, Stage.EXIT) or "op" in seen.fields
+    ):
         ended = None
     # The builder runs kernels to time them, and the parser works out shapes with the builder's code.
     return (

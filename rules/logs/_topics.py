@@ -24,7 +24,7 @@ def _topic(id: str, words: str, fault: Fault | None, subject: str, help: str) ->
 TOPICS = [
     _topic(
         "library-mismatch",
-        r"caskk(?:ernel)?lib|kernel library|builder.resource",
+        r"^(?!.*denied).*(?:caskk(?:ernel)?lib|kernel library|builder.resource)",
         Fault.MACHINE,
         "the builder's library of kernels",
         "Most often nvinfer and its builder resource library are of different releases or CUDA "

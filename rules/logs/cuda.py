@@ -140,7 +140,7 @@ def library_failed(seen: Sighting, log: Log) -> Reading:
         f"Most often the {name} that is loaded does not fit this TensorRT or CUDA: install the "
         "matching one, and mind the copy that PyTorch brings. Next, the GPU's memory is full."
     )
-    if is_running and "EXECUTION_FAILED" in seen.text:
+    if is_open := is_running and "EXECUTION_FAILED" in seen.text:
         advice += (
             " While an engine runs, a buffer that is too small, or another CUDA context, does "
             "this too."
@@ -151,7 +151,9 @@ def library_failed(seen: Sighting, log: Log) -> Reading:
             "Otherwise another cuBLAS is loaded than TensorRT was made for, such as PyTorch's."
         )
     return Reading(
-        f"{name} failed: {parts_of(seen.text).reason}.", f"{advice} {ENV}", fault=Fault.MACHINE
+        f"{name} failed: {parts_of(seen.text).reason}.",
+        f"{advice} {ENV}",
+        fault=None if is_open else Fault.MACHINE,
     )
 
 

@@ -50,6 +50,7 @@ SIGNATURES = [
             "DLA core id is not valid",
             "getDLACore() >= 0",
             "getNbDLACores()",
+            "condition: dlaEngineCount > 0",
             "not supported without DLA cores",
             "TensorRT build with DLA disabled",
             "DLA is not supported with",

@@ -188,6 +188,7 @@ SIGNATURES = [
             "system not yet initialized",
             "CUDA unknown error",
             "CUDA error: unknown error",
+            "Cuda failure: unknown error",
             "cuInit failed: unknown error",
             "able to create a context on any of the",
             "Cuda Runtime (unknown error",

@@ -30,6 +30,7 @@ SIGNATURES = [
             "Assertion major >= 0 && major < 10",
             "SM version not supported",
             "KTM assertion failure<>smVersion",
+            "KTM assertion failure<>.smVer",
             "Target GPU SM <sm> is not supported",
             "is not yet supported in this version of the container",
             "No supported GPU(s) detected to run this container",

@@ -120,12 +120,13 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
             "Allow GPU fallback and keep that part on the GPU, or use smaller static shapes; "
             "'onnxdoc check --dla' lists the layers.",
         )
+    around = " ".join(text for _, text in seen.context).lower() + seen.text
     is_deconvolution = "ConvTranspose" in node or "Deconvolution" in node
     limit = log.facts.workspace_mib or (
         log.has_version and log.facts.tool == "trtexec" and log.target.default_workspace_mib
     )
     if node not in log.timed and (
-        is_deconvolution or (limit and limit < 1024) or "try increasing" in seen.text
+        is_deconvolution or (limit and limit < 1024) or "try increasing" in around
     ):
         return Reading(
             f"{start}, and the log does not show why.",
@@ -136,8 +137,8 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
     if node not in log.timed:
         return Reading(
             f"{start}, and the log does not show why.{fused}",
-            "The causes are too little workspace or free GPU memory, a defect in TensorRT, or "
-            f"CUDA libraries that do not fit it. {first_try(log)}--verbose shows why each tactic "
+            f"{first_try(log)}The causes are too little workspace or free GPU memory, a defect "
+            "in TensorRT, or CUDA libraries that do not fit it; --verbose shows why each tactic "
             "was skipped. For memory, raise the workspace or use smaller shapes; for a library, "
             f"{ENV.rstrip('.')}. Otherwise try without INT8 or the DLA, or a later TensorRT; "
             "'onnxdoc reduce' finds the nodes.",
@@ -225,6 +226,16 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
     is_over = requested and (requested > limit * _MIB if limit and log.target.is_rtx else from_rtx)
     if requested and is_over and "size was" in seen.text:
         return _too_small(log, "A layer", requested, limit, [])
+    if "OutOfMemory Error in computeCosts" in seen.text and not log.passed:
+        return Reading(
+            "No tactic for a layer fitted in the memory that the builder had.",
+            "Most often the workspace is too small: try "
+            f"{workspace_setting(log, _enough(None, log))}. If it is large already, free the "
+            "GPU or use smaller shapes.",
+            Role.CONSEQUENCE if log.seen("no-implementation") else None,
+            "workspace-too-small",
+            fault=Fault.CONFIG,
+        )
     amount = f" when {math.ceil(requested / _MIB)} MiB was asked for" if requested else ""
     if log.passed:
         message = (

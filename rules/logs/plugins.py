@@ -1,3 +1,5 @@
+import re
+
 from onnxdoc.kit import Log, Reading, Sighting, Signature
 from onnxdoc.kit.logs import Stage, gist
 
@@ -78,6 +80,7 @@ SIGNATURES = [
             "#assertionbatchedNMSPlugin.cpp",
             "efficientNMSPlugin.cpp",
         ),
+        when=lambda line: not re.search(r"\.cpp:\d+:\d+: ", line),  # a compiler's
         read=_refused_tensors,
         rules=("plugin-attribute",),
     ),

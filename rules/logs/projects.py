@@ -116,7 +116,20 @@ SIGNATURES = [
         "torch-queries",
         tuple(
             f"Encountered known unsupported method torch.{start}<>"
-            for start in ("is_", "get_", "set_", "autocast_", "Tensor.is_", "Tensor.has_")
+            for start in (
+                *(
+                    f"{owner}{verb}_"
+                    for owner in ("", "Tensor.", "nn.functional.")
+                    for verb in ("is", "get", "set", "has")
+                ),
+                *(
+                    "autocast_",
+                    "Tensor.__hash__",
+                    "Tensor.__len__",
+                    "Tensor.__format__",
+                    "Tensor.__repr__",
+                ),
+            )
         ),
         "torch2trt has no converter for calls that only read or set PyTorch's state.",
         "They add nothing to the network, so they do no harm.",

@@ -158,7 +158,13 @@ def _model(state: State, line: Line) -> None:
     state.note("model", line.fields["name"], line, _NAMED)
 
 
-@reads("] Precision: <name>", "Reading Calibration Cache", "Flags | [<name...>")
+@reads(
+    "] Precision: <name>",
+    "Reading Calibration Cache",
+    "Writing Calibration Cache",
+    "Calibrated batch",
+    "Flags | [<name...>",
+)
 def _precision(state: State, line: Line) -> None:
     text = line.fields.get("name", "int8").lower()
     if found := next((each for each in ("int8", "fp16", "fp32") if each in text), None):

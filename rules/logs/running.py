@@ -169,6 +169,8 @@ SIGNATURES = [
             "Given invalid tensor name: <tensor>",
             "given invalid tensor name",
             "Invalid tensor name",
+            "invalid bindingIndex",
+            "bindIndex >= 0 && bindIndex <",
             "bindingIndex >= 0 && bindingIndex <",
             "bindingIsInput(bindingIndex)",
             "Could not find a TensorRT engine binding for",

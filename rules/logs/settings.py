@@ -1,5 +1,7 @@
 """Options, flags and profiles that the builder or trtexec refuses."""
 
+import re
+
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Stage
 
@@ -280,6 +282,9 @@ SIGNATURES = [
         "The UFF or Caffe parser refuses the model: {gist}.",
         "Those parsers know few layers, and were removed in 10.0: export to ONNX. For an .etlt "
         "file, check the key and the path first.",
+        when=lambda line: (
+            not re.search(r"Parser: (?:[Pp]arsing|Applying|Convolution:)| -> \[", line)
+        ),
         stage=Stage.PARSE,
     ),
     Signature("deprecated", ("DeprecationWarning",), role=Role.CONTEXT, quotes=True),

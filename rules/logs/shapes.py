@@ -8,6 +8,7 @@ from ._advice import number, of_config
 from ._stages import stage_of
 from .running import shapes_at_run_time
 
+_SMALLEST_IMAGE = 16
 _GIVE_SHAPES = (
     "Give --minShapes, --optShapes and --maxShapes for each dynamic input, under its real name."
 )
@@ -75,11 +76,22 @@ def sizes_assumed(seen: Sighting) -> Reading | None:
     )
 
 
+def _converted(seen: Sighting, log: Log) -> Reading | None:
+    """PyTorch has run the model on the same input, so the converter's layers are at fault."""
+    if not (log.seen("in-torch2trt") or re.search(r"#\d+\] torch\.", seen.text)):
+        return None
+    return Reading(
+        f"The layers that torch2trt wrote do not fit each other: {gist(seen.text)}.",
+        "Most often an operation works on the batch axis, or has no converter. Update "
+        "torch2trt, pass use_onnx=True, or export to ONNX.",
+    )
+
+
 def _misfit(seen: Sighting, log: Log) -> Reading:
     if stage_of(seen, log) is Stage.RUN:
         return shapes_at_run_time(gist(seen.text))
-    if assumed := sizes_assumed(seen):
-        return assumed
+    if reading := sizes_assumed(seen) or _converted(seen, log):
+        return reading
     node = f" ({seen.fields['node']})" if seen.fields.get("node") else ""
     return Reading(
         f"The shapes that reach a node{node} do not fit it, at some sizes of the profile or at "
@@ -108,10 +120,12 @@ def _shared_name(seen: Sighting, log: Log) -> Reading:
 def _is_first(seen: Sighting, channels: int) -> bool:
     """Whether a convolution may be the first one, given an image's height as its channels."""
     position = re.search(r"Layer\*? (\d{1,9})\)|Conv_(\d{1,9})", seen.text)
-    return channels > 4 and not (position and int(position[1] or position[2]) > 10)
+    return channels >= _SMALLEST_IMAGE and not (position and int(position[1] or position[2]) > 10)
 
 
 def _channels(seen: Sighting, log: Log) -> Reading:
+    if converted := _converted(seen, log):
+        return converted
     fields = seen.fields
     has, wanted, groups = (number(fields.get(key)) for key in ("has", "wanted", "groups"))
     node = f" ({fields['node']})" if fields.get("node") else ""
@@ -157,9 +171,10 @@ def _changed_volume(seen: Sighting, log: Log) -> Reading:
         sizes = f" ({before} elements to {after}, a factor of {high / low:g})"
     return Reading(
         f"A Reshape{' (' + seen.fields['node'] + ')' if seen.fields.get('node') else ''} cannot "
-        f"take the profile's sizes{sizes}.",
+        f"take the sizes that reach it{sizes}.",
         "It probably holds a size that was frozen at export. Build for the size that was traced, "
-        "or try 'onnxdoc fix --dynamic-batch'.",
+        "or try 'onnxdoc fix --dynamic-batch'. If the shapes are static, check the class count "
+        "and the input size that it was exported with.",
     )
 
 
@@ -194,6 +209,7 @@ SIGNATURES = [
         "profile-unknown-input",
         (
             'Cannot find input tensor with name "<tensor>"',
+            "Invalid inputs were provided to the optimization profile: {<tensor>}",
             "Invalid inputs were provided to the optimization profile: <tensor>",
         ),
         "The profile names '{tensor}', which is not an input of the model.",

@@ -23,6 +23,7 @@ from .running import shapes_at_run_time
 from .shapes import sizes_assumed
 
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
+_NAMES_LIBRARY = re.compile(r"cuda|cudnn|cublas|nvrtc", re.IGNORECASE)
 _OWN_CHECK = re.compile(
     r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|MyelinCheck|Assertion Error in"
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
@@ -79,9 +80,13 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
     if is_cut:
         advice = "The line is cut short: give the whole of it, with the lines before it."
         return worded("gpu-call-failed", None, start, parts, advice)
-    if parts.kind == "Myelin" and stage is not Stage.LOAD and "cuda" not in parts.reason.lower():
+    if (
+        parts.kind == "Myelin"
+        and stage is not Stage.LOAD
+        and not _NAMES_LIBRARY.search(parts.reason)
+    ):
         return _defect(parts, during)
-    if stage is None:
+    if stage is None and not re.search("version|initiali", parts.reason):
         advice = (
             "If the engine was running, check the buffers, and that it runs in the thread and "
             "the CUDA context that made it. If it was being built or loaded, the CUDA "

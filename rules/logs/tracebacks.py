@@ -16,7 +16,10 @@ _IMAGE = re.compile(r"\b(?:im|img\w*|image\w*|frame)\b")
 
 def _frames(id: str, *places: str) -> Signature:
     places += tuple(each.replace("/", "\\") for each in places if "/" in each)
-    return Signature(id, [f'File "<>{each}' for each in places], role=Role.CONTEXT, is_general=True)
+    # As Python prints a frame, and as old and new Jupyter do.
+    forms = ('File "<>{}', "{}<>.py in <>", "File <>{}<>.py:<>, in <>")
+    phrases = [form.format(each) for form in forms for each in places]
+    return Signature(id, phrases, role=Role.CONTEXT, is_general=True)
 
 
 def _no_engine(seen: Sighting, log: Log) -> Reading:

@@ -29,7 +29,8 @@ def errors(text):
 
 
 def some(seed):
-    return random.Random(seed).sample(FAILURES, 60)
+    """A fifth of the logs, which stay the same when others are added."""
+    return [log for log in FAILURES if random.Random(seed + log).random() < 0.2]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -48,7 +49,7 @@ def test_a_whole_run_keeps_a_cause_that_a_message_names(run):
 
 @pytest.mark.parametrize("run", RUNS)
 def test_a_whole_run_with_a_prefix_that_was_cut_too_keeps_its_cause(run):
-    for log in some(run)[:30]:
+    for log in some(run):
         whole = RUNS[run](log, "build")
         cut = wrapped(133, prefixed(PREFIXES["journal"], whole))
         assert errors(cut)[0].rule == errors(whole)[0].rule, log
