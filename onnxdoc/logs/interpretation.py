@@ -16,9 +16,11 @@ from onnxdoc.target.target import Target, parse_version
 from onnxdoc.text import count
 
 _SEVERITIES = {Role.CAUSE: Severity.ERROR, Role.RISK: Severity.WARNING}
+_STOPPING = (Role.CAUSE, Role.CONSEQUENCE)
 _OPTIONAL = re.compile(r"\[\[(.*?)\]\]")
 _FIELD = re.compile(r"\{(\w+)\}")
 _TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
+_NEEDED = re.compile(r"cud[an]|cublas|nvinfer|nvrtc|tensorrt|plugin|driver", re.IGNORECASE)
 _MAX_NODES = 50
 _SAME_BURST = 3
 _NODE_FOLLOWS = 8
@@ -41,9 +43,11 @@ def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     scanner = Scanner(log, knowledge.signatures)
     state = scanner.scan(blocks)
     _adopt_version(log)
-    fatal_from = _decide(state)
+    outlived = _outlived(state)
+    fatal_from = _decide(state, outlived)
     structure = _structure_reader(knowledge.signatures)
     read = [(each, _reading(each, log, structure)) for each in log.sightings]
+    read = [(s, _gone_past(r) if any(s is each for each in outlived) else r) for s, r in read]
     findings = [*_weighed(read, log, fatal_from, structure)]
     findings += [_finding(each, log) for check in knowledge.checks for each in check(log)]
     rank = list(Severity).index
@@ -72,7 +76,30 @@ def _adopt_version(log: Log) -> None:
     log.target, log.has_version = Target(name, version or newest, facts.is_rtx, origin), True
 
 
-def _decide(state: State) -> int:
+def _outlived(state: State) -> list[Sighting]:
+    """What would have kept a program from starting did not, if TensorRT is at work after it."""
+    failures = [each for each in state.log.sightings if each.signature.role in _STOPPING]
+    later = {each.signature.role for each in failures if each.last_line > state.worked_at}
+    return [
+        each
+        for each in failures
+        if each.signature.stage is Stage.START
+        and each.last_line < state.worked_at
+        and not _NEEDED.search(each.text)
+        # A report may paste one run after another, so an error stands until a cause replaces it.
+        and (Role.CAUSE in later or not (later or each.errors))
+    ]
+
+
+def _gone_past(reading: Reading) -> Reading:
+    if reading.role is not Role.CAUSE:
+        return replace(reading, role=Role.CONTEXT)
+    return replace(
+        reading, role=Role.RISK, message=f"{reading.message} The program went on after it."
+    )
+
+
+def _decide(state: State, outlived: list[Sighting]) -> int:
     """Set the verdict. The result is the line after which an error stands."""
     log, endings = state.log, state.endings
     last_runs = {each.model: each for each in endings if each.is_declared}
@@ -81,8 +108,8 @@ def _decide(state: State) -> int:
     if failure:
         log.passed, log.verdict_line = False, failure.line
         return max((line for line in state.starts if line < failure.line), default=0)
-    stopping = (Role.CAUSE, Role.CONSEQUENCE)
-    errors = [s for s in log.sightings if s.signature.role in stopping and s.last_line > success]
+    errors = [s for s in log.sightings if s.signature.role in _STOPPING and s.last_line > success]
+    errors = [s for s in errors if not any(s is each for each in outlived)]
     # After a run that passed, only a message that is known to stop one overturns it.
     if success and not state.is_about_tensorrt:
         errors = [each for each in errors if each.signature is not UNKNOWN_ERROR]

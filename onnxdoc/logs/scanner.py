@@ -19,6 +19,7 @@ from onnxdoc.logs.state import READERS, Line, Reader, State
 from onnxdoc.logs.wording import (
     LEVEL_WORDS,
     gist,
+    is_aside,
     is_calm,
     is_code,
     is_identifier,
@@ -216,6 +217,10 @@ class Scanner:
         is_mild = level == "warning" or (
             not level and bool(signatures) and is_start and is_calm(text[:_LEVEL_REACH])
         )
+        if is_mild and signatures and is_aside(text[:_LEVEL_REACH]):
+            signatures = [
+                (p, each) for p, each in signatures if each.role is not Role.CAUSE or each.by
+            ]
         return _Plan(
             [(phrase, each) for phrase, each in found if not isinstance(each, Signature)],
             [(phrase, each) for phrase, each in signatures if not (is_mild and each.is_symptom)],

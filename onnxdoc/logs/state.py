@@ -37,6 +37,8 @@ class State:
     """What the next line is known to be: an error with no mark of its own, a traceback's code, or,
     if it is indented, the code that a warning quotes."""
     stage: Stage | None = None
+    worked_at: int = 0
+    """The last line that shows TensorRT at work."""
     has_traceback: bool = False
     heading: str = ""
     timed_layer: str = ""

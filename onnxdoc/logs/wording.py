@@ -1,6 +1,7 @@
 """Tells a line's level, and its message from the prefixes around it."""
 
 import re
+from functools import cache
 
 _ERROR = re.compile(
     r"\[(?:E|F|!|(?i:error|fatal|critical))\]|\[E:onnxruntime|\bERROR\b(?:\]| {0,9}:| from "
@@ -19,6 +20,7 @@ _WARNING = re.compile(
 )
 _CALM = re.compile(
     r"\[(?:I|V|(?i:info|verbose|debug))\]|\b(?:INFO|VERBOSE|DEBUG)(?::| - )|(?:^|\s)I\d{4} \d\d:"
+    r"|: I tensorflow/"
 )
 # A program that logs the output of another puts its own level first.
 _RELAYED = re.compile(
@@ -104,6 +106,7 @@ _IDENTIFIER = re.compile(
     r"(?!\d|.*(?i:error|assert))(?=.*(?:[a-z][A-Z_]|[A-Z]{2}[a-z]{2}|\.cpp))[\w.:()]+"
 )
 _FAILING = re.compile(r"condition:|assert|abort|^\S+$", re.IGNORECASE)
+_ASIDE = re.compile(r"\[V\] |\bVERBOSE: |[.,] (?i:trying|disabling|skipping|ignoring|proceeding) ")
 _FRAGMENT_LINES = 6
 
 
@@ -146,10 +149,16 @@ def complains(line: str) -> bool:
     return bool(_COMPLAINT.search(line) and not _GOES_ON.search(line))
 
 
+def is_aside(line: str) -> bool:
+    """Whether a line below the level of an error is only a detail, or names what is done instead."""
+    return bool(_ASIDE.search(line))
+
+
 def is_code(line: str) -> bool:
     return bool(_CODE.match(line))
 
 
+@cache
 def is_identifier(phrase: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(phrase))
 

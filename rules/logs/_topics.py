@@ -92,7 +92,7 @@ TOPICS = [
         r"calibrat|dynamic ?range",
         None,
         "INT8 calibration",
-        "See first that the model builds without INT8. Then check that the calibrator gives "
+        "See first that the model builds without INT8. Then check that the calibrator finds its files and gives "
         "finite data of the profile's opt shape for every input, and delete an old cache. Q/DQ "
         "nodes need no calibrator.",
     ),

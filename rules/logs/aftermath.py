@@ -352,4 +352,13 @@ SIGNATURES = [
         Role.CONSEQUENCE,
     ),
     Signature("node-dumped", ('op_type: "<op>"',), role=Role.CONTEXT, is_general=True),
+    Signature(
+        "parse-failed",
+        ("Failed to parse onnx<>(importFallbackPluginImporter)",),
+        "The parser has no importer for a node, and could not make a plugin for it.",
+        "'onnxdoc check' names the operator. Build and load its plugin library, or use a later "
+        "TensorRT for a standard operator.",
+        Role.CONSEQUENCE,
+        stage=Stage.PARSE,
+    ),
 ]

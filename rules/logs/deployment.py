@@ -193,6 +193,7 @@ SIGNATURES = [
         "DeepStream finds no display to render on.",
         "Unset DISPLAY and use a fake, file or RTSP sink; or give the container the X display, "
         "after 'xhost +local:'.",
+        stage=Stage.START,
         is_symptom=True,
     ),
     Signature(

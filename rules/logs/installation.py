@@ -89,4 +89,12 @@ SIGNATURES = [
         "The engine's file cannot be opened, to save it or to load it.",
         "Check the path, and that its folder exists and this user may write to it.",
     ),
+    of_machine(
+        "container-runtime",
+        ("nvidia-container-cli: mount error<>file exists",),
+        "NVIDIA's container runtime cannot mount a file of the host, because the image already has it.",
+        "Use an image for this platform (on a Jetson, an l4t one for the host's JetPack), or "
+        "delete the driver's files from the image.",
+        stage=Stage.START,
+    ),
 ]

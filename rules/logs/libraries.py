@@ -3,7 +3,7 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Sighting
-from onnxdoc.kit.logs import gist
+from onnxdoc.kit.logs import Stage, gist
 
 from ._advice import ENV, by_words, of_machine
 
@@ -161,6 +161,7 @@ SIGNATURES = [
         ),
         read=lambda seen, _: library_not_loaded(seen.text),
         follows=("library-mismatch",),
+        stage=Stage.START,
     ),
     of_machine(
         "library-mismatch",

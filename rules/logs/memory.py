@@ -11,6 +11,7 @@ from ._stages import stage_of
 _MIB = 2**20
 # Without --verbose, a clue this few lines before the error is taken to belong to it.
 _NEAR = 60
+_SKIP_FOLLOWS = 4
 _LESS_MEMORY = (
     "Use smaller maximum shapes, FP16, or a smaller workspace, and free the GPU of other work."
 )
@@ -219,6 +220,16 @@ def _skipped(seen: Sighting, log: Log) -> Reading:
     return Reading(f"Some tactics failed and were skipped, such as: {reason}.", advice)
 
 
+def _was_only_a_tactic(seen: Sighting, log: Log) -> bool:
+    """Whether the builder went on, and then failed for a reason that memory does not explain."""
+    skips = log.seen("tactic-out-of-memory", "workspace-limits-tactics")
+    later = [s.signature for s in log.sightings if s.errors and s.lines[0] > seen.last_line]
+    is_other = any(
+        each.role is Role.CAUSE and each.message and not each.is_symptom for each in later
+    )
+    return is_other and any(0 < each.last_line - seen.last_line <= _SKIP_FOLLOWS for each in skips)
+
+
 def _out_of_memory(seen: Sighting, log: Log) -> Reading:
     requested, limit = number(seen.fields.get("requested")), log.facts.workspace_mib
     # TensorRT-RTX says this of its workspace, as it builds with no GPU.
@@ -243,6 +254,11 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
             "passed."
         )
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
+    if _was_only_a_tactic(seen, log):
+        message = f"Memory ran out{amount} while tactics were tried, and they were skipped."
+        return Reading(
+            message, "With more free memory, a faster tactic might be chosen.", Role.REMARK
+        )
     advice = _LESS_MEMORY
     if requested and requested >= 2**40:
         advice = (

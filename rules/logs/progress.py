@@ -15,6 +15,7 @@ _STAGES = {
         "Finish parsing network model",
         "Finished parsing network model",
         "Completed parsing of ONNX file",
+        "Completed parsing ONNX file",
         "Building an engine",
         "Constructing optimization profile",
         "Building TensorRT engine",
@@ -59,7 +60,12 @@ def _built(state: State, line: Line) -> None:
 
 
 def _enter(stage: Stage, state: State, line: Line) -> None:
-    state.stage = stage
+    state.stage, state.worked_at = stage, line.number
+
+
+@reads("[MemUsageChange] Init")
+def _started(state: State, line: Line) -> None:
+    state.worked_at = line.number
 
 
 for _stage, _phrases in _STAGES.items():
