@@ -10,7 +10,8 @@ from onnxdoc.logs.prefixes import is_prefixed
 _START = re.compile(
     r"\[\d\d[/:-]\d|\[?\d{4}-\d\d-\d\d|\d+:\d\d:\d\d|[IWEF]\d{4} |&&&& |Traceback |\s*File \""
     r"|\[(?:[EFWIV!]|TRT|TensorRT|(?i:error|warn|warning|info))\]|(?:\*\* )?(?:ERROR|WARNING|INFO)\b"
-    r"|[\w.]{1,120}(?:Error|Exception|Warning): |In node -?\d|\[\d\] Assertion|I[A-Z]\w+::\w+: Error"
+    r"|(?:[\w.]{1,120}\.)?(?:[A-Z]\w{0,60})?(?:Error|Exception|Warning): |In node -?\d"
+    r"|\[\d\] Assertion|I[A-Z]\w+::\w+: Error"
     r"|Killed|Segmentation fault|Aborted|terminate called|Parameter check failed"
     r"|\S{1,200}:\d+:\d+: (?:fatal )?error|\S{1,200}:\d+: \w{1,40}Warning: "
 )

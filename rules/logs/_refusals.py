@@ -78,7 +78,8 @@ _WAYS_ROUND = {
 def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Reading:
     name = parts.call or parts.function.rpartition("::")[2] or "a call"
     place = f"{parts.call} {parts.source} {parts.function}"
-    if not is_at_node and re.match(r"add[A-Z]", name.rpartition("::")[2]) and "Profile" not in name:
+    is_adding = re.match(r"add[A-Z]", name.rpartition("::")[2]) and "Profile" not in name
+    if not is_at_node and (is_adding or re.search(r"Layer::set(?!Precision|OutputType)", place)):
         advice = (
             "Check that parsing and the calls before it succeeded. If the program writes the "
             "network layer by layer, its weights file is probably for "

@@ -1,6 +1,7 @@
 """Too little workspace, and too little memory: the same errors, with opposite cures."""
 
 import math
+from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, count
 from onnxdoc.kit.logs import Fault, Stage, gist
@@ -12,6 +13,10 @@ _MIB = 2**20
 # Without --verbose, a clue this few lines before the error is taken to belong to it.
 _NEAR = 60
 _SKIP_FOLLOWS = 4
+_OF_ANOTHER_LAYER = (
+    " If it still fails, those tactics were another layer's: try another precision or a later "
+    "TensorRT; --verbose shows which."
+)
 _LESS_MEMORY = (
     "Use smaller maximum shapes, FP16, or a smaller workspace, and free the GPU of other work."
 )
@@ -84,8 +89,8 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
     if clues := clue("out-of-memory", "tactic-out-of-memory"):
         is_reported = "out-of-memory" in seen.before
         return Reading(
-            f"{start}, because the GPU ran out of memory. More workspace would make it worse.",
-            _LESS_MEMORY,
+            f"{start}, and the GPU ran out of memory before it. More workspace would make it worse.",
+            _LESS_MEMORY + _OF_ANOTHER_LAYER * (node not in log.timed),
             Role.CONSEQUENCE if is_reported else None,
             "out-of-memory",
             lines=[] if is_reported else [clues[0][0]],
@@ -108,9 +113,10 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         return _too_small(log, f"{start}. Each candidate", None, log.facts.workspace_mib, [])
     if clues := clue("workspace-limits-tactics"):
         needed = number(clues[0][1].get("requested"))
-        return _too_small(
+        reading = _too_small(
             log, f"{start}. A candidate", needed, log.facts.workspace_mib, [clues[0][0]]
         )
+        return replace(reading, help=reading.help + _OF_ANOTHER_LAYER * (node not in log.timed))
     if clue("illegal-access"):
         return Reading("", "", Role.CONSEQUENCE)
     if failed:

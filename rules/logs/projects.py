@@ -6,6 +6,16 @@ from onnxdoc.kit.logs import Stage
 from ._advice import ENV, of_config, of_machine, of_program
 from ._closings import closing
 
+_QUERIES = [
+    *(
+        f"{owner}{verb}_"
+        for owner in ("", "Tensor.", "nn.functional.")
+        for verb in ("is", "get", "set", "has")
+    ),
+    *(f"Tensor.__{name}__" for name in ("hash", "len", "format", "repr")),
+    "autocast_",
+]
+
 
 def _step_failed(seen: Sighting, log: Log) -> Reading:
     if "onnx2tensorrt" in seen.text:
@@ -114,23 +124,7 @@ SIGNATURES = [
     Signature("node-heading", ("Error occurred when executing",), role=Role.CONTEXT),
     Signature(
         "torch-queries",
-        tuple(
-            f"Encountered known unsupported method torch.{start}<>"
-            for start in (
-                *(
-                    f"{owner}{verb}_"
-                    for owner in ("", "Tensor.", "nn.functional.")
-                    for verb in ("is", "get", "set", "has")
-                ),
-                *(
-                    "autocast_",
-                    "Tensor.__hash__",
-                    "Tensor.__len__",
-                    "Tensor.__format__",
-                    "Tensor.__repr__",
-                ),
-            )
-        ),
+        [f"Encountered known unsupported method torch.{start}<>" for start in _QUERIES],
         "torch2trt has no converter for calls that only read or set PyTorch's state.",
         "They add nothing to the network, so they do no harm.",
         Role.HARMLESS,
