@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from logs.disguises import FORMS, PREFIXES, RUNS, prefixed, wrapped
+from logs.surroundings import FORMS, PREFIXES, RUNS, prefixed, wrapped
 
 import onnxdoc
 from onnxdoc.diagnosis.discovery import log_knowledge
