@@ -155,22 +155,25 @@ class _Rejoined(io.RawIOBase):
 
 
 def _cleaned(text: str) -> str:
-    """Lines keep their numbers. Each step is guarded by a search that costs far less."""
+    """Lines keep their numbers. Each step is guarded by a search that costs far less.
+
+    A search for one character is the cheapest by far.
+    """
     if "\r" in text:
         # Within a line, a carriage return only redraws a progress bar.
         text = text.replace("\r\n", "\n").replace("\r", " " if "\n" in text else "\n")
-    if '{"log":' in text:
+    if "{" in text and '{"log":' in text:
         text = _JSON_RECORD.sub(_unwrapped, text)
     if "\x1b" in text or _HAS_COLOUR.search(text):
         text = _COLOUR.sub("", text)
-    if "</" in text or "<br" in text or "code]" in text:
+    if (">" in text and ("</" in text or "<br" in text)) or "code]" in text:
         text = _TAG.sub("", text)
     if not text.isascii():
         for words, english in _CHINESE.items():
             text = text.replace(words, english)
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
-    if "\\_" in text or "\\[" in text:
+    if "\\" in text and ("\\_" in text or "\\[" in text):
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
     for mark, plain in _INVISIBLE.items():
         text = text.replace(mark, plain)
