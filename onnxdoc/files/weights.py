@@ -26,7 +26,7 @@ SMALL_BYTES = 4096
 
 ALIGNMENT = 4096  # lets runtimes map the data instead of copying it
 _FLOAT_DATA, _RAW_DATA = 4, 9
-_BLOCK_BYTES = 8 << 20
+_BLOCK_BYTES = 256 << 10  # larger ones leave the cache, and copy at half the speed
 
 
 class WeightFile:
