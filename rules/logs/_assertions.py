@@ -77,4 +77,4 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
         "Look at that line of its source, and compare the sizes, the class count and the settings "
         "that it expects with the model's. Use the release of the program that goes with the model."
     )
-    return worded("program-error", Fault.PROGRAM, "The program's own check failed", parts, advice)
+    return worded("program-error", None, "The program's own check failed", parts, advice)

@@ -50,6 +50,8 @@ def from_closing(parts: ErrorParts) -> Reading | None:
     if id == "engine-not-loaded" and not re.search("deserializ|init|creat", words):
         reading = closing(id)
         return replace(
-            reading, help=f"Check first that the file is there and is not empty. {reading.help}"
+            reading,
+            fault=None,
+            help=f"Check first that the file is there and is not empty. {reading.help}",
         )
     return closing(id) if id else None

@@ -129,20 +129,25 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
     if frames:
         id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]
         return worded(id, fault, start, parts, advice)
+    # A library may refuse what it was given, and a name is undefined after a failed import.
+    is_own = 'File "' in code and "-packages" not in code and name != "Name"
+    fault = Fault.PROGRAM if is_own else None
     if name in ("Value", "Assertion", "NotImplemented"):
         advice = (
             "Look at the check in the traceback's last line: compare the names, shapes and types "
             "that it expects with the engine's, and the tool's version with the one it asks for."
         )
         start = "The program's own check failed, and TensorRT reported no error"
-        return worded("program-error", Fault.PROGRAM, start, parts, advice)
+        return worded("program-error", fault, start, parts, advice)
     if name in MISTAKES:
         advice = (
             "Look at the last call in the traceback. Check its arguments, and that the code was "
             "written for the installed versions."
         )
+        if name == "Name":
+            advice = f"If it is a module's name, see whether its import failed silently. {advice}"
         start = "The program raised an exception, and TensorRT reported no error"
-        return worded("program-error", Fault.PROGRAM, start, parts, advice)
+        return worded("program-error", fault, start, parts, advice)
     if "in-torch-module" in seen.before:
         advice = (
             "Check the shape, the type and the device of what it is given, and that the "

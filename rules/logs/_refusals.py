@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Reading
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage
 
-from ._advice import ENV, REDUCE, by_words, worded
+from ._advice import ENV, REBUILD, REDUCE, by_words, worded
 from ._topics import TOPICS
 
 _SETTINGS = re.compile(
@@ -75,6 +75,22 @@ _WAYS_ROUND = {
 }
 
 
+def plugin_refused(what: str, parts: ErrorParts) -> Reading:
+    advice = (
+        "Compile the plugin against this TensorRT, and check its name, version and namespace "
+        "and how its library is loaded."
+    )
+    return worded("plugin-failed", Fault.PROGRAM, f"TensorRT refuses {what}", parts, advice)
+
+
+def engine_refused(parts: ErrorParts) -> Reading:
+    advice = (
+        "Check that the file is there, is not empty and is read whole, in binary mode. If "
+        f"'trtexec --loadEngine' refuses it too, it is damaged or from elsewhere. {REBUILD}"
+    )
+    return worded("engine-unreadable", None, "TensorRT refuses to load the engine", parts, advice)
+
+
 def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Reading:
     name = parts.call or parts.function.rpartition("::")[2] or "a call"
     place = f"{parts.call} {parts.source} {parts.function}"
@@ -92,11 +108,9 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
         return worded("refit-refused", Fault.CONFIG, f"TensorRT refuses {name}", parts, advice)
     needs = by_words(_NEEDS, name)
     if "plugin" in place.lower() and not is_at_node:
-        advice = (
-            "Compile the plugin against this TensorRT, and check its name, version and namespace "
-            "and how its library is loaded."
-        )
-        return worded("plugin-failed", Fault.PROGRAM, f"TensorRT refuses {name}", parts, advice)
+        return plugin_refused(name, parts)
+    if "deserializ" in place.lower():
+        return engine_refused(parts)
     if is_at_node or parts.layer or stage is Stage.PARSE:
         return refused_model(parts)
     if stage in (Stage.RUN, Stage.LOAD, Stage.EXIT):
@@ -111,13 +125,20 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
             f"against the headers of another release than the library that it loads. {ENV}"
         )
         return worded("api-misuse", Fault.PROGRAM, f"{name} was given a null", parts, advice)
-    if _SETTINGS.search(f"{place} {parts.condition}") or not OF_THE_NETWORK.search(parts.reason):
+    if _SETTINGS.search(f"{place} {parts.condition}"):
         advice = (
             f"{needs}Change or drop the builder's flag, profile or option that the message names."
         )
         start = f"TensorRT refuses the settings in {name}"
         return worded("builder-setting", Fault.CONFIG, start, parts, advice)
-    return refused_model(parts)
+    if OF_THE_NETWORK.search(parts.reason):
+        return refused_model(parts)
+    advice = (
+        f"{needs}Check what the program passes against that condition, and drop any option that "
+        "it names. If trtexec fails in the same way with no options, the model or the machine "
+        "is the cause."
+    )
+    return worded("api-misuse", None, f"TensorRT refuses {name}", parts, advice)
 
 
 def refused_model(parts: ErrorParts) -> Reading:

@@ -16,13 +16,13 @@ class Topic(NamedTuple):
     help: str
 
 
-def _topic(id: str, words: str, fault: Fault | None, subject: str, help: str) -> Topic:
+def topic(id: str, words: str, fault: Fault | None, subject: str, help: str) -> Topic:
     return Topic(id, re.compile(words, re.IGNORECASE), fault, subject, help)
 
 
 # The first that fits is taken.
 TOPICS = [
-    _topic(
+    topic(
         "library-mismatch",
         r"^(?!.*denied).*(?:caskk(?:ernel)?lib|kernel library|builder.resource)",
         Fault.MACHINE,
@@ -30,7 +30,15 @@ TOPICS = [
         "Most often nvinfer and its builder resource library are of different releases or CUDA "
         f"builds, or one is damaged: keep one TensorRT on the library path, and reinstall it. {ENV}",
     ),
-    _topic(
+    topic(
+        "plugin-not-registered",
+        r"(?:not|unable to|failed to|n't) find plugin\b(?! lib| creator)|plugin (?:was )?not found",
+        None,
+        "a plugin that is not registered",
+        "If it is a plugin, load its library first, or call init_libnvinfer_plugins. If it is an "
+        "ONNX operator, this TensorRT lacks it: use a later one. 'onnxdoc check' tells which.",
+    ),
+    topic(
         "plugin-not-registered",
         r"(?:not|unable to|failed to|n't) (?:get|find|found|load|regist)\w*\b.{0,60}\b(?:plugin ?)?creator"
         r"|(?:creator|plugin)\b.{0,40} not (?:found|registered|loaded)",
@@ -39,17 +47,34 @@ TOPICS = [
         "Compile its library again, for the very TensorRT that this process loads, and load it "
         "first; for a stock plugin, call init_libnvinfer_plugins.",
     ),
-    _topic(
+    topic(
+        "engine-unreadable",
+        r"(?:engine|plan)\b.{0,40}(?:incompatible|not compatible|corrupt)|please rebuild"
+        r"|serialization version",
+        Fault.ENGINE,
+        "an engine that does not fit this machine or this TensorRT",
+        REBUILD,
+    ),
+    topic(
+        "built-without-tensorrt",
+        r"(?:not|n't|n't been|not been) (?:buil[dt]|compiled?) with (?:tensorrt|trt)|buil[dt] without tensorrt",
+        Fault.MACHINE,
+        "a framework that was built without TensorRT",
+        "Install its build for the GPU and TensorRT, or compile it with TensorRT switched on.",
+    ),
+    topic(
         "dla-failure",
         r"\b(?:nv|cu)?dla(?:\b|_)|isdla|dlacore|dlautils|nvmedia|nvmregion",
-        Fault.CONFIG,
+        None,
         "the DLA",
-        "Build without the DLA to be sure of it. Then allow GPU fallback, and give the DLA fewer "
+        "Build without the DLA to be sure of it, and see that this board has one and that the "
+        "process can reach it. Then allow GPU fallback, and give the DLA fewer "
         "layers, static shapes and FP16 or INT8; a later JetPack may also help.",
     ),
-    _topic(
+    topic(
         "gpu-mismatch",
-        r"\bsm[ _]?\d{2,3}\b|compute capabilit|\bhardware\b|architecture"
+        r"\bsm[ _]?\d{2,3}\b|(?-i:\bSM\b|\bsmVer)|supported gpu|no kernel image"
+        r"|compute capabilit|\bhardware\b|architecture"
         r"|\b(?:ampere|hopper|blackwell|turing|volta)\b"
         r"|(?:this|current) (?:gpu|device|platform)",
         Fault.MACHINE,
@@ -57,21 +82,23 @@ TOPICS = [
         "See that this GPU has the precision or the feature, and that this TensorRT knows the GPU. "
         f"{REBUILD} With several GPUs, select the right one first. {ENV}",
     ),
-    _topic(
+    topic(
         "driver-failure",
         r"\bdriver (?:error|version)|\bnvml|\bcuinit",
         Fault.MACHINE,
         "the NVIDIA driver",
         f"Update the driver, and check that CUDA, cuDNN and TensorRT are a supported set. {ENV}",
     ),
-    _topic(
+    topic(
         "workspace-too-small",
-        r"(?:insufficient|not enough|increas\w+|exceed\w*)(?: \w+){0,3} (?:workspace|scratch)",
+        r"(?:insufficient|not enough|increas\w+|exceed\w*)(?: \w+){0,3} (?:workspace|scratch)"
+        r"|mem(?:ory)? ?budget",
         Fault.CONFIG,
         "the workspace",
-        "Raise the workspace, or use smaller maximum shapes.",
+        "Raise the workspace, or use smaller maximum shapes. If that changes nothing, the GPU is "
+        "short of memory, or a layer has no kernel at that precision.",
     ),
-    _topic(
+    topic(
         "out-of-memory",
         r"(?:insufficient|not enough|out of)(?: \w+){0,2} memory"
         r"|(?:failed to|could not|cannot|unable to)(?: be)? allocate|allocation fail",
@@ -79,7 +106,7 @@ TOPICS = [
         "a lack of memory",
         "Free the GPU of other work, or use smaller maximum shapes or FP16.",
     ),
-    _topic(
+    topic(
         "builder-setting",
         r"builderflag|previewfeature|tactic ?source|memory ?pool|strongly.typed"
         r"|explicit.precision|weight.streaming|(?:version|hardware).compatib",
@@ -87,16 +114,16 @@ TOPICS = [
         "a setting of the builder",
         "Change or drop the flag or the option that the message names, on the config or in create_network.",
     ),
-    _topic(
+    topic(
         "calibration-failed",
-        r"calibrat|dynamic ?range",
+        r"calibrat|dynamic ?range|scales? for tensor",
         None,
         "INT8 calibration",
         "See first that the model builds without INT8. Then check that the calibrator finds its files and gives "
         "finite data of the profile's opt shape for every input, and delete an old cache. Q/DQ "
         "nodes need no calibrator.",
     ),
-    _topic(
+    topic(
         "quantization-refused",
         r"quantiz|\bq/?dq|zero.point",
         Fault.MODEL,
@@ -105,7 +132,7 @@ TOPICS = [
         "fold the constants, and leave that layer in float if it still fails. A later TensorRT "
         "takes more; 'onnxdoc check' knows the limits.",
     ),
-    _topic(
+    topic(
         "bad-path",
         r"\b(?:file|path|directory|folder)\b.{0,200}(?:not found|does(?: not|n't) exist)"
         r"|no such file|(?:not|unable to|failed to) (?:find|open|read) (?:\w+ ){0,3}file",
@@ -114,14 +141,14 @@ TOPICS = [
         "Check the path, the working folder and, in a container, the mounts. If a download or a "
         "build should have made the file, look at why that failed.",
     ),
-    _topic(
+    topic(
         "bad-path",
         r"permission denied|read-only file system|access is denied",
         Fault.CONFIG,
         "a file that this user may not use",
         "Write to a folder of your own, or change the file's owner or mode.",
     ),
-    _topic(
+    topic(
         "version-refused",
         r"\b(?:tensorrt|trt|cuda|cudnn|jetpack|jetson|torch)\b ?(?:version )?(?:[>=]=|must be|is too|should be)"
         r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b",
@@ -129,15 +156,16 @@ TOPICS = [
         "a version that the program does not take",
         f"Install the version that it names, or a release of the program for yours. {ENV}",
     ),
-    _topic(
+    topic(
         "export-failed",
-        r"(?:failed to|cannot|unsupported:?) (?:export an onnx|onnx export of)|onnx symbolic",
+        r"(?:failed to|cannot|unsupported:?) (?:export an onnx|onnx export of)|onnx symbolic"
+        r"|to onnx opset",
         Fault.MODEL,
         "the export to ONNX, before TensorRT was reached",
         "Export at a later opset or with a later PyTorch. If a value must be constant, make it a "
         "Python number in the model's code.",
     ),
-    _topic(
+    topic(
         "unexpected-outputs",
         r"(?:unexpected|wrong|incorrect) (?:number of (?:bindings|outputs)|output (?:dim|shape|size))",
         Fault.PROGRAM,
@@ -145,7 +173,7 @@ TOPICS = [
         "Compare their number, order and shapes with the code's. Export with that project's own "
         "script and the release of the model that it names.",
     ),
-    _topic(
+    topic(
         "refit-refused",
         r"refit",
         Fault.CONFIG,
@@ -153,7 +181,7 @@ TOPICS = [
         "Build the engine with the refit flag, and give every weight that get_missing_weights "
         "lists, in its original name, size and type.",
     ),
-    _topic(
+    topic(
         "profile-refused",
         r"\bprofiles?\b|\bk(?:min|opt|max)\b",
         Fault.CONFIG,
@@ -161,7 +189,7 @@ TOPICS = [
         "Give every dynamic input min, opt and max shapes that the model can take, and run it "
         "within them; 'onnxdoc check' with the same shapes tests them.",
     ),
-    _topic(
+    topic(
         "shape-mismatch",
         r"wildcard|\breshap|broadcast|shape can ?not be computed",
         Fault.MODEL,
@@ -169,7 +197,7 @@ TOPICS = [
         "Check the input shapes and the profile against the model, and try static shapes. "
         "'onnxdoc check' with the same shapes names the node.",
     ),
-    _topic(
+    topic(
         "dynamic-size-refused",
         r"(?:not support\w*|cannot (?:be|have)|must not be)(?: \w+){0,3} dynamic"
         r"|buil[dt].time constant|must (?:be|have) static",

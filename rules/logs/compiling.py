@@ -1,6 +1,7 @@
 """A program or a plugin that does not compile or link."""
 
 import re
+from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage, gist
@@ -11,6 +12,8 @@ _COMPILER = re.compile(
     r"\.(?:cpp|cc|cxx|cu|h|hpp|cuh)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error"
     r"|^error: .*nvinfer1::"
 )
+_LINKER = re.compile(r"\bLNK\d{4}\b|\bld(?:\.\w+)?: ")
+_ABSENT = re.compile(r"no such file|file not found|cannot (?:open|find)", re.IGNORECASE)
 # Where a header, a library or a CMake package comes from, by its name.
 _SOURCES = {
     r"nvcaffe|nvuff|nvutils|nvparsers|nvcaffe_parser": (
@@ -36,7 +39,7 @@ _SOURCES = {
 }
 
 
-def _not_found(seen: Sighting, log: Log) -> Reading:
+def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
     near = " ".join(text for number, text in seen.context if number >= seen.lines[0])
     source = by_words(_SOURCES, seen.fields.get("name") or near)
     return Reading(
@@ -52,7 +55,10 @@ def from_compiler(parts: ErrorParts, seen: Sighting) -> Reading | None:
             f"not this machine's, or CMake is too old; then configure in an empty folder. {ENV}"
         )
         return worded("compile-failed", None, "CMake failed", parts, advice)
-    if not _COMPILER.search(seen.text):
+    is_compiling = _COMPILER.search(seen.text)
+    if (is_compiling or _LINKER.search(seen.text)) and _ABSENT.search(seen.text):
+        return replace(_not_found(seen), id="missing-headers", fault=Fault.MACHINE)
+    if not is_compiling:
         return None
     advice = (
         "Most often the code was written for another release of TensorRT or CUDA than the "

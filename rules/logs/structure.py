@@ -10,10 +10,11 @@ from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, by_words, first_try, wor
 from ._assertions import from_assertion
 from ._closings import from_closing
 from ._exceptions import MISTAKES, OF_FILES, OF_IMPORTS
-from ._refusals import OF_THE_NETWORK, refused_call, refused_model
+from ._refusals import OF_THE_NETWORK, engine_refused, plugin_refused, refused_call, refused_model
 from ._stages import stage_of
+from ._surroundings import SURROUNDINGS
 from ._tools import converter_refused, from_tool
-from ._topics import TOPICS
+from ._topics import TOPICS, Topic
 from .compiling import from_compiler
 from .cuda import at_teardown
 from .libraries import library_not_loaded
@@ -28,13 +29,18 @@ _OWN_CHECK = re.compile(
     r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|MyelinCheck|Assertion Error in"
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
 )
+_OF_A_STATUS = re.compile(r"CU(?:BLAS|DNN)_STATUS|cudaSuccess|CUDA_SUCCESS")
+# A wrong model or profile fails these checks as often as a defect does.
+_OF_WHAT_IT_WAS_GIVEN = re.compile(r"shapes?analyzer|dims|dynamic shape|formats", re.IGNORECASE)
 _A_LIMIT = re.compile(r"does not support|not supported|only supports?\b", re.IGNORECASE)
 _PARSER_CHECK = re.compile(r"\s*(?:\[[4-8]\] )?Assertion failed")
 _OF_SIZES = re.compile(r"shape|dimension|dims\b|volume", re.IGNORECASE)
+_NODE_NAMES = re.compile(r"(?<!\S)/\S*|ForeignNode\[[^}]*")
 _MARKED = re.compile(r"\[(?:TRT|TensorRT)\]")
 _NOT_LOADED = re.compile(
     r"(?:not? (?:be )?(?:find|found|load|open|locate)|(?:unable|failed) to (?:load|open|find)|missing)"
-    r".{0,200}\.(?:dll|so)\b|\.(?:dll|so)\b.{0,60}(?:not (?:be )?(?:found|loaded)|missing)",
+    r".{0,200}\.(?:dll|so)\b|\.(?:dll|so)\b.{0,60}(?:not (?:be )?(?:found|loaded)|missing)"
+    r"|open shared object",
     re.IGNORECASE,
 )
 # The way round a defect, by the part of TensorRT that reports it.
@@ -71,7 +77,10 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
     start = f"{parts.kind} failed{during}"
     if stage is Stage.EXIT:
         return at_teardown()
-    if stage is Stage.RUN:
+    is_of_library = (
+        parts.kind.lower().startswith(("cudnn", "cublas")) or "initiali" in parts.function
+    )
+    if stage is Stage.RUN and not is_of_library:
         advice = (
             "Most often a buffer is too small, missing or not on the GPU; next, the engine is used "
             f"under another CUDA context or thread than its own. {TRY_TRTEXEC}"
@@ -82,16 +91,15 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
         return worded("gpu-call-failed", None, start, parts, advice)
     if (
         parts.kind == "Myelin"
-        and stage is not Stage.LOAD
+        and stage not in (Stage.LOAD, Stage.RUN)
         and not _NAMES_LIBRARY.search(parts.reason)
     ):
         return _defect(parts, during)
-    if stage is None and not re.search("version|initiali", parts.reason):
+    if stage in (None, Stage.RUN) and not re.search("version|initiali", parts.reason):
         advice = (
             "If the engine was running, check the buffers, and that it runs in the thread and "
-            "the CUDA context that made it. If it was being built or loaded, the CUDA "
-            "libraries may not fit this TensorRT or the GPU, or memory is short. "
-            f"{TRY_TRTEXEC}"
+            f"the CUDA context that made it. {TRY_TRTEXEC} If not, or if it was being built, "
+            "the CUDA libraries may not fit this TensorRT or the GPU, or memory is short."
         )
         return worded("gpu-call-failed", None, start, parts, advice)
     advice = (
@@ -102,13 +110,25 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
 
 
 def _defect(parts: ErrorParts, during: str) -> Reading:
-    area = by_words(_AREAS, f"{parts.source.rpartition('/')[2]} {parts.function} {parts.reason}")
+    words = f"{parts.source.rpartition('/')[2]} {parts.function} {parts.reason}"
+    start, area = f"An internal check of TensorRT failed{during}", by_words(_AREAS, words)
+    if _OF_A_STATUS.search(parts.reason):
+        advice = (
+            "A CUDA library returned an error. See that its version fits this TensorRT, that it "
+            f"has its patches, and that memory is not short. {ENV}"
+        )
+        return worded("gpu-call-failed", Fault.MACHINE, start, parts, advice)
+    if _OF_WHAT_IT_WAS_GIVEN.search(words):
+        advice = (
+            f"{area}If the model runs in onnxruntime at those shapes and types, this is a limit or "
+            f"a defect of TensorRT: try a later release, static shapes or folded constants. {REDUCE}"
+        )
+        return worded("internal-error", None, start, parts, advice)
     advice = (
         f"This is probably a defect of TensorRT that the model sets off. {area}Try a later release, FP32, "
         f"static shapes or folded constants. {REDUCE} If a small stock model fails too, libraries "
         "of different releases are mixed."
     )
-    start = f"An internal check of TensorRT failed{during}"
     return worded("internal-error", Fault.TENSORRT, start, parts, advice)
 
 
@@ -139,6 +159,8 @@ def _from_tensorrt(
         is_cut = kind != "myelin" and seen.text.count("(") > seen.text.count(")")
         return _gpu_failure(parts, stage, during, is_cut)
     if stage is Stage.START and parts.code is not None:
+        if "plugin" in parts.reason.lower():
+            return plugin_refused("a library of plugins", parts)
         advice = f"No model was read yet, so the installation is at fault. {ENV}"
         return worded("start-failed", Fault.MACHINE, "TensorRT cannot start", parts, advice)
     if (
@@ -177,6 +199,8 @@ def _from_tensorrt(
         advice = (
             "Check the names, shapes and values that the program passes against the engine's own."
         )
+        if "deserializ" in parts.reason.lower():
+            return engine_refused(parts)
         return worded("api-misuse", Fault.PROGRAM, "TensorRT refuses an argument", parts, advice)
     is_of_network = (parts.code or _MARKED.search(seen.text)) and OF_THE_NETWORK.search(
         parts.reason
@@ -185,6 +209,16 @@ def _from_tensorrt(
     if is_at_node or is_of_network or is_of_parser or "_" in kind or (parts.layer and seen.errors):
         return refused_model(parts)
     return None
+
+
+def _first_topic(topics: list[Topic], parts: ErrorParts, stage: Stage | None) -> Reading | None:
+    reason = _NODE_NAMES.sub("", parts.reason.removeprefix(parts.layer))
+    words = f"{parts.kind} {parts.source.rpartition('/')[2]} {reason}"
+    topic = next((each for each in topics if each.words.search(words)), None)
+    if topic is None:
+        return None
+    start = f"An error{_DOING[stage] if stage else ''} concerns {topic.subject}"
+    return worded(topic.id, topic.fault, start, parts, topic.help)
 
 
 def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading | None:
@@ -198,15 +232,15 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
         return replace(library_not_loaded(seen.text), id="missing-library", fault=Fault.MACHINE)
     if raised in OF_FILES + OF_IMPORTS:
         return None
-    reason = " ".join(
-        word for word in parts.reason.removeprefix(parts.layer).split() if word[0] != "/"
-    )
-    words = f"{parts.kind} {parts.source.rpartition('/')[2]} {reason}"
-    topic = next((each for each in TOPICS if each.words.search(words)), None)
-    if topic is None:
-        return None
-    start = f"An error{_DOING[stage] if stage else ''} concerns {topic.subject}"
-    return worded(topic.id, topic.fault, start, parts, topic.help)
+    reading = _first_topic(TOPICS, parts, stage)
+    # Once the engine is built, its profile is a given.
+    if reading and reading.id == "profile-refused" and stage is Stage.RUN:
+        advice = (
+            "Select a profile, and give each input a shape between its min and max; or build the "
+            "engine again with a wider one."
+        )
+        return replace(reading, fault=Fault.PROGRAM, help=advice)
+    return reading
 
 
 def _by_structure(seen: Sighting, log: Log) -> Reading:
@@ -217,6 +251,7 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
         or ("op" not in seen.fields and from_closing(parts))
         or _from_tensorrt(parts, seen, log, stage)
         or from_tool(parts, seen, log)
+        or _first_topic(SURROUNDINGS, parts, stage)
     )
     # After its own builds onnxdoc finds the nodes itself, and gives its own advice.
     if reading is None or log.facts.tool == "onnxdoc":

@@ -1,0 +1,44 @@
+"""What an error from outside TensorRT speaks of, when nothing else reads it."""
+
+from onnxdoc.kit.logs import Fault
+
+from ._advice import ENV, TRY_TRTEXEC
+from ._topics import topic
+
+# The first that fits is taken.
+SURROUNDINGS = [
+    topic(
+        "container-runtime",
+        r"nvidia-container|oci runtime|response from daemon.*(?:gpu|nvidia|runtime)",
+        Fault.MACHINE,
+        "the container's access to the GPU",
+        "See that nvidia-smi works on the host, that NVIDIA's container toolkit is installed and "
+        "Docker was restarted, and that the image is for this driver or JetPack.",
+    ),
+    topic(
+        "no-wheel",
+        r"building wheel|subprocess-exited|metadata-generation|matching distribution",
+        Fault.MACHINE,
+        "a package that pip cannot install",
+        "Update pip, and see that the package has a wheel for this Python and platform. If it "
+        "must be compiled, the lines above name what is missing.",
+    ),
+    topic(
+        "gpu-call-failed",
+        r"\bcu(?:da|dnn|blas)(?: runtime| driver)? (?:\w+ )?(?:error|failure)|pycuda\._driver"
+        r"|\bcu(?:da)?(?-i:[A-Z])\w+(?:\(\))? (?:failed|returned)",
+        None,
+        "a call of CUDA",
+        "If it is the program's first, check the driver and the device's number. If it follows a "
+        "copy or an inference, check the buffers' sizes and the thread's CUDA context; "
+        f"CUDA_LAUNCH_BLOCKING=1 shows which call failed. {TRY_TRTEXEC} {ENV}",
+    ),
+    topic(
+        "program-error",
+        r"sizes? of tensors?|size mismatch|expected (?:all tensors|scalar type)|should be the same",
+        None,
+        "tensors that do not fit each other in PyTorch",
+        "Compare the shapes, types and devices at the traceback's last line; if one is the "
+        "engine's output, compare it with the original model's.",
+    ),
+]
