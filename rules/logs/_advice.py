@@ -66,7 +66,9 @@ def mentions(log: Log, *words: str) -> bool:
 def first_try(log: Log) -> str:
     """The option in the command that most often sets off a defect, as a sentence and a space."""
     around = " ".join(text for each in log.sightings if each.errors for _, text in each.context)
-    is_quantized = log.facts.precision == "int8" or "quantizelinear" in around.lower()
+    is_quantized = log.facts.precision == "int8" or bool(
+        re.search(r"quantizelinear|\[quantize\]", around.lower())
+    )
     for words, advice in _SUSPECTS.items():
         if mentions(log, *words) or (is_quantized and "--int8" in words):
             return f"{advice} "

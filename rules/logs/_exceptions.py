@@ -126,6 +126,8 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         id, fault, start, advice = _FRAMES["in-postprocessing"]
         return worded(id, fault, start, parts, advice)
     frames = [each for each in _FRAMES if each in seen.before]
+    if "in-torch-converter" in frames:  # it calls the exporter itself
+        frames = [each for each in frames if each != "in-exporter"]
     if frames:
         id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]
         return worded(id, fault, start, parts, advice)

@@ -24,6 +24,14 @@ SURROUNDINGS = [
         "must be compiled, the lines above name what is missing.",
     ),
     topic(
+        "triton-request",
+        r"InferenceServerException",
+        None,
+        "a request to Triton",
+        "See that the client's release, port and protocol are the server's, that the model is "
+        "READY, and that the names, shapes and types are its config's. The server's log says more.",
+    ),
+    topic(
         "gpu-call-failed",
         r"\bcu(?:da|dnn|blas)(?: runtime| driver)? (?:\w+ )?(?:error|failure)|pycuda\._driver"
         r"|\bcu(?:da)?(?-i:[A-Z])\w+(?:\(\))? (?:failed|returned)",

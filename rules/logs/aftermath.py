@@ -257,8 +257,10 @@ SIGNATURES = [
             "Engine generation failed with backend strategy",
         ),
         "The engine could not be built, and the log does not show the builder's reason.",
-        "The usual reasons are too little memory or workspace, a missing or unfit profile, and a "
-        f"node that this TensorRT lacks. {_WHOLE_LOG} 'onnxdoc check' tells whether the model is "
+        "The usual reasons are too little memory or workspace, a missing or unfit profile, a node "
+        "that this TensorRT lacks, and a GPU or CUDA libraries that it does not support, in "
+        f"which case a stock model fails too. {_WHOLE_LOG} 'onnxdoc check' tells whether the "
+        "model is "
         "at fault.",
     ),
     _closing(

@@ -194,7 +194,7 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         return Reading(
             f"The module tensorrt has no {name}, so it is not the real one, or is half installed.",
             "Rename any file or folder of your own that is called tensorrt, and then reinstall "
-            f"it. {ENV}",
+            f"it. A notebook must be restarted after an installation. {ENV}",
             id="shadowed-package",
             fault=Fault.MACHINE,
         )

@@ -64,7 +64,7 @@ def _too_small(
 
 
 def no_implementation(seen: Sighting, log: Log) -> Reading:
-    node, line = seen.fields.get("node", "A node"), seen.lines[0]
+    node, line = seen.fields.get("node") or "A node", seen.lines[0]
     start = f"{node} has no implementation"
 
     def clue(*ids: str) -> list[tuple[int, dict[str, str]]]:

@@ -70,6 +70,7 @@ SIGNATURES = [
             "Could not find a version that satisfies the requirement <>tensorrt",
             "Could not build wheels for tensorrt",
             "Failed building wheel for nvidia",
+            "pip<>install<>tensorrt<> returned non-zero exit status",
             "Failed to build installable wheels for some pyproject.toml based projects (tensorrt",
         ),
         "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
@@ -131,10 +132,14 @@ SIGNATURES = [
     Signature("pip-step", ("subprocess-exited-with-error",), role=Role.CONTEXT),
     of_machine(
         "install-failed-step",
-        ("metadata-generation-failed", "python setup.py egg_info did not run successfully"),
+        (
+            "metadata-generation-failed",
+            "finished with status 'error'",
+            "python setup.py egg_info did not run successfully",
+        ),
         "pip could not build a package, and the log does not show which step failed.",
-        "Update pip, setuptools and wheel, and try again with --no-cache-dir. On a Jetson, use "
-        f"the TensorRT of JetPack. {ENV}",
+        "Update pip, setuptools and wheel, and try again with --no-cache-dir. See that the "
+        f"release has a wheel for this Python. On a Jetson, use the TensorRT of JetPack. {ENV}",
         Role.CONSEQUENCE,
         is_general=True,
         stage=Stage.START,

@@ -136,7 +136,8 @@ SIGNATURES = [
         "A layer has no format that fits its neighbours. It is a plugin that lacks the types it is "
         "given, a layer with forced or quantized types, or a defect of TensorRT.",
         "With --verbose, the last node that is timed is the one. Cast a plugin's inputs to the "
-        "types that it has; else drop I/O formats and INT8 there, or try a later TensorRT.",
+        "types that it has, and put one that takes INT8 between Q and DQ; else drop I/O "
+        "formats and INT8 there, or try a later TensorRT.",
         rules=("plugin-tensors", "mixed-integer-types"),
         is_symptom=True,
     ),

@@ -12,6 +12,8 @@ _SMALLEST_IMAGE = 16
 _GIVE_SHAPES = (
     "Give --minShapes, --optShapes and --maxShapes for each dynamic input, under its real name."
 )
+# Layers that no ONNX node has named.
+_UNPARSED = re.compile(r"ERROR: (?:\(Unnamed Layer\* \d+\) \[Shuffle\]:|\[SHUFFLE #)")
 
 
 def _profile_without_effect(log: Log) -> Iterator[Reading]:
@@ -169,10 +171,16 @@ def _changed_volume(seen: Sighting, log: Log) -> Reading:
     ):
         low, high = sorted((int(before), int(after)))
         sizes = f" ({before} elements to {after}, a factor of {high / low:g})"
+    written = (
+        "If a converter such as torch2trt wrote the network, it may have dropped the batch axis or "
+        "an operation: update it, or export to ONNX. From ONNX, it"
+        if _UNPARSED.search(seen.text) and not seen.fields.get("op")
+        else "It"
+    )
     return Reading(
         f"A Reshape{' (' + seen.fields['node'] + ')' if seen.fields.get('node') else ''} cannot "
         f"take the sizes that reach it{sizes}.",
-        "It probably holds a size that was frozen at export. Build for the size that was traced, "
+        f"{written} probably holds a size that was frozen at export. Build for the size that was traced, "
         "or try 'onnxdoc fix --dynamic-batch'. If the shapes are static, check the class count "
         "and the input size that it was exported with.",
     )
@@ -252,6 +260,7 @@ SIGNATURES = [
         ),
         rules=("frozen-batch", "invalid-branch", "vector-times-batch"),
         read=_changed_volume,
+        follows=("torch-unsupported",),
     ),
     Signature(
         "shape-mismatch",
