@@ -1,9 +1,10 @@
 """Reads an assert() of the program's own, from the words of its condition and its function."""
 
 import re
+from dataclasses import replace
 
 from onnxdoc.kit import Reading, Sighting
-from onnxdoc.kit.logs import ErrorParts, Fault
+from onnxdoc.kit.logs import ErrorParts, Fault, gist
 
 from . import settings
 from ._advice import as_listed, worded
@@ -18,6 +19,9 @@ _NOT_NULL = re.compile(
     r"\(?\*?(?:\w+(?:->|\.))?(\w+)(?:\.get\(\))?\)?(?: != (?:nullptr|NULL))?(?: && \".*)?"
 )
 _OF_A_FILE = re.compile(r"exists|is_open|\.good\(|access\(|^!?\w*file\b", re.IGNORECASE)
+_NOT_OPENED = re.compile(
+    r"(?:unable to|failed to|can ?not|could not) (?:open|read|find) .*[/\\]", re.IGNORECASE
+)
 _OF_THE_INTERFACE = re.compile(r"binding|iotensors|(?:in|out)put_?index|gettensor", re.IGNORECASE)
 _OF_WEIGHTS = re.compile(r"weight", re.IGNORECASE)
 _WRITES_LAYERS = re.compile(r"INetworkDefinition|IBuilder\b|Layer ?\*")
@@ -38,6 +42,16 @@ def _of_plugin(parts: ErrorParts) -> Reading:
     return worded("plugin-failed", None, "A plugin's own check failed", parts, advice)
 
 
+def _gave_up(parts: ErrorParts, seen: Sighting) -> Reading | None:
+    """Such an assert only stops the program, which has said why on the line before."""
+    said = [text for number, text in seen.context if number < seen.lines[0]][-1:]
+    if not (said and _NOT_OPENED.search(said[0])):
+        return None
+    advice = "Put that file there, or correct its path, the working folder and the mounts."
+    start = "The program stopped as it cannot open a file"
+    return worded("bad-path", Fault.CONFIG, start, replace(parts, reason=gist(said[0])), advice)
+
+
 def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
     if "#assertion" in seen.text:  # as TensorRT's own plugins print it
         return _of_plugin(parts)
@@ -45,6 +59,8 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
     if not found:
         return None
     condition, place = found["gnu"] or found["windows"], seen.text[: found.start()]
+    if condition in ("0", "false") and (reading := _gave_up(parts, seen)):
+        return reading
     if pointer := _NOT_NULL.fullmatch(condition):
         id = next((id for names, id in _MADE.items() if re.search(names, pointer[1].lower())), None)
         if id:
@@ -62,7 +78,7 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
         )
         start = "The engine's inputs and outputs are not those that the program expects"
         return worded("unexpected-outputs", Fault.PROGRAM, start, parts, advice)
-    is_layer = pointer and (_WRITES_LAYERS.search(place) or pointer[1][-1].isdigit())
+    is_layer = pointer and (_WRITES_LAYERS.search(place) or re.search(r"[a-z]_?\d+$", pointer[1]))
     if is_layer or _OF_WEIGHTS.search(condition):
         return as_listed("weights-missing", settings.SIGNATURES)
     if re.search(r"plugin|::(?:enqueue|configure\w*|getOutput\w+)\(", seen.text, re.IGNORECASE):

@@ -51,6 +51,7 @@ _WAYS_ROUND = {
         "It works on the batch axis, so create the network with an explicit batch, from "
         "TensorRT 7 on."
     ),
+    r"loop body|within a loop": "Move that operation out of the loop, or unroll the loop.",
     r"data.dependent": (
         "A size there depends on data: pad it to a fixed size, or cut the model before that node."
     ),

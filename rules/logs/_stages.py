@@ -20,6 +20,7 @@ _PLACES = {
 _PATTERNS = {stage: re.compile(pattern) for stage, pattern in _PLACES.items()}
 _RUNNING = re.compile(r"execut|enqueue|engine")
 _MYELIN_RUNS = re.compile(r"\[[\w.:]{0,60}(?:exec|Execute)\b")
+_NO_ENGINE = re.compile(r"(?:creat|build).*Assertion.{1,20}engine\w* != nullptr", re.IGNORECASE)
 _SAME_FAILURE = 30
 _SAME_TACTIC = 6
 
@@ -39,7 +40,10 @@ def stage_of(seen: Sighting, log: Log) -> Stage | None:
     if own in (Stage.BUILD, Stage.RUN) and parts.call.startswith(("IBuilder", "IExecutionContext")):
         return own
     # The builder prepares the same runners that later run the engine.
-    if own is Stage.RUN and seen.stage is Stage.BUILD and not _RUNNING.search(" ".join(places)):
+    is_building = seen.stage is Stage.BUILD or any(
+        _NO_ENGINE.search(text) for number, text in seen.context if number > seen.lines[0]
+    )
+    if own is Stage.RUN and is_building and not _RUNNING.search(" ".join(places)):
         own = Stage.BUILD
     # Only the builder times tactics.
     timed = log.seen("tactic-failed", "no-implementation")

@@ -43,6 +43,13 @@ SURROUNDINGS = [
     ),
     topic(
         "program-error",
+        r"\b(?:shape|size|width|height|resolution)s? (?:must|should|has to) be",
+        None,
+        "a size that the program does not take",
+        "Give an input of the size that it asks for, by resizing or padding.",
+    ),
+    topic(
+        "program-error",
         r"sizes? of tensors?|size mismatch|expected (?:all tensors|scalar type)|should be the same",
         None,
         "tensors that do not fit each other in PyTorch",

@@ -44,7 +44,9 @@ def illegal_access(seen: Sighting, log: Log) -> Reading:
             "the pipeline."
         )
         return Reading(start, advice)
-    if log.facts.tool == "trtexec" or "Error[" in seen.text:  # Only trtexec writes that prefix.
+    # Only trtexec has that prefix and that source file.
+    is_marked = any("Error[" in text or "sampleInference.cpp" in text for _, text in seen.context)
+    if log.facts.tool == "trtexec" or is_marked:
         advice = (
             "trtexec feeds random values, so give real ones with --loadInputs if an input holds "
             "indices or sizes. Otherwise a plugin or TensorRT is at fault; try a later release."

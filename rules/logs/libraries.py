@@ -52,6 +52,7 @@ _SOURCES = {
 
 # What to link, by a symbol that the linker misses.
 _OWNERS = {
+    r"vtable for": "That class's own source file is not in the build, or lacks a virtual method.",
     r"\bcv::": "Link OpenCV's module that has it, in the release of the headers and with the same C++ ABI.",
     r"\bsample::|\bgLog|\bcreate(?:Runtime|Builder)\(": (
         "It is in the sources of TensorRT's samples, such as logger.cpp: compile those too."
@@ -122,7 +123,14 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this "
             "torch, or compile the extension again."
         )
+    elif "undefined symbol" in seen.text:
+        advice = (
+            "See with 'ldd -r' that it links every library that it needs. If so, "
+            f"{advice[0].lower()}{advice[1:]}"
+        )
     start = "Two libraries are of versions that do not fit"
+    if "undefined symbol" in seen.text:
+        start = "A library needs a symbol that no loaded library has"
     if re.search("undefined reference|unresolved external", seen.text):
         start = "The linker lacks a library, or finds another version of it"
     return Reading(f"{start}: {gist(seen.text)}.", f"{advice} {ENV}")

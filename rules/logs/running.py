@@ -212,7 +212,7 @@ SIGNATURES = [
         "The execution context has no optimization profile: the one asked for does not exist, or "
         "another context holds it.",
         "Build one profile for each context and select it with set_optimization_profile_async, "
-        "or use one context.",
+        f"or use one context. {TRY_TRTEXEC}",
     ),
     _mistake(
         "shared-context",

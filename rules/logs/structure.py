@@ -47,6 +47,7 @@ _NOT_LOADED = re.compile(
 _AREAS = {
     r"qdq|quantiz|int8|scale": "It arose in the code for INT8: leave that layer unquantized.",
     r"timingcache": "It arose in the timing cache: delete that.",
+    r"byhandle|tactic": "It concerns a chosen kernel: first delete any timing cache.",
     r"\bdds|data.?dependent|nonzero|\bnms": (
         "It concerns a size that depends on data: cut the model before its NMS or mask."
     ),
@@ -94,7 +95,7 @@ def _gpu_failure(parts: ErrorParts, stage: Stage | None, during: str, is_cut: bo
         and stage not in (Stage.LOAD, Stage.RUN)
         and not _NAMES_LIBRARY.search(parts.reason)
     ):
-        return _defect(parts, during)
+        return refused_model(parts) if _A_LIMIT.search(parts.reason) else _defect(parts, during)
     if stage in (None, Stage.RUN) and not re.search("version|initiali", parts.reason):
         advice = (
             "If the engine was running, check the buffers, and that it runs in the thread and "
@@ -189,7 +190,9 @@ def _from_tensorrt(
     if parts.code == 10 and parts.reason.startswith("Could not find"):  # cut short
         reading = no_implementation(seen, log)
         return replace(reading, id=reading.id or "no-implementation")
-    if _A_LIMIT.search(parts.reason) and (parts.code or _PARSER_CHECK.match(seen.text)):
+    if _A_LIMIT.search(parts.reason) and (
+        parts.code or _PARSER_CHECK.match(seen.text) or "Myelin Error" in seen.text
+    ):
         return refused_model(parts)
     is_own = bool(_OWN_CHECK.search(seen.text))
     is_assertion = is_assertion or is_own or (stage is Stage.BUILD and bool(parts.condition))
