@@ -84,7 +84,7 @@ TOPICS = [
     ),
     topic(
         "driver-failure",
-        r"\bdriver (?:error|version)|\bnvml|\bcuinit",
+        r"\bdriver (?:error|version)|\bnvml|\bcuinit|get (?:the )?device count",
         Fault.MACHINE,
         "the NVIDIA driver",
         f"Update the driver, and check that CUDA, cuDNN and TensorRT are a supported set. {ENV}",

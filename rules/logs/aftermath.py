@@ -260,8 +260,7 @@ SIGNATURES = [
         "The usual reasons are too little memory or workspace, a missing or unfit profile, a node "
         "that this TensorRT lacks, and a GPU or CUDA libraries that it does not support, in "
         f"which case a stock model fails too. {_WHOLE_LOG} 'onnxdoc check' tells whether the "
-        "model is "
-        "at fault.",
+        "model is at fault.",
     ),
     _closing(
         "run-failed",

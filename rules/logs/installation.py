@@ -50,6 +50,14 @@ SIGNATURES = [
         f"nvidia. {ENV}",
     ),
     of_machine(
+        "driver-failure",
+        ("NvRmMemInit failed",),
+        "The Jetson's driver cannot open the GPU's memory.",
+        "If it fails for root on the host too, the driver did not start: read dmesg, and reboot. "
+        "Otherwise add the user to the group video, or start the container with --runtime nvidia.",
+        is_symptom=True,
+    ),
+    of_machine(
         "disk-full",
         ("No space left on device", "Disk quota exceeded"),
         "The disk is full.",

@@ -190,11 +190,17 @@ SIGNATURES = [
         is_symptom=True,
         stage=Stage.START,
     ),
+    Signature(
+        "import-skipped",
+        ("NameError: name 'tensorrt' is not",),
+        "The program uses the name tensorrt, which it never imported.",
+        "If it has 'import tensorrt as trt', write trt. Otherwise it passes over an import that "
+        "fails: import tensorrt by hand in that Python, to see why.",
+    ),
     of_machine(
         "import-skipped",
         (
             "NameError: name 'trt' is not",
-            "NameError: name 'tensorrt' is not",
             "NameError: name 'cuda' is not",
             "NameError: name 'cudart' is not",
         ),

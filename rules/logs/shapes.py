@@ -180,9 +180,9 @@ def _changed_volume(seen: Sighting, log: Log) -> Reading:
     return Reading(
         f"A Reshape{' (' + seen.fields['node'] + ')' if seen.fields.get('node') else ''} cannot "
         f"take the sizes that reach it{sizes}.",
-        f"{written} probably holds a size that was frozen at export. Build for the size that was traced, "
-        "or try 'onnxdoc fix --dynamic-batch'. If the shapes are static, check the class count "
-        "and the input size that it was exported with.",
+        f"{written} probably holds a size that was frozen at export. Build for the size that "
+        "was traced, or try 'onnxdoc fix --dynamic-batch'. If the shapes are static, check the "
+        "class count and the input size that it was exported with.",
     )
 
 
