@@ -138,6 +138,8 @@ def _is_sentence_on(text: str, rest: str) -> bool:
 
 def runs_on(text: str, rest: str) -> bool:
     """Whether a message is unfinished, so that `rest` is more of it."""
+    if "] Error Code " in rest and "[" not in rest.partition("]")[0] and "[" not in text[-60:]:
+        return False  # an error that lost its start in the copying
     if len(text) >= _NARROWEST and text[-1] not in ".!?)]'\"" and _is_sentence_on(text, rest):
         return True
     if _UNFINISHED.search(text[-60:]):

@@ -76,3 +76,11 @@ def test_the_message_of_a_cause_holds_no_guess():
     messages = [each.message for each in log_knowledge().signatures if each.role in stopping]
     messages += [errors(log)[0].message for log in FAILURES]
     assert not [each for each in messages if re.search("(?i)often|probabl|usual|perhaps", each)]
+
+
+def test_an_error_that_lost_its_start_is_no_part_of_the_warning_before_it():
+    log = (
+        "[W] [TRT] The weights of this layer hold values that are too small for the type that was chosen\n"
+        "network.cpp::validate::1] Error Code 4: Internal Error (no optimization profile has been defined.)\n"
+    )
+    assert [each.rule for each in errors(log)] == ["profile-missing"]
