@@ -45,8 +45,12 @@ def _of_plugin(parts: ErrorParts) -> Reading:
 def _gave_up(parts: ErrorParts, seen: Sighting) -> Reading | None:
     """Such an assert only stops the program, which has said why on the line before."""
     said = [text for number, text in seen.context if number < seen.lines[0]][-1:]
-    if not (said and _NOT_OPENED.search(said[0])):
+    if not said:
         return None
+    if not _NOT_OPENED.search(said[0]):
+        advice = "Act on the lines before the assertion, or read that line of its source."
+        start = "The program stopped itself, after printing"
+        return worded("program-error", None, start, replace(parts, reason=gist(said[0])), advice)
     advice = "Put that file there, or correct its path, the working folder and the mounts."
     start = "The program stopped as it cannot open a file"
     return worded("bad-path", Fault.CONFIG, start, replace(parts, reason=gist(said[0])), advice)
@@ -59,9 +63,10 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
     if not found:
         return None
     condition, place = found["gnu"] or found["windows"], seen.text[: found.start()]
-    if condition in ("0", "false") and (reading := _gave_up(parts, seen)):
+    is_constant = condition in ("0", "false")
+    if is_constant and (reading := _gave_up(parts, seen)):
         return reading
-    if pointer := _NOT_NULL.fullmatch(condition):
+    if pointer := None if is_constant else _NOT_NULL.fullmatch(condition):
         id = next((id for names, id in _MADE.items() if re.search(names, pointer[1].lower())), None)
         if id:
             is_loading = id == "no-engine" and re.search("deserializ|load", place, re.IGNORECASE)

@@ -31,9 +31,10 @@ SIGNATURES = [
             "INT8 calibrator not specified",
             "Builder failed while configuring INT8 mode",
         ),
-        "INT8 was asked for, and neither Q/DQ nodes nor a working calibrator gave the scales.",
+        "The network uses INT8, and neither Q/DQ nodes nor a working calibrator gave the scales.",
         "Supply calibration data or a cache, and check that the calibrator finds its files and "
-        "returns a batch; or quantize the graph beforehand.",
+        "returns a batch; or quantize the graph beforehand. If INT8 was not asked for, an input "
+        "of the model has that type: make it a float.",
         follows=("calibrator-raised", "out-of-memory", "calibration-file", "illegal-access"),
         fault=Fault.CONFIG,
     ),
@@ -100,6 +101,13 @@ SIGNATURES = [
         ("calibration dataset must have at least", "calibration dataset has fewer"),
         "The calibration data has fewer images than one batch.",
         "Give more images, or a smaller batch.",
+        fault=Fault.CONFIG,
+    ),
+    _calibration(
+        "calibration-with-qdq",
+        ("dynamic range is only allowed when there are no Q/DQ",),
+        "INT8 ranges were given for a model that has Q/DQ nodes, which hold their own scales.",
+        "Leave out the calibration table or the ranges, or use them with the unquantized model.",
         fault=Fault.CONFIG,
     ),
     Signature("calibration-cache-read", ("reading calib cache",), role=Role.CONTEXT),

@@ -192,9 +192,10 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         "__version__",
     ):
         return Reading(
-            f"The module tensorrt has no {name}, so it is not the real one, or is half installed.",
-            "Rename any file or folder of your own that is called tensorrt, and then reinstall "
-            f"it. A notebook must be restarted after an installation. {ENV}",
+            f"The module that Python imports as tensorrt has no {name}.",
+            "Print tensorrt.__file__. If that is a file or folder of your own, rename it; "
+            "otherwise the package is half installed or very old, so install it again. A notebook "
+            f"must be restarted after an installation. {ENV}",
             id="shadowed-package",
             fault=Fault.MACHINE,
         )

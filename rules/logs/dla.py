@@ -21,6 +21,8 @@ SIGNATURES = [
         "The DLA needs static shapes and FP16 or INT8. Leave a detection head on the GPU.",
         Role.RISK,
     ),
+    # Old versions print it as an error, and say on the next line whether the build goes on.
+    Signature("dla-layer-refused", ("not supported for DLA",), role=Role.CONTEXT),
     of_config(
         "dla-needs-fallback",
         (
@@ -50,6 +52,7 @@ SIGNATURES = [
             "DLA core id is not valid",
             "getDLACore() >= 0",
             "getNbDLACores()",
+            "dlaCore < core->numEngines()",
             "condition: dlaEngineCount > 0",
             "not supported without DLA cores",
             "TensorRT build with DLA disabled",

@@ -138,7 +138,8 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         return Reading(
             f"{start}, and the log does not show why.",
             "Here too little workspace is the usual cause. Try "
-            f"{workspace_setting(log, _enough(None, log))}; --verbose shows what was skipped.",
+            f"{workspace_setting(log, _enough(None, log))}; --verbose shows what was skipped. "
+            "If nothing was, this version lacks the layer in that form, so try a later one.",
         )
     fused = " The brackets name the two ends of a fused region." * ("ForeignNode" in node)
     if node not in log.timed:
