@@ -4,10 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from onnxdoc.config.arguments import PRECISIONS, PathArg, make_gates, one_of, positive
 from onnxdoc.config.calibration import METHODS
@@ -103,8 +102,7 @@ _OF_A_MODEL: dict[str, Callable[[Any], Any]] = {
 _OF_A_RUN = {"fail-on": _checked(_text, lambda value: make_gates(value, None)), "exclude": _texts}
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     path: Path
     shared: Mapping[str, Any]
     overrides: list[Mapping[str, Any]]

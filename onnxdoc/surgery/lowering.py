@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from onnxdoc.analysis.shape_functions import load_deferred
@@ -24,8 +23,7 @@ _L = TypeVar("_L", bound=Lower)
 Cost = str | Callable[[Node], str | None] | None
 
 
-@dataclass(frozen=True)
-class _Lowering:
+class _Lowering(NamedTuple):
     lower: Lower
     cost: Cost = None
 

@@ -3,17 +3,16 @@
 import importlib.metadata
 import importlib.util
 import re
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from onnxdoc.target.target import Target, parse_version
 
 _PACKAGE_SUFFIXES = ("", "-cu13", "-cu12", "-cu11")
 
 
-@dataclass(frozen=True)
-class Installed:
+class Installed(NamedTuple):
     module: str
     version: str
 

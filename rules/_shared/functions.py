@@ -1,16 +1,15 @@
 """The calls of local functions, as the file holds them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from onnxdoc.kit import Example, Fix, Index, Node, Patch, protos
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(NamedTuple):
     """One call, which may itself lie in a function."""
 
     call: NodeProto

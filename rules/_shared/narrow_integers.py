@@ -5,7 +5,7 @@ of TensorRT computes. For UINT32 and UINT64 it is INT64.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from onnx import numpy_helper
@@ -49,8 +49,7 @@ _MAKERS = ("Cast", "CastLike", "ConstantOfShape", "EyeLike")
 _QUANTIZED = ("DequantizeLinear", "QuantizeLinear")
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(NamedTuple):
     dtype: np.dtype[np.generic]
     values: list[Value]
     nodes: list[Node]

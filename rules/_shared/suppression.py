@@ -5,7 +5,6 @@ Everything here has one row for each image, or for each class of each image, and
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +23,7 @@ class Picks(NamedTuple):
     positions: Expr
 
 
-@dataclass(frozen=True)
-class Overlap:
+class Overlap(NamedTuple):
     """When a box that is kept removes another."""
 
     threshold: float | Expr

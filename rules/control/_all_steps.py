@@ -5,7 +5,7 @@ is a window: some rows of a table, with a start and a length for each step.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,13 +29,11 @@ from .._shared.segments import reduced_windows
 _ELEMENTWISE = operators.UNARY | operators.BROADCASTING
 
 
-@dataclass(frozen=True)
-class _Stepped:
+class _Stepped(NamedTuple):
     values: Expr
 
 
-@dataclass(frozen=True)
-class _Window:
+class _Window(NamedTuple):
     table: Expr
     starts: Expr
     lengths: Expr

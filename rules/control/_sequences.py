@@ -1,7 +1,7 @@
 """Follows sequences through a graph, and computes what is read from them out of plain tensors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from .._shared.lowerings.indexing import chunks, entries
 from .._shared.operator_kinds import MAKERS, READERS
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One element, or with `is_stack` a run of them along the first axis."""
 
     tensor: Expr

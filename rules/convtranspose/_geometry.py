@@ -1,14 +1,13 @@
 """What a ConvTranspose's attributes mean, by ONNX's rules."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxdoc.kit import Node, static
 
 Sizes = list[int]
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     node: Node
     kernel: Sizes
 

@@ -4,7 +4,7 @@ Then it can be done on every row, and the unselected ones dropped where the sele
 number of selected rows is a symbol, K, which shape propagation follows through the graph.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,7 @@ _FROM_AXIS = operators.names("Hardmax LayerNormalization LogSoftmax RMSNormaliza
 _NUMBER_KEEPING = operators.names("Cast Expand Identity Reshape Squeeze Unsqueeze")
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Along `axis`, each row has `width` elements in succession."""
 
     axis: int

@@ -1,6 +1,6 @@
 """The NonZero nodes and the counts that stand for one and the same choice of elements."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxdoc.kit import Index, Node, Propagation, Value, operators, symbols
 
@@ -9,8 +9,7 @@ from .._shared.identity import identity
 _IN_ORDER = operators.names("Flatten Identity Reshape Squeeze Unsqueeze")
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     mask: Value
     """Each of its elements is a row, which is selected unless it is zero."""
     finders: dict[Node, symbols.Size]

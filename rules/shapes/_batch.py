@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -98,8 +98,7 @@ def _declarations(model: Index, trace: BatchTrace, name: str) -> Iterator[tuple[
             yield value, [None if dim == trace.batch else dim for dim in shape]
 
 
-@dataclass(frozen=True)
-class _OneAtATime:
+class _OneAtATime(NamedTuple):
     """The new model must give what the old one gives for each batch on its own."""
 
     batch: int

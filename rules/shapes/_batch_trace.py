@@ -7,8 +7,8 @@ holds the batch, and a node whose result does not grow as it should needs a repa
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,16 +40,14 @@ _PER_SAMPLE_SLOTS = {
 }
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """The batch is a factor of `axis`, which is laid out as [outer, batch, the rest]."""
 
     axis: int
     outer: int = 1
 
 
-@dataclass(frozen=True)
-class Repair:
+class Repair(NamedTuple):
     at_larger_batch: Array | tuple[int, ...]
     """The operand's contents, or its shape, for the second propagation."""
     build: Callable[[Patch, Expr], Operand]

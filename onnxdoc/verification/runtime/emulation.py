@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from onnx import NodeProto
@@ -30,8 +31,7 @@ class Detections:
     """A float output that holds the bits of an INT32."""
 
 
-@dataclass(frozen=True)
-class Emulation:
+class Emulation(NamedTuple):
     compute: Compute
     accepts: Callable[[Node], bool] = lambda node: True
     """False for a node that breaks the plugin's contract, and so has no meaning."""

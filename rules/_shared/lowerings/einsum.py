@@ -1,7 +1,7 @@
 """Einsum as a chain of MatMuls, and MatMul in the forms that TensorRT lacks."""
 
-from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 from onnxdoc.kit import CannotFixError, Expr, Node, Patch, is_float, lowers
 
@@ -36,8 +36,7 @@ def gemm(node: Node, patch: Patch) -> Expr:
     return _matmul(a, b) * alpha + (0 if c is None else c * beta)
 
 
-@dataclass(frozen=True)
-class _Term:
+class _Term(NamedTuple):
     x: Expr
     sizes: dict[str, Expr]
     """By label, in the order of the axes."""

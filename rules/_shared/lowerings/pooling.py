@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from .indexing import entries, is_outside
 _COST = "each axis is gathered into windows, which takes its kernel size times the memory"
 
 
-@dataclass(frozen=True)
-class _Windows:
+class _Windows(NamedTuple):
     """The positions that each window reads along one axis, as [windows, kernel]."""
 
     axis: int

@@ -1,7 +1,6 @@
 """RNN, GRU and LSTM as a Scan for each direction, computed as onnxruntime does."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +44,7 @@ def activations(node: Node) -> list[Activation]:
     return found
 
 
-@dataclass(frozen=True)
-class _Cell:
+class _Cell(NamedTuple):
     """One direction's step. `projected` is the input's share of the gates, with its bias."""
 
     node: Node

@@ -1,8 +1,8 @@
 """Resize in every mode, one axis at a time. Coordinates are float32, as in the runtimes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ _COST = "each axis is resized in turn, by gathers or, with antialiasing, by a Ma
 _FLOAT = np.float32
 
 
-@dataclass(frozen=True)
-class _Axis:
+class _Axis(NamedTuple):
     axis: int
     size: Expr
     new_size: Expr
