@@ -15,6 +15,8 @@ _START = re.compile(
     r"|Killed|Segmentation fault|Aborted|terminate called|Parameter check failed"
     r"|\S{1,200}:\d+:\d+: (?:fatal )?error|\S{1,200}:\d+: \w{1,40}Warning: "
 )
+# A function's name and its status, cut so that the rest looks like an exception.
+_END_OF_A_NAME = re.compile(r"(?!KeyError)[A-Za-z]{0,60}Error: \d{1,3}(?: \(|$)")
 _UNFINISHED = re.compile(
     r"(?:Error Code(?: \d+:[\w ]{0,25})?|condition:(?: \(?\w+\)?)?(?: [!=<>]=)?"
     r"|(?:[Ee]rror|Exception|initialization|\(\w+\)):|\.cc:\d+|but got false)$"
@@ -60,14 +62,14 @@ def _heads(lines: Sequence[str], width: int) -> Iterator[int]:
     """The rows that reach the edge and have more after them."""
     for at in range(len(lines) - 1):
         line = lines[at]
-        if len(line) >= width - 1 and _goes_on(lines[at + 1]) and not _RULED.match(line):
+        if len(line) >= width - 1 and _goes_on(line, lines[at + 1]) and not _RULED.match(line):
             yield at
 
 
 def _rows(lines: Sequence[str], head: int, width: int) -> list[str]:
     parts = [lines[head]]
     for at in range(head + 1, min(head + _LONGEST, len(lines))):
-        if len(parts[-1]) < width - 1 or not _goes_on(lines[at]):
+        if len(parts[-1]) < width - 1 or not _goes_on(parts[-1], lines[at]):
             break
         parts[-1] = parts[-1].ljust(width)
         parts.append(lines[at])
@@ -109,8 +111,9 @@ def _starts(line: str) -> bool:
     return bool(_START.match(line)) or is_prefixed(line)
 
 
-def _goes_on(line: str) -> bool:
-    return bool(line) and not _starts(line)
+def _goes_on(row: str, line: str) -> bool:
+    is_cut_name = row[-1:].isalpha() and bool(_END_OF_A_NAME.match(line))
+    return bool(line) and (is_cut_name or not _starts(line))
 
 
 def following(lines: Sequence[str], at: int) -> list[str]:

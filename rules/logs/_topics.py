@@ -150,7 +150,9 @@ TOPICS = [
     ),
     topic(
         "version-refused",
-        r"\b(?:tensorrt|trt|cuda|cudnn|jetpack|jetson|torch)\b ?(?:version )?(?:[>=]=|must be|is too|should be)"
+        r"\b(?:tensorrt|trt|cuda|cudnn|jetpack|jetson|torch)\b ?(?:version )?(?:[>=]=|is too)"
+        r"|\b(?:tensorrt|trt|cuda|cudnn|jetpack|torch) (?:version (?:must|should) be"
+        r"|(?:must|should) be [a-z ]{0,25}\d+\.\d|(?:must|should) be (?:at least|[>=]|version|\d))"
         r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b",
         Fault.MACHINE,
         "a version that the program does not take",

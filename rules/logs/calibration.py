@@ -45,7 +45,9 @@ SIGNATURES = [
             "Exception caught in get_batch_size()",
             "Exception caught in read_calibration_cache()",
             "Exception caught in write_calibration_cache()",
-            "Tried to call pure virtual function",
+            "Tried to call pure virtual function<>Calibrator",
+            "Tried to call pure virtual function<>get_batch",
+            "Tried to call pure virtual function<>calibration_cache",
         ),
         "The program's calibrator raised an exception: {gist}.",
         "get_batch(names) must return a list with one device pointer, as an int, for each input, "

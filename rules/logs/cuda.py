@@ -3,7 +3,7 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage, gist, parts_of
+from onnxdoc.kit.logs import Fault, Stage, gist, numbers, parts_of
 
 from ._advice import ENV, TRY_TRTEXEC, mentions, of_machine, of_program
 from ._stages import stage_of
@@ -27,6 +27,8 @@ def illegal_access(seen: Sighting, log: Log) -> Reading:
     start = (
         "A kernel touched memory that is not its own, and every later CUDA error follows from that."
     )
+    if re.search("launch.fail|illegal instruction", seen.text, re.IGNORECASE):
+        start = "A kernel crashed, and every later CUDA error follows from that."
     if stage is Stage.CALIBRATE and "--calib" in (log.facts.command or ""):
         return cache_not_used(seen, log)
     if stage is Stage.CALIBRATE:
@@ -76,6 +78,16 @@ def cache_not_used(seen: Sighting, log: Log) -> Reading:
 
 def at_teardown() -> Reading:
     return Reading(_TEARDOWN.message, _TEARDOWN.help, id=_TEARDOWN.id, fault=Fault.PROGRAM)
+
+
+def _context_gone(seen: Sighting, log: Log) -> Reading:
+    if "enqueue" not in seen.text.lower():
+        return at_teardown()
+    return Reading(
+        "The engine was run after its CUDA context had been destroyed.",
+        "Keep the context in which the engine was loaded until its last run: do not detach it "
+        "or reset the device, and join the threads that run it before the program exits.",
+    )
 
 
 def other_context(seen: Sighting, log: Log) -> Reading:
@@ -133,9 +145,26 @@ def kernel_failed(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _older_library(name: str, log: Log) -> str:
+    """A sentence, if the log shows that an earlier major release of it was loaded."""
+    for each in log.seen("library-version"):
+        built, loaded = (each.fields.get(key, "") for key in ("built", "loaded"))
+        if name in built and () < numbers(loaded)[:1] < numbers(built)[:1]:
+            return f"TensorRT was made for {built}, and this process loaded {loaded}."
+    return ""
+
+
 def library_failed(seen: Sighting, log: Log) -> Reading:
     name = "cuBLAS" if re.search("cublas|ltwrapper", seen.text, re.IGNORECASE) else "cuDNN"
     is_running = stage_of(seen, log) is Stage.RUN and log.facts.tool != "trtexec"
+    if older := _older_library(name, log):
+        return Reading(
+            f"{name} failed: {parts_of(seen.text).reason}. {older}",
+            f"Put the matching {name} first on the library path, and mind the copy that PyTorch "
+            "brings. If it still fails, check the free memory, the buffers, and that the engine "
+            f"runs under the CUDA context that made it. {ENV}",
+            fault=Fault.MACHINE,
+        )
     if is_running and re.search(r"MAPPING_ERROR|BAD_PARAM|Cudnn Error in \w+: [37]\b", seen.text):
         return kernel_failed(seen, log)
     advice = (
@@ -175,6 +204,7 @@ _TEARDOWN = of_program(
     "If that is as the program exits, the results are good. Delete the execution context, the "
     "engine and the runtime, in that order, before the CUDA context and while it is current; do "
     "not leave them to globals.",
+    read=_context_gone,
     follows=LEFT_OVER,
 )
 
@@ -236,6 +266,7 @@ SIGNATURES = [
             "deepstream-copy",
             "outside-profile",
             "static-shape",
+            "shape-not-taken",
             "shape-not-set",
             "buffer-not-set",
             "calibration-cache-unused",

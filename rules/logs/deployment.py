@@ -161,12 +161,14 @@ SIGNATURES = [
             'no element "nvstreammux"',
             "No such element or plugin 'nvinfer'",
             "Unable to create NvStreamMux",
+            "failed to load nvdsgst<> plugin",
             "Failed to create 'primary_gie'",
             "Failed to create element",
         ),
         "GStreamer cannot load DeepStream's plugins.",
         "Delete ~/.cache/gstreamer-1.0 and run 'gst-inspect-1.0 nvinfer', which names the "
         f"library that is missing. DeepStream needs exactly its own TensorRT and CUDA. {ENV}",
+        when=lambda line: "encoder" not in line,
         stage=Stage.START,
     ),
     of_config(
@@ -218,5 +220,13 @@ SIGNATURES = [
         "CUDA, or the engine cannot be loaded or built. Read the first ERROR line before it, and "
         f"delete an old engine. {_CHECK}",
         Role.CONSEQUENCE,
+    ),
+    of_machine(
+        "deepstream-encoder",
+        ("Failed to create <>sink_sub_bin_encoder",),
+        "DeepStream cannot create the video encoder for a sink. The engine is not at fault.",
+        "An Orin Nano has no hardware encoder: set enc-type=1. If that is set already, install "
+        "GStreamer's x264 plugin.",
+        stage=Stage.START,
     ),
 ]

@@ -1,8 +1,21 @@
 """The Deep Learning Accelerator of a Jetson."""
 
-from onnxdoc.kit import Role, Signature
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 
 from ._advice import ENV, of_config, of_machine
+
+
+def _no_direct_io(seen: Sighting, log: Log) -> Reading:
+    message = "No kernel takes the I/O formats as they are, and direct I/O forbids converting them."
+    advice = "Drop --directIO (BuilderFlag.DIRECT_IO), or give other I/O formats."
+    if log.facts.command and "dla" not in log.facts.command.lower():
+        return Reading(message, advice)
+    return Reading(
+        message,
+        f"{advice} On the DLA, add --allowGPUFallback, or give --inputIOFormats and "
+        "--outputIOFormats that it has.",
+    )
+
 
 SIGNATURES = [
     Signature(
@@ -33,7 +46,6 @@ SIGNATURES = [
             "GPU fallback is disabled",
             "GPU fallback (--allowGPUFallback) not allowed",
             "forceToUseNvmIO",
-            "kDIRECT_IO specified but no conformant",
             "I/O formats for safe DLA capability are restricted",
         ),
         "A layer[[ ({node})]] or a conversion of the I/O format cannot run on the DLA, and may "
@@ -103,5 +115,8 @@ SIGNATURES = [
         ("load cuDLA module from memory FAILED", "cudlaModuleLoadFromMemory <>failed"),
         "cuDLA cannot load the file. It takes a standalone loadable, and not an engine.",
         "Build it with --buildDLAStandalone, on the JetPack that runs it.",
+    ),
+    of_config(
+        "dla-needs-fallback", ("kDIRECT_IO specified but no conformant",), read=_no_direct_io
     ),
 ]

@@ -5,7 +5,8 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
-from ._advice import ENV, of_machine, of_program
+from ._advice import ENV, TRY_TRTEXEC, of_machine, of_program
+from ._stages import stage_of
 
 _OLD_DRIVER = (
     "The NVIDIA driver is too old for the CUDA that this TensorRT was built with, or there is "
@@ -109,6 +110,17 @@ def _no_driver(seen: Sighting, log: Log) -> Reading:
     return Reading(*_NO_GPU)
 
 
+def _unknown_error(seen: Sighting, log: Log) -> Reading:
+    if stage_of(seen, log) is not Stage.RUN:
+        return Reading(*_BAD_STATE, fault=Fault.MACHINE)
+    return Reading(
+        "CUDA failed while the engine ran, and gives no reason.",
+        "Look for an Xid in dmesg, and reboot. If it comes back at the same place, a kernel "
+        f"crashes: check the buffers and any plugin. {TRY_TRTEXEC}",
+        id="gpu-call-failed",
+    )
+
+
 SIGNATURES = [
     of_machine(
         "cuda-start",
@@ -166,6 +178,7 @@ SIGNATURES = [
             "forward compatibility was attempted on non supported HW",
             "unsupported display driver / cuda driver combination",
             "Driver/library version mismatch",
+            "nvidia-container-cli: initialization error: nvml error: driver/library version mismatch",
             "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
             "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE",
         ),
@@ -187,11 +200,9 @@ SIGNATURES = [
             "is/are busy or unavailable",
             "system not yet initialized",
             "CUDA unknown error",
-            "CUDA error: unknown error",
             "Cuda failure: unknown error",
             "cuInit failed: unknown error",
             "able to create a context on any of the",
-            "Cuda Runtime (unknown error",
             "uncorrectable ECC error",
             "couldn't communicate with the NVIDIA driver",
             "Failed to initialize NVML: Unknown Error",
@@ -223,5 +234,11 @@ SIGNATURES = [
             "failure: initialization error",
         ),
         read=_not_initialized,
+    ),
+    Signature(
+        "gpu-unavailable",
+        ("CUDA error: unknown error", "Cuda Runtime (unknown error"),
+        follows=LEFT_OVER,
+        read=_unknown_error,
     ),
 ]

@@ -59,6 +59,7 @@ SIGNATURES = [
             "engine plan file is not compatible with this version of TensorRT",
             "engine plan file is incompatible with this version",
             "Serialization version is not supported",
+            "myelinBinaryVersionMismatch",
             "targets a different Torch-TensorRT ABI Version",
             "targets an incompatible Torch-TensorRT ABI",
             "Failed due to an old deserialization call on a newer plan file",
@@ -93,6 +94,7 @@ SIGNATURES = [
         "Most often it was cut short in a copy, or written or read as text; less often, it is "
         "whole and another release wrote it. Compare its size with the original's, and open it "
         "in binary mode. If they are equal, rebuild it here, and delete any cached engine.",
+        when=lambda line: "download" not in line.lower(),
     ),
     _loading(
         "engine-missing",
@@ -110,6 +112,7 @@ SIGNATURES = [
         ),
         "No engine was read: the path is wrong, or the file is empty because its build had failed.",
         "Check the path and the file's size, and build it again if it is empty.",
+        when=lambda line: "::add" not in line,  # a layer's check has the same condition
     ),
     _loading(
         "engine-gpu",

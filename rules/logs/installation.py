@@ -1,16 +1,19 @@
 """Containers, disks and permissions."""
 
+import re
+
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Stage
 
 from ._advice import ENV, of_config, of_machine
+
+_SCRIPT = re.compile(r"format error: \S{1,300}\.(?:sh|py)\b")
 
 SIGNATURES = [
     of_machine(
         "wrong-architecture",
         (
             "exec format error",
-            "Illegal instruction (core dumped)",
             "wrong ELF class",
             "Relocations in generic ELF",
             "File in wrong format",
@@ -19,8 +22,8 @@ SIGNATURES = [
         ),
         "The program, a library or the image was built for another processor.",
         "Use a build for this machine, such as aarch64 on a Jetson, or run 'make clean' and "
-        "compile it here. If NumPy dies there, set "
-        f"OPENBLAS_CORETYPE=ARMV8. {ENV}",
+        f"compile it here. {ENV}",
+        when=lambda line: not _SCRIPT.search(line),
     ),
     of_machine(
         "container-runtime",
@@ -104,5 +107,20 @@ SIGNATURES = [
         "Use an image for this platform (on a Jetson, an l4t one for the host's JetPack), or "
         "delete the driver's files from the image.",
         stage=Stage.START,
+    ),
+    of_machine(
+        "wrong-architecture",
+        ("Illegal instruction (core dumped)",),
+        "The process ran an instruction that this CPU does not have.",
+        "On a Jetson that is most often NumPy's OpenBLAS: set OPENBLAS_CORETYPE=ARMV8. Otherwise "
+        "a package was compiled for a later CPU; 'python -X faulthandler' shows which import it "
+        "is. Use another build of it, or compile it here.",
+    ),
+    of_config(
+        "no-interpreter",
+        ("format error: <>.sh", "format error: <>.py"),
+        "A script cannot be started, because its first line names no interpreter.",
+        "Begin it with a #! line, or run it with bash or python.",
+        when=lambda line: "Errno 8" in line,
     ),
 ]

@@ -1,6 +1,7 @@
 """Too little workspace, and too little memory: the same errors, with opposite cures."""
 
 import math
+import re
 from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, count
@@ -13,6 +14,9 @@ _MIB = 2**20
 # Without --verbose, a clue this few lines before the error is taken to belong to it.
 _NEAR = 60
 _SKIP_FOLLOWS = 4
+_NOT_READ = re.compile(
+    r"(?:read|open).{0,300}\.(?:engine|trt|plan)\b.{0,3}(?:error|fail)", re.IGNORECASE
+)
 _OF_ANOTHER_LAYER = (
     " If it still fails, those tactics were another layer's: try another precision or a later "
     "TensorRT; --verbose shows which."
@@ -266,6 +270,14 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
         return Reading(
             message, "With more free memory, a faster tactic might be chosen.", Role.REMARK
         )
+    if requested is None and seen.fields.get("requested", "").isdecimal():
+        return Reading(
+            "An absurd amount of GPU memory was asked for, so a size is negative or has overflowed.",
+            "More memory will not help. Set every input's shape before the run, and look for a "
+            "size that depends on data, as after NonZero or an NMS, or that is negative at these "
+            "shapes. If the shapes are right, try a later TensorRT.",
+            id="absurd-allocation",
+        )
     advice = _LESS_MEMORY
     if requested and requested >= 2**40:
         advice = (
@@ -282,11 +294,29 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
             "Free the GPU of other work and use fewer contexts, or rebuild with smaller maximum "
             "shapes or FP16."
         )
-    return Reading(f"The GPU ran out of memory{amount}.", advice)
+    return Reading(f"The GPU ran out of memory{amount}.", advice, fault=Fault.MACHINE)
 
 
-def _host_memory(seen: Sighting, log: Log) -> Reading:
-    if seen.fields.get("node") and "bad_alloc" in seen.text:
+def _not_allocated(seen: Sighting, log: Log) -> Reading:
+    """C++ throws the same for a lack of memory and for a size of -1."""
+    before = " ".join(text for number, text in seen.context if number < seen.lines[0])
+    if log.seen("empty-model"):
+        return Reading(
+            "The parser read an empty model, and then an allocation failed.",
+            "Check the model's path and size: the file is missing or empty.",
+            id="unreadable-model",
+            fault=Fault.MODEL,
+            stage=Stage.PARSE,
+        )
+    if _NOT_READ.search(before):
+        return Reading(
+            "The program could not read its engine's file, and went on to allocate for it.",
+            "Check the path, the working folder and the permissions, and that the engine was built.",
+            id="engine-missing",
+            fault=Fault.ENGINE,
+            stage=Stage.LOAD,
+        )
+    if seen.fields.get("node"):
         return Reading(
             f"The parser asked for an absurd amount of memory at {seen.fields['node']}.",
             "A size or a rank there is probably invalid. Fold the constants and give static "
@@ -294,6 +324,18 @@ def _host_memory(seen: Sighting, log: Log) -> Reading:
             id="model-refused",
             fault=Fault.MODEL,
         )
+    if stage_of(seen, log) in (Stage.BUILD, Stage.CALIBRATE):
+        return replace(_host_memory(seen, log), id="host-out-of-memory", fault=Fault.MACHINE)
+    return Reading(
+        "An allocation in host memory failed.",
+        "Watch the process with top. If memory is not full, the size was absurd: most often a "
+        "file did not open and its length of -1 was used, so check the paths; next, a shape still "
+        "holds -1, or a count was read from an output of another layout. If it is full, add RAM "
+        "or swap.",
+    )
+
+
+def _host_memory(seen: Sighting, log: Log) -> Reading:
     if "cuMemHostAlloc" in seen.text:
         return Reading(
             "A page-locked buffer could not be allocated.",
@@ -364,8 +406,6 @@ SIGNATURES = [
     of_machine(
         "host-out-of-memory",
         (
-            "std::bad_alloc",
-            "bad allocation",
             "Cannot allocate memory",
             "MemoryError",
             "paging file is too small",
@@ -374,7 +414,7 @@ SIGNATURES = [
         follows=("out-of-memory",),
         read=_host_memory,
     ),
-    of_machine(
+    Signature(
         "out-of-memory",
         (
             "OutOfMemory (Requested size was <requested> bytes",
@@ -457,4 +497,12 @@ SIGNATURES = [
         f"Most often it is the GPU's, for an execution context. {_LESS_MEMORY}",
         Role.CONSEQUENCE,
     ),
+    Signature(
+        "allocation-failed",
+        ("std::bad_alloc", "an instance of 'std::bad_alloc'", "bad allocation"),
+        follows=("out-of-memory", "host-out-of-memory"),
+        read=_not_allocated,
+        is_symptom=True,
+    ),
+    Signature("empty-model", ("ONNX IR version: 0.0.0",), role=Role.CONTEXT),
 ]

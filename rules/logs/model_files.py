@@ -2,6 +2,7 @@
 
 import re
 
+from onnxdoc.kit import Signature
 from onnxdoc.kit.logs import Stage
 
 from ._advice import of_model
@@ -141,5 +142,14 @@ SIGNATURES = [
         "The model is of an opset before 7, whose broadcasting the parser lacks.",
         "Export it again, or convert it with onnx.version_converter.",
         stage=Stage.PARSE,
+    ),
+    Signature(
+        "weights-clash",
+        ("Weights of same values but of different",),
+        "TensorRT was given the same weights twice, with different sizes or types.",
+        "From ONNX, two constants probably share a name, as in local functions: 'onnxdoc fix' "
+        "inlines those. In a network that is written layer by layer, keep each array alive "
+        "until the engine is built.",
+        is_symptom=True,
     ),
 ]

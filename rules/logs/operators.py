@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 from onnxdoc.kit import (
@@ -207,6 +208,7 @@ SIGNATURES = [
         ),
         by="op",
         read=missing_operator,
+        when=lambda line: not re.search(r"load \S{0,40}gst\w* plugin", line, re.IGNORECASE),
     ),
     Signature(
         "local-function",

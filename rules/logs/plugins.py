@@ -87,8 +87,10 @@ SIGNATURES = [
     Signature(
         "plugin-attribute",
         ("missing required field<>", "Could not create plugin", "Could not create the plugin"),
-        "A plugin[[ ({op})]] refuses its attributes.",
-        "One is missing, misspelt or of the wrong type; 'onnxdoc check' says which.",
+        "A plugin[[ ({op})]] was found, and could not be created.",
+        "Most often one of its attributes is missing, misspelt or of the wrong type; 'onnxdoc "
+        "check' says which. Otherwise read what the plugin printed before it: it may lack this "
+        "GPU, or be of another release than the model.",
         follows=("plugin-tensors", "ssd-sizes", "plugin-not-found", "missing-library"),
     ),
     Signature(
@@ -107,7 +109,8 @@ SIGNATURES = [
         "A plugin takes none of the types that the graph gives it. From 9.0 that may be INT64, "
         "which was narrowed before; calibration runs it in FP32.",
         "Cast its inputs and outputs to the types that it has, or correct its "
-        "supportsFormatCombination.",
+        "supportsFormatCombination. If it worked before an update, take its source for this "
+        "TensorRT and compile it again.",
         rules=("plugin-tensors", "mixed-integer-types"),
     ),
     of_machine(

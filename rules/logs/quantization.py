@@ -1,6 +1,8 @@
+import re
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, count
+from onnxdoc.kit.logs import gist, parts_of
 
 _HARMLESS_KINDS = ("[Constant]", "[Shape]")
 
@@ -30,6 +32,22 @@ def _float_bindings(log: Log) -> Iterator[Reading]:
             "float-bindings",
             lines=[given.line for given in floats],
         )
+
+
+def _not_an_activation(seen: Sighting, log: Log) -> Reading:
+    """Any layer that takes only floats says this."""
+    layer = parts_of(seen.text).layer or seen.text
+    if re.search("quant|dq", f"{seen.fields.get('op', '')} {layer}", re.IGNORECASE):
+        return Reading(
+            "DequantizeLinear is given INT32, as onnxruntime's quantizer does with a bias.",
+            "'onnxdoc fix' folds the bias, and INT8 stays.",
+        )
+    return Reading(
+        f"A layer that takes only floats is given integers or BOOL: {gist(seen.text)}.",
+        "Cast its operands to float32; 'onnxdoc fix' does where that is exact.",
+        id="operand-type",
+        rules=("integer-matmul", "integer-activation", "quantized-type"),
+    )
 
 
 LOG_CHECKS = [_float_bindings]
@@ -68,10 +86,7 @@ SIGNATURES = [
     ),
     Signature(
         "quantized-type",
-        (
-            "only activation types allowed as input to this layer",
-            "input has type Int32 but must have type FP8",
-        ),
+        ("input has type Int32 but must have type FP8",),
         "DequantizeLinear[[ ({node})]] is given INT32, as onnxruntime's quantizer does with a "
         "bias.",
         "'onnxdoc fix' folds the bias, and INT8 stays.",
@@ -86,5 +101,10 @@ SIGNATURES = [
         "Identity on a shared zero point.",
         "'onnxdoc fix' folds the constant, or dequantizes it first.",
         rules=("narrow-integer-arithmetic", "aliased-int8-constant"),
+    ),
+    Signature(
+        "quantized-type",
+        ("only activation types allowed as input to this layer",),
+        read=_not_an_activation,
     ),
 ]

@@ -80,7 +80,6 @@ SIGNATURES = [
             "Assertion size <= std::numeric_limits",
             "exceeds the limit of 2^31",
             "exceeds 2147483647",
-            "shape calculation overflow",
             "exceeds the maximum number of elements",
             "exceeds the maximum element count",
             "Region <> is too large",
@@ -159,5 +158,22 @@ SIGNATURES = [
         ("Attention operation was not supported by a dedicated kernel",),
         "An Attention has sizes or types for which there is no fused kernel.",
         _FIX,
+    ),
+    Signature(
+        "size-overflow",
+        ("shape calculation overflow",),
+        "A size overflowed as TensorRT worked it out.",
+        "Try small static shapes. If that passes, the inputs or the maximum shapes are too large, or a "
+        "size has no bound, as when it depends on data. If not, look for a huge constant in the "
+        "arithmetic on sizes, such as the end of a Slice, and fold the constants.",
+        is_symptom=True,
+    ),
+    Signature(
+        "unbounded-size",
+        ("tensor volume exceeds <>dimensions are [2147483647,",),
+        "A tensor has an axis of 2147483647, which stands for a size with no bound.",
+        "Smaller inputs will not help. Give the Loop a trip count, or bound the size that "
+        "depends on data; 'onnxdoc check' names the node.",
+        rules=("loop-without-trip-count", "data-dependent-shape", "volume-limit"),
     ),
 ]

@@ -1,5 +1,6 @@
 """Mistakes of the program that runs an engine."""
 
+import re
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
@@ -8,7 +9,17 @@ from onnxdoc.kit.logs import Fault, Stage, gist
 from ._advice import TRY_TRTEXEC
 
 _mistake = partial(Signature, fault=Fault.PROGRAM, stage=Stage.RUN)
-_BAD_SHAPE = ("outside-profile", "static-shape", "wrong-rank", "unknown-tensor", "profile-in-use")
+_BAD_SHAPE = (
+    "outside-profile",
+    "static-shape",
+    "wrong-rank",
+    "unknown-tensor",
+    "profile-in-use",
+    "no-profile-selected",
+)
+_OF_AN_ADDRESS = re.compile(
+    r"address|pointer|ptr|buffer|memory|byte|binding|isAligned", re.IGNORECASE
+)
 
 
 def shapes_at_run_time(reason: str) -> Reading:
@@ -76,10 +87,6 @@ SIGNATURES = [
             "with batchDims: <shape> is not supported",
             "No valid profile found",
             "Input shape should be between <least> and <most> but get <shape...>",
-            "failed to call <>setInputShape",
-            "failed to call <>setBindingDimensions",
-            "trt failed to set binding dimension to <shape> for",
-            "Error while setting the input shape",
         ),
         "The engine was given a size[[ ({shape})]] outside its profile[[, which runs from "
         "{least} to {most}]].",
@@ -128,7 +135,7 @@ SIGNATURES = [
         "refused.",
         "Call set_input_shape (before 8.5, set_binding_shape) for every dynamic input before "
         "each run, with a shape inside the profile, and check its result.",
-        follows=_BAD_SHAPE,
+        follows=(*_BAD_SHAPE, "shape-not-taken"),
     ),
     _mistake(
         "dynamic-buffer",
@@ -201,12 +208,9 @@ SIGNATURES = [
     _mistake(
         "profile-in-use",
         (
-            "mOptimizationProfile >= 0",
             "has been chosen by another IExecutionContext",
             "profileIndex >= 0 && profileIndex <",
             "exceeds the number of profiles that the engine holds",
-            "Could not set default profile",
-            "Profile index must be set explicitly",
             "Can not set the specified optimization profile",
         ),
         "The execution context has no optimization profile: the one asked for does not exist, or "
@@ -306,9 +310,8 @@ SIGNATURES = [
             "Difference exceeds tolerance",
             "Accuracy validation FAILED",
             "FAILED | Mismatched outputs",
-            "NaN Detected",
         ),
-        "The outputs differ from the reference by more than the tolerance, or hold NaN.",
+        "The outputs differ from the reference by more than the tolerance.",
         "Polygraphy's default of 1e-5 is too tight for FP16 and TF32: set --atol and --rtol, and "
         "use real inputs. For NaN or large errors, 'onnxdoc check --precision fp16' finds layers "
         "that overflow.",
@@ -319,6 +322,7 @@ SIGNATURES = [
         ("must be aligned", "must have at least 256", "isAligned"),
         "A buffer does not start at an address that TensorRT can use: {gist}.",
         "Allocate each on its own, or align offsets to 256 bytes.",
+        when=lambda line: "must be aligned" not in line or _OF_AN_ADDRESS.search(line),
     ),
     _mistake(
         "wrong-arguments",
@@ -389,5 +393,53 @@ SIGNATURES = [
         "Compare it with get_tensor_profile_shape. Resize the input, or rebuild with a profile that "
         "holds it.",
         Role.CONSEQUENCE,
+    ),
+    Signature(
+        "no-profile-selected",
+        (
+            "mOptimizationProfile >= 0",
+            "Could not set default profile",
+            "Profile index must be set explicitly",
+        ),
+        "The execution context has no optimization profile.",
+        "Read what TensorRT logged as the context was created, or run 'trtexec --loadEngine'. If "
+        "that fails too, the context could not be set up: another cuDNN or cuBLAS is loaded than "
+        "the engine was built with, or memory is short. If it runs, another context holds the "
+        "profile: build one for each, and select it with set_optimization_profile_async.",
+        follows=("profile-in-use", "myelin-library", "out-of-memory", "cuda-library-failed"),
+        is_symptom=True,
+        stage=Stage.RUN,
+    ),
+    Signature(
+        "shape-not-taken",
+        (
+            "failed to call <>setInputShape",
+            "failed to call <>setBindingDimensions",
+            "trt failed to set binding dimension to <shape> for",
+            "Error while setting the input shape",
+        ),
+        "The engine refuses an input's shape[[ ({shape})]].",
+        "Most often it is outside the profile: rebuild with min and max shapes that hold it, or "
+        "resize the input. Next, it differs on a fixed axis. If the shape is right, the context "
+        "was not set up; TensorRT's own line before this one says which.",
+        follows=("myelin-library", *_BAD_SHAPE),
+        is_symptom=True,
+        stage=Stage.RUN,
+    ),
+    Signature(
+        "outputs-differ",
+        ("NaN Detected",),
+        "An output holds NaN.",
+        "Build in FP32. If the NaN goes, 'onnxdoc check --precision fp16' finds the layers that "
+        "overflow; if it stays, give real inputs in place of random ones.",
+        stage=Stage.RUN,
+    ),
+    _mistake(
+        "method-missing",
+        ("Tried to call pure virtual function",),
+        "A Python class lacks a method that TensorRT calls: {gist}.",
+        "Define that method, call the base class's __init__, and keep the object alive while "
+        "TensorRT uses it.",
+        stage=None,
     ),
 ]

@@ -2,10 +2,29 @@
 
 import re
 
-from onnxdoc.kit import Role, Signature
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Fault, Stage
 
 from ._advice import of_config, of_model, of_program
+
+_NOT_TRTEXEC = re.compile(r"\[(?:TRT|TensorRT)\]|Error Code \d|[a-z]Error: ")
+
+
+def _not_a_number(seen: Sighting, log: Log) -> Reading:
+    if log.facts.tool == "trtexec":
+        return Reading(
+            "trtexec cannot read a number in one of its options.",
+            "Shapes are written NAME:1x3x224x224, with a name that holds a colon in quotes.",
+            id="bad-option",
+            fault=Fault.CONFIG,
+            stage=Stage.START,
+        )
+    return Reading(
+        "The program was given text where it expects a number.",
+        "Check the order of its arguments, and the numbers in its config file.",
+        fault=Fault.CONFIG,
+    )
+
 
 SIGNATURES = [
     of_program(
@@ -15,7 +34,6 @@ SIGNATURES = [
             "network()->hasImplicitBatchDimension()",
             "created using the EXPLICIT_BATCH",
             "ONNX Parser only supports networks with an explicit batch",
-            "addInput<>isValidDims(dims, hasImplicitBatchDimension",
         ),
         "The network was created in implicit batch mode, which the ONNX parser does not take.",
         "Call create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)), or "
@@ -43,6 +61,7 @@ SIGNATURES = [
         "precision flags[[ ({flag})]] are refused.",
         "Drop the flag, and put the precision into the graph with 'onnxdoc fix --precision'; or, "
         "up to 10, build without strong typing.",
+        when=lambda line: "||" not in line or "strongly" in line.lower(),
     ),
     of_config(
         "precision-flag-missing",
@@ -168,11 +187,11 @@ SIGNATURES = [
             "aren't allowed to be enabled together",
             "Found invalid number of",
             "Invalid tensor names found in",
-            "what(): stoi",
         ),
         "trtexec refuses an option: {gist}.",
         "Correct it by trtexec --help. Shapes are written NAME:1x3x224x224, with a name that "
         "holds a colon in quotes.",
+        when=lambda line: not _NOT_TRTEXEC.search(line),
         stage=Stage.START,
     ),
     of_config(
@@ -253,7 +272,8 @@ SIGNATURES = [
             "inName != knownInput->getName()",
         ),
         "Two layers or tensors have the same name: {gist}.",
-        "Give each a name of its own, in the program or in the ONNX graph.",
+        "If you wrote the network or edited the graph, give each a name of its own. If a "
+        "converter or an old ONNX parser made up the names, that is its defect: update it.",
     ),
     of_config(
         "bad-path",
@@ -311,5 +331,38 @@ SIGNATURES = [
         "That is harmless if it is meant. Otherwise the export made it a constant, or a layer that "
         "reads it was not converted.",
         Role.RISK,
+    ),
+    Signature(
+        "kernel-not-found",
+        ("findConvShaderByHandle", "findShaderByHandle", "getCaskHandle"),
+        "TensorRT looks up a kernel that was chosen earlier, and does not have it.",
+        "If a timing cache is in use, it is probably from another GPU or release: delete it, and "
+        "keep one for each. If an engine was being loaded, rebuild it here. With neither, this is "
+        "a defect of TensorRT: try a later release.",
+        is_symptom=True,
+    ),
+    Signature(
+        "input-refused",
+        ("addInput<>isValidDims(",),
+        "TensorRT refuses the shape of an input.",
+        "Most often an axis is dynamic, and the network has an implicit batch: create it with "
+        "the EXPLICIT_BATCH flag, in TensorRT 7 or later, or export with static shapes. "
+        "Otherwise an axis is 0, or there are more than 8.",
+        is_symptom=True,
+        stage=Stage.PARSE,
+    ),
+    of_config(
+        "flags-refused",
+        ("condition: <>config.getFlag(BuilderFlag::<>||",),
+        "A builder flag does not go with another, or with this GPU: {gist}.",
+        "Drop that flag, or meet the rest of the condition.",
+        when=lambda line: "stronglytyped" not in line.lower(),
+        stage=Stage.BUILD,
+    ),
+    Signature(
+        "not-a-number",
+        ("what(): stoi", "what(): stof"),
+        read=_not_a_number,
+        is_symptom=True,
     ),
 ]

@@ -46,7 +46,6 @@ _NOT_LOADED = re.compile(
 # The way round a defect, by the part of TensorRT that reports it.
 _AREAS = {
     r"qdq|quantiz|int8|scale": "It arose in the code for INT8: leave that layer unquantized.",
-    r"timingcache": "It arose in the timing cache: delete that.",
     r"byhandle|tactic": "It concerns a chosen kernel: first delete any timing cache.",
     r"\bdds|data.?dependent|nonzero|\bnms": (
         "It concerns a size that depends on data: cut the model before its NMS or mask."
@@ -119,6 +118,12 @@ def _defect(parts: ErrorParts, during: str) -> Reading:
             f"has its patches, and that memory is not short. {ENV}"
         )
         return worded("gpu-call-failed", Fault.MACHINE, start, parts, advice)
+    if "timingcache" in words.lower():
+        advice = (
+            "Delete the timing cache, which may be damaged or from another GPU or release. If it "
+            "fails with none, try a later release."
+        )
+        return worded("internal-error", None, start, parts, advice)
     if _OF_WHAT_IT_WAS_GIVEN.search(words):
         advice = (
             f"{area}If the model runs in onnxruntime at those shapes and types, this is a limit or "

@@ -11,6 +11,8 @@ from ._closings import closing
 _OF_AN_ENGINE = re.compile(
     r"attribute '(?:create_exec|num_(?:bind|io|opt)|get_(?:binding|tensor)|max_batch)"
 )
+_IN_A_LOADER = re.compile(r"line \d+, ?in ?_?(?:load|deserializ)")
+_IN_A_BUILDER = re.compile(r"line \d+, in _?(?:build|convert|export|onnx_?(?:2|to))")
 _IMAGE = re.compile(r"\b(?:im|img\w*|image\w*|frame)\b")
 
 
@@ -23,13 +25,19 @@ def _frames(id: str, *places: str) -> Signature:
 
 
 def _no_engine(seen: Sighting, log: Log) -> Reading:
-    if seen.stage in (Stage.PARSE, Stage.BUILD) or "in-torch2trt" in seen.before:
-        return closing("no-engine")
     loading = closing("engine-not-loaded")
-    if seen.stage is Stage.LOAD:
+    frames = " ".join(text for number, text in seen.context if number < seen.lines[0])
+    if seen.stage is Stage.LOAD or _IN_A_LOADER.search(frames):
         return loading
+    is_built = "in-torch2trt" in seen.before or _IN_A_BUILDER.search(frames)
+    if is_built or seen.stage in (Stage.PARSE, Stage.BUILD):
+        return closing("no-engine")
     built = "If the program builds it instead, that failed: print the parser's errors."
-    return replace(loading, help=f"{loading.help} {built}")
+    return replace(
+        loading,
+        message="The program has no engine: loading it, or building it, returned None.",
+        help=f"{loading.help} {built}",
+    )
 
 
 def _none(seen: Sighting, log: Log) -> Reading:
