@@ -6,10 +6,18 @@ from collections.abc import Iterator
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
-from ._advice import ENV, REDUCE, TRY_TRTEXEC, of_machine
+from . import engines
+from ._advice import ENV, REDUCE, TRY_TRTEXEC, as_listed, of_machine
 from ._stages import stage_of
 
 _WHOLE_LOG = "Give the whole log, with standard error; --verbose shows more."
+_NO_ENGINE = (
+    "The program got no engine, because of an earlier error that the log does not show.",
+    "Most often the model could not be parsed; next, a dynamic input has no profile. Print the "
+    "parser's errors and the builder's log, and check each result for None. If the model "
+    "parses, memory may be short, or this TensorRT may not support the GPU.",
+)
+_LOADS = re.compile(r"with .{0,200}(?:load_?\w{0,20}engine|deserialize)", re.IGNORECASE)
 _KILLED = re.compile(
     r"(?:^|[\]|>.] ?|\d |\.\.\.)Killed(?:: 9)?$|\d [Kk]illed \S|^Killed trtexec|zsh: killed"
     r"|(?:code|status):? \(?(?:137|-9)\b|SIGKILL|OOMKilled|Kill(?:ed)? process"
@@ -62,6 +70,14 @@ def _crash(seen: Sighting, log: Log) -> Reading:
             f"versions are mixed. Run it with --verbose, or under gdb, to see where. {ENV}"
         )
     return Reading("The process crashed with no error message.", advice, stage=stage, fault=fault)
+
+
+def _no_engine(seen: Sighting, log: Log) -> Reading:
+    """A with statement fails alike on an engine that was not built and one that was not loaded."""
+    code = " ".join(text for number, text in seen.context if number < seen.lines[0])
+    if _LOADS.search(code) and "build" not in code.rpartition("with ")[2]:
+        return as_listed("engine-not-loaded", engines.SIGNATURES)
+    return Reading(*_NO_ENGINE)
 
 
 def _node_refused(seen: Sighting, log: Log) -> Reading:
@@ -154,10 +170,9 @@ SIGNATURES = [
             "'NoneType' object has no attribute 'serialize'",
             "deserialize_cuda_engine(): incompatible function arguments",
         ),
-        "The program got no engine, because of an earlier error that the log does not show.",
-        "Most often the model could not be parsed; next, a dynamic input has no profile. Print "
-        "the parser's errors and the builder's log, and check each result for None.",
+        *_NO_ENGINE,
         Role.CONSEQUENCE,
+        read=_no_engine,
     ),
     Signature(
         "crash",

@@ -167,6 +167,20 @@ def _removed(seen: Sighting, log: Log) -> Reading:
             if version != "11.0"
             else advice,
         )
+    if re.search(r"module 'tensorrt_(?:lean|dispatch)' has", seen.text):
+        return Reading(
+            f"The lean and dispatch runtimes only run engines, and have no {name}.",
+            "Import the full tensorrt package to parse and to build.",
+            id="api-misuse",
+        )
+    if "'_OpNamespace' 'tensorrt'" in seen.text:
+        return Reading(
+            f"PyTorch has no operator tensorrt::{name}, which Torch-TensorRT's C++ runtime registers.",
+            "Import torch_tensorrt first, and install a build of it that has that runtime and goes "
+            "with this PyTorch.",
+            id="torch-runtime-missing",
+            fault=Fault.MACHINE,
+        )
     if "IHostMemory" in seen.text:
         return Reading(
             "The program takes the result of build_serialized_network for an engine.",
