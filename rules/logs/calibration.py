@@ -75,11 +75,18 @@ SIGNATURES = [
         (
             "Can not open provided calibration cache file",
             "impossible to read tensor scales from provided calibration cache",
-            "INT8 calibration file not specified",
         ),
         "The calibration cache is missing or cannot be read.",
         "Check its path (--calib, or int8-calib-file), or build in FP16.",
         fault=Fault.CONFIG,
+    ),
+    # nvinfer goes on after it, in FP16 or with the calibrator of a custom library.
+    Signature(
+        "calibration-file",
+        ("INT8 calibration file not specified",),
+        "nvinfer found no calibration cache.",
+        "Check int8-calib-file, unless a custom library is meant to calibrate and write it.",
+        Role.RISK,
     ),
     _calibration(
         "calibration-scales",

@@ -49,15 +49,17 @@ SIGNATURES = [
             "only supported on Turing",
             "not compatible with GPU arch",
         ),
-        "The GPU lacks the hardware for what the model or the flags ask[[ ({type})]]: {gist}.",
+        "TensorRT finds no hardware in the GPU for what is asked[[ ({type})]]: {gist}.",
         "Use a precision that it has, such as FP16, or another GPU. INT8 needs compute "
-        "capability 6.1, BF16 8.0 (Ampere), FP8 8.9 (Ada or Hopper) and FP4 10.0 (Blackwell).",
+        "capability 6.1, BF16 8.0 (Ampere), FP8 8.9 (Ada or Hopper) and FP4 10.0 (Blackwell). If the GPU "
+        "has it, this TensorRT is too old to know the GPU, so update it.",
     ),
     Signature(
         "slow-precision",
         ("without native <type> support", "<type> not supported by platform"),
         "The GPU has no fast {type}, or this TensorRT is too old to know the GPU.",
-        "The build goes on in another precision, and gains nothing from the flag.",
+        "The build goes on in another precision, and gains nothing from the flag. If the GPU is "
+        "later than this TensorRT, update TensorRT.",
         Role.RISK,
     ),
     of_machine(

@@ -64,7 +64,7 @@ _OWNERS = {
 def library_not_loaded(line: str) -> Reading:
     before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", line)[0]
     name = next(reversed(_LIBRARY.findall(before)), "")
-    is_windows = name.lower().endswith(".dll") or "DLL" in line or "LoadLibrary" in line
+    is_windows = name.lower().endswith(".dll") or re.search("DLL|LoadLibrary|0x[Cc]0000135", line)
     advice = next(
         (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
         "Check that it exists, or compile it, and add its folder and those of the libraries that "
