@@ -243,9 +243,10 @@ def random_feeds(
 
 
 def assert_close(expected: Sequence[Array], actual: Sequence[Array]) -> None:
-    """Within 2e-5 of each output's largest value in FP32, 5e-3 in FP16, and otherwise equal."""
+    """Within 2e-5 of each output's largest finite value in FP32, 5e-3 in FP16, and otherwise equal."""
     for wanted, got in zip(expected, actual, strict=True):
         assert (wanted.shape, wanted.dtype) == (got.shape, got.dtype)
         tolerance = {"float16": 5e-3, "float32": 2e-5}.get(wanted.dtype.name, 0)
-        scale = float(np.abs(wanted.astype(float)).max(initial=0))
+        sizes = np.abs(wanted.astype(float))
+        scale = float(sizes.max(initial=0, where=np.isfinite(sizes)))
         np.testing.assert_allclose(got.astype(float), wanted, rtol=0, atol=tolerance * scale)

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from onnxdoc.diagnosis.discovery import all_rules
@@ -45,3 +46,10 @@ def test_a_faulty_rule_fails_its_case(monkeypatch, factor, severity, examples, f
         except AssertionError:
             failed.append(case.name)
     assert failed == ([f"no-neg-{failing}-0"] if failing else [])
+
+
+@pytest.mark.parametrize("odd", [np.inf, np.nan])
+def test_an_infinity_does_not_widen_the_tolerance(odd):
+    testing.assert_close([np.float32([odd, 1])], [np.float32([odd, 1.000001])])
+    with pytest.raises(AssertionError):
+        testing.assert_close([np.float32([odd, 1])], [np.float32([odd, 2])])
