@@ -82,7 +82,7 @@ SIGNATURES = [
     ),
     # nvinfer goes on after it, in FP16 or with the calibrator of a custom library.
     Signature(
-        "calibration-file",
+        "calibration-file-unset",
         ("INT8 calibration file not specified",),
         "nvinfer found no calibration cache.",
         "Check int8-calib-file, unless a custom library is meant to calibrate and write it.",
