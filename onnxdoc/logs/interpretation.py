@@ -1,4 +1,4 @@
-"""Decides how a run ended, and which of its messages is the cause."""
+"""Decides how a run ended, and turns its messages into findings."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +8,7 @@ from onnxdoc.diagnosis.discovery import all_rules, log_knowledge
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.diagnosis.log import Log, Sighting, Stage
 from onnxdoc.diagnosis.signature import Fault, Reading, Role, Signature
+from onnxdoc.logs.causes import TENSORRT_MARKS, chosen_causes, is_vague, sums_up
 from onnxdoc.logs.grammar import parts_of
 from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
 from onnxdoc.logs.state import State
@@ -19,12 +20,9 @@ _SEVERITIES = {Role.CAUSE: Severity.ERROR, Role.RISK: Severity.WARNING}
 _STOPPING = (Role.CAUSE, Role.CONSEQUENCE)
 _OPTIONAL = re.compile(r"\[\[(.*?)\]\]")
 _FIELD = re.compile(r"\{(\w+)\}")
-_TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
 _NEEDED = re.compile(r"cud[an]|cublas|nvinfer|nvrtc|tensorrt|plugin|driver", re.IGNORECASE)
 _MAX_NODES = 50
-_SAME_BURST = 3
 _NODE_FOLLOWS = 8
-_SAME_FAILURE = 20  # lines within which a symptom and a known cause are one event
 
 _StructureReader = Callable[[Sighting, Log], Reading]
 
@@ -180,78 +178,6 @@ def _filled(template: str, fields: dict[str, str]) -> str:
     )
 
 
-def _is_vague(sighting: Sighting) -> bool:
-    return sighting.signature is UNKNOWN_ERROR or sighting.signature.is_symptom
-
-
-def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
-    """Those that name a fault, and the first that does not if it comes well before them."""
-    known = [each for each, _ in standing if not _is_vague(each)]
-    known = [each for each in known if not each.is_mild] or known
-    vague = [(each, reading) for each, reading in standing if _is_vague(each)]
-    # An error of which nothing can be said may be the noise of any library.
-    telling = [
-        each
-        for each, reading in vague
-        if reading.id != UNKNOWN_ERROR.id or _TENSORRT_MARKS.search(each.text)
-    ]
-    if not telling:
-        likelier = [each for each, _ in vague if is_of_the_field(each.text)]
-        return known or (likelier or [each for each, _ in vague])[:1]
-    first = telling[0]
-    burst = [each for each in telling if each.lines[0] <= first.lines[0] + _SAME_BURST]
-    read = [each for each, reading in vague if reading.id != UNKNOWN_ERROR.id]
-    first = min(burst, key=lambda s: (not s.signature.is_symptom, not any(s is e for e in read)))
-    reach = _SAME_FAILURE if first.signature.is_symptom else _SAME_BURST
-    # A warning about the model does not explain an error of the machine.
-    is_of_machine = any(s is first and r.fault is Fault.MACHINE for s, r in vague)
-    unrelated = [s for s, r in standing if is_of_machine and r.fault is Fault.MODEL]
-    if all(
-        each.is_mild
-        and (each.last_line < first.lines[0] - _SAME_FAILURE or any(each is s for s in unrelated))
-        for each in known
-    ):
-        return [first]
-    return [first] * (first.lines[0] < known[0].lines[0] - reach) + known
-
-
-def _unless_rebuilt(standing: list[tuple[Sighting, Reading]]) -> list[tuple[Sighting, Reading]]:
-    """A program that cannot load its cached engine builds one, and fails only if that does."""
-    building = (Stage.PARSE, Stage.BUILD)
-    last = max(
-        (s.lines[0] for s, r in standing if r.stage in building and not s.is_mild), default=0
-    )
-    return [(s, r) for s, r in standing if not (r.fault is Fault.ENGINE and s.last_line < last)]
-
-
-def _sums_up(sighting: Sighting, reading: Reading) -> bool:
-    """Whether it is a closing line, listed or not, that says what has failed."""
-    signature = sighting.signature
-    is_closing = signature is UNKNOWN_ERROR or signature.role is Role.CONSEQUENCE
-    return is_closing and reading.role is Role.CONSEQUENCE and bool(reading.help)
-
-
-def _unless_summed_up(
-    causes: list[Sighting], read: list[tuple[Sighting, Reading]]
-) -> list[Sighting]:
-    """A closing line that says where the run failed tells more than an unreadable error.
-
-    One that comes just before it, or is TensorRT's own, may still be the reason.
-    """
-    closing = [(s, r) for s, r in read if r.role is Role.CONSEQUENCE]
-    if not any(_sums_up(*each) for each in closing):
-        return causes
-    start = closing[0][0].lines[0]
-    unread = [s for s, r in read if r.id == UNKNOWN_ERROR.id]
-    noise = [s for s in unread if s.lines[0] > start or _is_far_noise(s, start)]
-    return [each for each in causes if not any(each is other for other in noise)]
-
-
-def _is_far_noise(sighting: Sighting, line: int) -> bool:
-    is_ours = _TENSORRT_MARKS.search(sighting.text) or is_of_the_field(sighting.text)
-    return not is_ours and sighting.last_line < line - _SAME_BURST
-
-
 def _unmarked_reason(
     consequences: list[Sighting], log: Log, structure: _StructureReader
 ) -> Finding | None:
@@ -274,7 +200,7 @@ def _weighed(
 ) -> Iterator[Finding]:
     causes = [] if log.passed else [(s, r) for s, r in read if r.role is Role.CAUSE]
     standing = [(s, r) for s, r in causes if s.last_line > fatal_from]
-    chosen, consequences = _unless_summed_up(_true_causes(_unless_rebuilt(standing)), read), []
+    chosen, consequences = chosen_causes(standing, read), []
     for sighting, reading in read:
         stands = any(sighting is each for each, _ in standing)
         if reading.role is Role.CONTEXT:
@@ -295,7 +221,7 @@ def _weighed(
             yield _finding(reading, log, sighting)
     late = [each for each in consequences if each.last_line > fatal_from]
     if log.passed is False and not chosen:
-        closing = (s for s, r in read if _sums_up(s, r) and s.last_line > fatal_from)
+        closing = (s for s, r in read if sums_up(s, r) and s.last_line > fatal_from)
         reason = _unmarked_reason(late, log, structure)
         yield reason or _without_cause(next(closing, None), late, log, structure)
     elif log.passed is False and late:
@@ -335,7 +261,7 @@ def _without_cause(
 def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Finding:
     assert reading.id and reading.role
     shown = sighting.context if sighting else []
-    if sighting and not _is_vague(sighting):
+    if sighting and not is_vague(sighting):
         shown = [each for each in shown if each[0] == sighting.lines[0]]
     rules = [reading.id] * (reading.id in all_rules()) if reading.rules is None else reading.rules
     own: dict[str, object] = {
@@ -346,7 +272,7 @@ def _finding(reading: Reading, log: Log, sighting: Sighting | None = None) -> Fi
     if reading.role is Role.CAUSE:
         own |= {"stage": reading.stage, "fault": reading.fault}
         own["is_known"] = bool(
-            sighting and not _is_vague(sighting) and sighting.signature.role is Role.CAUSE
+            sighting and not is_vague(sighting) and sighting.signature.role is Role.CAUSE
         )
     return Finding(
         reading.id,
@@ -378,6 +304,6 @@ def _is_recognised(state: State, read: list[tuple[Sighting, Reading]], excerpt: 
         return True
     is_about_tensorrt = state.is_about_tensorrt or is_of_the_field(excerpt)
     return any(
-        is_about_tensorrt or not reading.is_general or _TENSORRT_MARKS.search(sighting.text)
+        is_about_tensorrt or not reading.is_general or TENSORRT_MARKS.search(sighting.text)
         for sighting, reading in read
     )

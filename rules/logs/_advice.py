@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from onnxdoc.kit import Log, Reading, Signature
+from onnxdoc.kit import Log, Reading, Sighting, Signature
 from onnxdoc.kit.logs import ErrorParts, Fault
 
 ENV = "'onnxdoc env' shows what is installed and what does not fit."
@@ -73,3 +73,8 @@ def first_try(log: Log) -> str:
         if mentions(log, *words) or (is_quantized and "--int8" in words):
             return f"{advice} "
     return ""
+
+
+def lines_before(seen: Sighting) -> list[str]:
+    """The few that were kept as its context."""
+    return [text for number, text in seen.context if number < seen.lines[0]]

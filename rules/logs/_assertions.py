@@ -7,7 +7,7 @@ from onnxdoc.kit import Reading, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault, gist
 
 from . import settings
-from ._advice import as_listed, worded
+from ._advice import as_listed, lines_before, worded
 from ._closings import closing
 from ._tools import parser_unfit
 
@@ -44,7 +44,7 @@ def _of_plugin(parts: ErrorParts) -> Reading:
 
 def _gave_up(parts: ErrorParts, seen: Sighting) -> Reading | None:
     """Such an assert only stops the program, which has said why on the line before."""
-    said = [text for number, text in seen.context if number < seen.lines[0]][-1:]
+    said = lines_before(seen)[-1:]
     if not said:
         return None
     if not _NOT_OPENED.search(said[0]):

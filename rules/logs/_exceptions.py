@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault, parts_of
 
-from ._advice import ENV, worded
+from ._advice import ENV, lines_before, worded
 from ._closings import closing
 
 MISTAKES = (
@@ -106,7 +106,7 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
             "Check the path, the working folder and the permissions; in a container, the mounts."
         )
         return worded("bad-path", Fault.CONFIG, "A file cannot be used", parts, advice)
-    code = " ".join(text for number, text in seen.context if number < seen.lines[0])
+    code = " ".join(lines_before(seen))
     if name == "Key" and re.search(r"binding|(?:in|out)puts?\[|tensors\[|buffers\[", code):
         advice = "List the real names with get_tensor_name, and use those or export with these."
         start = "The program asks for a tensor that is not among the engine's inputs and outputs"

@@ -7,7 +7,7 @@ from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
 from . import engines
-from ._advice import ENV, REDUCE, TRY_TRTEXEC, as_listed, of_machine
+from ._advice import ENV, REDUCE, TRY_TRTEXEC, as_listed, lines_before, of_machine
 from ._stages import stage_of
 
 _WHOLE_LOG = "Give the whole log, with standard error; --verbose shows more."
@@ -74,7 +74,7 @@ def _crash(seen: Sighting, log: Log) -> Reading:
 
 def _no_engine(seen: Sighting, log: Log) -> Reading:
     """A with statement fails alike on an engine that was not built and one that was not loaded."""
-    code = " ".join(text for number, text in seen.context if number < seen.lines[0])
+    code = " ".join(lines_before(seen))
     if _LOADS.search(code) and "build" not in code.rpartition("with ")[2]:
         return as_listed("engine-not-loaded", engines.SIGNATURES)
     return Reading(*_NO_ENGINE)

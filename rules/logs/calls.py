@@ -7,7 +7,7 @@ from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, opera
 from onnxdoc.kit.logs import Fault, Stage
 
 from ._advice import ENV
-from .memory import workspace_setting
+from ._tactics import workspace_setting
 
 _IN_THE_GRAPH = (
     "Put the precision into the graph ('onnxdoc fix --precision'), or pin tensorrt below 11."

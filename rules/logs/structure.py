@@ -13,12 +13,12 @@ from ._exceptions import MISTAKES, OF_FILES, OF_IMPORTS
 from ._refusals import OF_THE_NETWORK, engine_refused, plugin_refused, refused_call, refused_model
 from ._stages import stage_of
 from ._surroundings import SURROUNDINGS
+from ._tactics import no_implementation
 from ._tools import converter_refused, from_tool
 from ._topics import TOPICS, Topic
 from .compiling import from_compiler
 from .cuda import at_teardown
 from .libraries import library_not_loaded
-from .memory import no_implementation
 from .operators import unregistered
 from .running import shapes_at_run_time
 from .shapes import sizes_assumed

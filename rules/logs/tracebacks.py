@@ -6,6 +6,7 @@ from dataclasses import replace
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage, gist
 
+from ._advice import lines_before
 from ._closings import closing
 
 _OF_AN_ENGINE = re.compile(
@@ -26,7 +27,7 @@ def _frames(id: str, *places: str) -> Signature:
 
 def _no_engine(seen: Sighting, log: Log) -> Reading:
     loading = closing("engine-not-loaded")
-    frames = " ".join(text for number, text in seen.context if number < seen.lines[0])
+    frames = " ".join(lines_before(seen))
     if seen.stage is Stage.LOAD or _IN_A_LOADER.search(frames):
         return loading
     is_built = "in-torch2trt" in seen.before or _IN_A_BUILDER.search(frames)

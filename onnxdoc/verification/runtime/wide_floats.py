@@ -6,7 +6,7 @@ so a fused operator is more precise than its own definition. Its Sigmoid and Tan
 approximations, which are rough where they near their limits.
 """
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
@@ -19,14 +19,20 @@ SIGNAL_SLOTS = {"DFT": (0,), "STFT": (0, 2)}
 SHORT_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
-def with_transforms_in_float64(model: ModelProto) -> ModelProto:
-    precise = protos.copy_of(model)
-    names = protos.Names(precise.graph)
-    for graph in reversed(list(protos.all_graphs(precise.graph))):
+def _rewritten(
+    model: ModelProto, rewrite: Callable[[NodeProto, protos.Names], list[NodeProto]]
+) -> ModelProto:
+    copy = protos.copy_of(model)
+    names = protos.Names(copy.graph)
+    for graph in reversed(list(protos.all_graphs(copy.graph))):
         protos.replace_items(
-            graph.node, [new for node in graph.node for new in _widened(node, names)]
+            graph.node, [new for node in graph.node for new in rewrite(node, names)]
         )
-    return precise
+    return copy
+
+
+def with_transforms_in_float64(model: ModelProto) -> ModelProto:
+    return _rewritten(model, _widened)
 
 
 def _widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
@@ -47,22 +53,18 @@ def _widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
 
 def with_results_in_float64(model: ModelProto, results: Container[str]) -> ModelProto:
     """`results` are the float32 values of nodes with one input."""
-    precise = protos.copy_of(model)
-    names = protos.Names(precise.graph)
-    for graph in reversed(list(protos.all_graphs(precise.graph))):
-        nodes = []
-        for node in graph.node:
-            if not any(name in results for name in node.output):
-                nodes.append(node)
-                continue
-            wide, computed = names.fresh(node.input[0]), names.fresh(node.output[0])
-            nodes += [
-                helper.make_node("Cast", node.input, [wide], to=TensorProto.DOUBLE),
-                helper.make_node(node.op_type, [wide], [computed]),
-                helper.make_node("Cast", [computed], node.output, to=TensorProto.FLOAT),
-            ]
-        protos.replace_items(graph.node, nodes)
-    return precise
+
+    def widened(node: NodeProto, names: protos.Names) -> list[NodeProto]:
+        if not any(name in results for name in node.output):
+            return [node]
+        wide, computed = names.fresh(node.input[0]), names.fresh(node.output[0])
+        return [
+            helper.make_node("Cast", node.input, [wide], to=TensorProto.DOUBLE),
+            helper.make_node(node.op_type, [wide], [computed]),
+            helper.make_node("Cast", [computed], node.output, to=TensorProto.FLOAT),
+        ]
+
+    return _rewritten(model, widened)
 
 
 def has_bfloat16(model: ModelProto, at_boundary: bool = False) -> bool:
