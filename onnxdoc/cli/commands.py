@@ -12,9 +12,7 @@ from onnxdoc.cli.env import env_command
 from onnxdoc.cli.options import BUILDING, OUTPUT, TARGET, option
 from onnxdoc.cli.output import complain, notify, progress_display
 from onnxdoc.errors import InputError
-from onnxdoc.report import text_listings
 from onnxdoc.report.formats import write_report
-from onnxdoc.report.json_report import listing_json
 from onnxdoc.report.lines import print_lines
 from onnxdoc.results import Report
 
@@ -220,6 +218,9 @@ def reduce(model: str, **given: Any) -> int:
 @options.listing_format
 def rules(rule_id: str | None, output_format: str) -> None:
     """List the rules, or explain one."""
+    from onnxdoc.report import text_listings
+    from onnxdoc.report.json_report import listing_json
+
     found = onnxdoc.rules(rule_id)
     if output_format == "json":
         print(listing_json("rules", found))
@@ -233,6 +234,9 @@ def rules(rule_id: str | None, output_format: str) -> None:
 @options.listing_format
 def targets(output_format: str) -> None:
     """List the targets and their aliases."""
+    from onnxdoc.report import text_listings
+    from onnxdoc.report.json_report import listing_json
+
     if output_format == "json":
         print(listing_json("targets", onnxdoc.targets()))
     else:

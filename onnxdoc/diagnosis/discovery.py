@@ -10,14 +10,16 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from onnxdoc.diagnosis.rewrite import Offer
 from onnxdoc.diagnosis.rule import Rule
-from onnxdoc.diagnosis.signature import LogCheck, Signature
 from onnxdoc.errors import InputError
 from onnxdoc.target.target import Target
 from onnxdoc.text import first_line, suggestion
+
+if TYPE_CHECKING:
+    from onnxdoc.diagnosis.signature import LogCheck, Signature
 
 ENTRY_POINT = "onnxdoc.rules"
 
@@ -83,8 +85,8 @@ def _rules_in(source: ModuleType | type[Rule]) -> Iterator[Rule]:
 
 
 class LogKnowledge(NamedTuple):
-    signatures: list[Signature]
-    checks: list[LogCheck]
+    signatures: list["Signature"]
+    checks: list["LogCheck"]
 
 
 def log_knowledge() -> LogKnowledge:

@@ -1,5 +1,8 @@
 """Everything that a rule imports. See docs/kit.md."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from onnxdoc import protos
 from onnxdoc.analysis import counting, folding, fp16, inputs, int8, shape_functions, symbols
 from onnxdoc.analysis.dynamic import Answer, Dynamic, is_dynamic
@@ -19,9 +22,7 @@ from onnxdoc.deployment.triton import Triton
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.example import Example
 from onnxdoc.diagnosis.finding import Finding, Fix, FixKind, Severity
-from onnxdoc.diagnosis.log import Log, Sighting
 from onnxdoc.diagnosis.rule import ConfigRule, Findings, Rule
-from onnxdoc.diagnosis.signature import Reading, Role, Signature
 from onnxdoc.errors import CannotFixError
 from onnxdoc.files.functions import Expander
 from onnxdoc.graph import operators
@@ -72,3 +73,17 @@ __all__ = [
     "rehearsed", "rewriting", "shape_functions", "shapes_text", "shell_command", "signatures",
     "static", "stock_plugins", "suggestion", "symbols", "updating",
 ]  # fmt: skip
+
+if TYPE_CHECKING:
+    from onnxdoc.diagnosis.log import Log, Sighting
+    from onnxdoc.diagnosis.signature import Reading, Role, Signature
+else:
+
+    def __getattr__(name: str) -> object:
+        """What reads logs is loaded on first use, since a check needs none of it."""
+        if name in __all__:
+            return getattr(import_module("onnxdoc.diagnosis.signature"), name)
+        raise AttributeError(f"module 'onnxdoc.kit' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

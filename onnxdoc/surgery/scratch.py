@@ -6,8 +6,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 import onnx
-import onnx_graphsurgeon as gs
-from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
 from onnxdoc import protos
 from onnxdoc.errors import CannotFixError
@@ -29,6 +27,9 @@ class Scratch:
     """An operand is a Value, a result of this graph, an Expr, an array, or None if omitted."""
 
     def __init__(self, opset: int, names: protos.Names, stem: str) -> None:
+        import onnx_graphsurgeon  # not at the top, since most checks write no patch
+
+        self._gs: Any = onnx_graphsurgeon
         self.opset = opset
         self.names = names
         self.stem = stem
@@ -68,7 +69,7 @@ class Scratch:
     ) -> list[Tensor]:
         """Add a node with the operator, the metadata and the other attributes of this one."""
         name = self.names.fresh(node.proto.name or node.op)
-        results = [self.variable(v.name) if v else gs.Variable.empty() for v in kept]
+        results = [self.variable(v.name) if v else self._gs.Variable.empty() for v in kept]
         self._add(node.proto.op_type, name, inputs, results, attributes)
         self.originals |= {new.name: v.name for v, new in zip(kept, results, strict=True) if v}
         self._templates[name] = (node.proto, set(attributes))
@@ -77,18 +78,18 @@ class Scratch:
     def append_graph(self, graph: onnx.GraphProto) -> dict[str, Tensor]:
         self._pasted.MergeFrom(graph)
         self.results.update(name for node in graph.node for name in node.output)
-        return {name: gs.Variable(name) for name in protos.defined_names(graph)}
+        return {name: self._gs.Variable(name) for name in protos.defined_names(graph)}
 
     def variable(self, stem: str) -> Tensor:
-        return gs.Variable(self.names.fresh(stem))
+        return self._gs.Variable(self.names.fresh(stem))
 
     def tensor(self, operand: Operand) -> Tensor:
         if operand is None:
-            return gs.Variable.empty()
+            return self._gs.Variable.empty()
         operand = getattr(operand, "operand", operand)  # an Expr
         if isinstance(operand, Value):
             if operand.name not in self._existing:
-                self._existing[operand.name] = gs.Variable(operand.name)
+                self._existing[operand.name] = self._gs.Variable(operand.name)
             return self._existing[operand.name]
         if isinstance(operand, np.ndarray | np.generic):
             name = self.names.fresh(f"{self.stem}/constant")
@@ -96,9 +97,9 @@ class Scratch:
                 self._pasted.initializer.append(
                     onnx.numpy_helper.from_array(np.asarray(operand), name)
                 )
-                return gs.Variable(name)
-            return gs.Constant(name, np.array(operand, order="C"))
-        if not isinstance(operand, gs.Tensor):
+                return self._gs.Variable(name)
+            return self._gs.Constant(name, np.array(operand, order="C"))
+        if not isinstance(operand, self._gs.Tensor):
             raise TypeError(f"an operand needs a type: wrap {operand!r} in a NumPy array")
         return operand
 
@@ -114,7 +115,7 @@ class Scratch:
         while operands and operands[-1] is None:
             operands.pop()
         typed = {
-            key: gs.Constant("", value) if isinstance(value, np.ndarray) else value
+            key: self._gs.Constant("", value) if isinstance(value, np.ndarray) else value
             for key, value in typed_attributes(op, self.opset, attributes).items()
             if not isinstance(value, onnx.GraphProto)
         }
@@ -129,12 +130,13 @@ class Scratch:
 
     def export(self) -> tuple[onnx.GraphProto, dict[str, str]]:
         """The new nodes and constants, and for each copied node the name of its original."""
-        nodes = [gs.Node(*each) for each in self._nodes]
+        nodes = [self._gs.Node(*each) for each in self._nodes]
         read = {tensor.name: tensor for node in nodes for tensor in node.inputs}
-        constants = (each for each in read.values() if isinstance(each, gs.Constant))
+        constants = (each for each in read.values() if isinstance(each, self._gs.Constant))
         # `gs.export_onnx` would make a whole model, at ten times the cost of a few nodes.
-        graph = onnx.GraphProto(node=map(OnnxExporter.export_node, nodes))
-        graph.initializer.extend(map(OnnxExporter.export_tensor_proto, constants))
+        exporter = self._gs.exporters.onnx_exporter.OnnxExporter
+        graph = onnx.GraphProto(node=map(exporter.export_node, nodes))
+        graph.initializer.extend(map(exporter.export_tensor_proto, constants))
         for node in nodes:  # they refer to each other, and would wait for the garbage collector
             node.inputs.clear()
             node.outputs.clear()

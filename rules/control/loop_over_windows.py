@@ -15,7 +15,6 @@ from onnxdoc.kit import (
 )
 
 from .._shared.bounded import bounded
-from ._all_steps import AllSteps
 
 _BAGS = """
     bags (float[N,4] rows, int64[B] lengths) => (float[B,4] y)
@@ -86,4 +85,6 @@ def _is_read(value: Value, body: Graph) -> bool:
 
 
 def _all_at_once(node: Node, patch: Patch) -> None:
+    from ._all_steps import AllSteps
+
     AllSteps(node, patch).write()

@@ -19,8 +19,6 @@ from onnxdoc.kit import (
 
 from .._shared.bounded import bounded
 from .._shared.cutting import cut_advice
-from ._dense import Densifier
-from ._rows import Rows
 from ._selections import selection_of
 
 _MASKED = """
@@ -121,6 +119,9 @@ def _repair(node: Node, target: Target) -> Fix | str:
 
 
 def _densify(node: Node, patch: Patch) -> None:
+    from ._dense import Densifier
+    from ._rows import Rows
+
     Densifier(Rows(selection_of(node)), patch).write()
 
 

@@ -25,8 +25,6 @@ from onnxdoc.kit import (
     rewriting,
 )
 
-from ._ratios import in_integers
-
 _UNARY_LAYERS = operators.UNARY - operators.names("Cast Clip Identity Neg")
 _HALVED = """halved (float[N,4] x) => (y) <int64[1] first = {0}, float two = {2}> {
     sizes = Shape(x) size = Gather(sizes, first) real = Cast<to=1>(size)
@@ -64,6 +62,8 @@ class FloatShapeTensor(Rule):
         for node in _size_arithmetic(model):
             if node.op == "Constant" or is_float(node.output.dtype) or not _is_refused(node):
                 continue
+            from ._ratios import in_integers
+
             fix = rewriting("compute the size in integers", in_integers)(node, context.target)
             if node.output.constant is not None:
                 fix = Fix.exact("fold it into a constant", partial(_fold, node.output))

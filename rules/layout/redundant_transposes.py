@@ -1,7 +1,6 @@
 from onnxdoc.kit import Context, Example, Findings, Fix, Index, Node, Rule, Value
 
 from .._shared.layout import Perm, inverse, perm_of
-from ._regions import Region
 
 
 class RedundantTransposes(Rule):
@@ -25,6 +24,8 @@ class RedundantTransposes(Rule):
             perm = perm_of(node)
             if perm is None or node.output.is_constant:
                 continue
+            from ._regions import Region
+
             for seed, flip in ((node.input(), perm), (node.output, inverse(perm))):
                 if node in taken or (seed, node.graph, flip) in explored:
                     continue

@@ -8,6 +8,10 @@ from onnxdoc.kit import Fix, Index, Node, Patch, Plugin, Target, operators, stoc
 
 from .._shared.operator_kinds import Kind, kind_of, plugin_version
 
+# How `--attach-nms` marks its node, and names its outputs.
+ATTACHED = "attached by onnxdoc"
+NMS_OUTPUTS = ("num_detections", "detection_boxes", "detection_scores", "detection_classes")
+
 
 def is_stock(node: Node) -> bool:
     named = node.proto.op_type in stock_plugins() and operators.is_foreign(node.proto)

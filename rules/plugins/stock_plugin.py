@@ -6,7 +6,7 @@ from .._shared.operator_kinds import Kind, nodes_of_kind, plugin_version
 from . import _references, _shapes  # noqa: F401 (they register the references and the signatures)
 from ._examples import EFFICIENT
 from ._replacements import replacement
-from .attach_nms import ATTACHED
+from ._stock import ATTACHED
 
 
 class StockPlugin(Rule):

@@ -18,8 +18,6 @@ from onnxdoc.kit import (
     static,
 )
 
-from ._channel_padding import pad_runs, paddable_runs
-
 _MULTIPLES = {"fp32": 4, "fp16": 8, "bf16": 8, "int8": 32}  # FP32 runs on Tensor Cores as TF32
 
 
@@ -51,6 +49,8 @@ class TensorCoreAlignment(Rule):
         is_known = len(known) == len(work) and any(known)
         share = sum(work[layer] or 0 for layer in odd) / sum(known) if is_known else None
         portion = "an unknown share" if share is None else f"{share:.1%}"
+        from ._channel_padding import pad_runs, paddable_runs
+
         runs = list(paddable_runs(model, multiple))
         found = sorted({size for sizes in odd.values() for size in sizes})
         yield self.note(

@@ -15,7 +15,6 @@ from onnxdoc.kit import (
     dims_text,
 )
 
-from ._gray import feed_gray
 from ._images import channel_axis
 
 
@@ -100,6 +99,8 @@ class GrayscaleInput(Rule):
 def _make_gray(value: Value, axis: int, patch: Patch) -> None:
     shape = list(value.declared_shape or ())
     shape[axis] = 1
+    from ._gray import feed_gray
+
     feed_gray(value, patch.swap_input(value, shape=shape), axis, patch)
     patch.adapt(
         Adapter.for_input(value.name, lambda x: x.take([1], axis), lambda x: np.repeat(x, 3, axis))

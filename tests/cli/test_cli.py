@@ -174,6 +174,7 @@ def test_the_library_is_silent_and_needs_no_main_guard(tmp_path):
     [
         (["--help"], {"onnx", "numpy", "rich"}),
         (["check", str(DEMO)], {"onnxruntime", "tensorrt_rtx", "polygraphy"}),
+        (["check", str(DEMO)], {"onnxdoc.diagnosis.log", "onnxdoc_rules.plugins._raw_head"}),
     ],
 )
 def test_heavy_packages_are_imported_only_when_needed(arguments, unwanted):
