@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,11 +46,17 @@ def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
 
 
 def op_types(graph: GraphProto) -> set[str]:
-    return {node.op_type for node in all_nodes(graph)}
+    ops = set()
+    for node in graph.node:
+        ops.add(node.op_type)
+        for _, child in subgraphs(node) if node.attribute else ():
+            ops |= op_types(child)
+    return ops
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    nodes = [*model.graph.node, *(node for body in model.functions for node in body.node)]
+    roots = chain(model.graph.node, *(body.node for body in model.functions))
+    nodes = [node for node in roots if node.attribute]
     yield from _initializers(model.graph)
     while nodes:
         for attribute in nodes.pop().attribute:

@@ -92,6 +92,8 @@ WEIGHTED_BY_CHANNEL = frozenset(
 def required_sizes(index: GraphIndex) -> dict[str, int]:
     """The dynamic input dimensions, by symbol, for which the weights allow only one size."""
     required: dict[str, int] = {}
+    if not dynamic_inputs(index):
+        return required
 
     def require(value: Value | None, axis: int, size: object) -> None:
         shape = value.shape if value else None

@@ -13,7 +13,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from onnxdoc import limits, protos
 from onnxdoc.errors import InputError
-from onnxdoc.files.order import sorted_nodes
+from onnxdoc.files.order import put_in_order
 
 _Key = tuple[str, str, str]
 
@@ -74,7 +74,7 @@ class Calls:
                 nodes.append(node)
             elif node.name == call.body[0].name:
                 nodes.append(call.node)
-        protos.replace_items(graph.node, sorted_nodes(nodes))
+        put_in_order(graph, nodes)
 
 
 def _function_key(body: FunctionProto) -> _Key:

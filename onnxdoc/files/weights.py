@@ -172,7 +172,7 @@ class Weights:
     def loaded(self, model: ModelProto) -> ModelProto:
         """A copy of the model that holds all of its data."""
         copy = ModelProto.FromString(b"".join(self.stream(self.reattach(model))))
-        for tensor in all_tensors(copy):
+        for tensor in all_tensors(copy) if self.has_data_files else ():
             if is_external(tensor):
                 self.load(tensor)
         return copy

@@ -34,7 +34,7 @@ def write_model(model: Model, path: Path) -> None:
     too_large = sum(map(len, weights.reattach(proto))) > PROTOBUF_LIMIT
     leaving = [
         tensor
-        for tensor in all_tensors(proto)
+        for tensor in (all_tensors(proto) if too_large or moves_data else ())
         if (too_large and _embedded(tensor, weights))
         or (moves_data and is_external(tensor) and not _embedded(tensor, weights))
     ]

@@ -158,7 +158,10 @@ class Node:
 
     @property
     def is_unused(self) -> bool:
-        return not any(value.uses or value.is_output for value in self.results)
+        for value in self.outputs:  # noqa: SIM110 (three times as fast, and asked of every node)
+            if value and (value.uses or value.is_output):
+                return False
+        return True
 
     @property
     def is_live(self) -> bool:
@@ -191,10 +194,12 @@ class Graph:
     ) -> None:
         self.proto, self.index, self.owner, self.role = proto, index, owner, role
         index.graphs.append(self)
-        self.values = {name: Value(name, self) for name in sorted(protos.given_names(proto))}
+        stored = protos.stored_names(proto)
+        fed = [info.name for info in proto.input if info.name not in stored]
+        self.values = {name: Value(name, self) for name in sorted({*stored, *fed})}
         for tensor in proto.initializer:
             self.values[tensor.name].tensor = tensor
-        self.inputs = [self.values[info.name] for info in protos.real_inputs(proto)]
+        self.inputs = [self.values[name] for name in fed]
         self.input_set = frozenset(self.inputs)
         self.nodes = [self._add(node, position) for position, node in enumerate(proto.node)]
         self.outputs = [self.value(info.name) for info in proto.output]
@@ -208,17 +213,19 @@ class Graph:
         node = Node(proto, self, position)
         self.index.nodes.append(node)
         self.index.by_op[node.op].append(node)
-        node.inputs = [self.value(name) if name else None for name in proto.input[:]]
-        for slot, value in enumerate(node.inputs):
+        values = self.values
+        for slot, name in enumerate(proto.input[:]):
+            node.inputs.append(value := (values.get(name) or self.value(name)) if name else None)
             if value:
                 value.uses.append((node, slot))
-        for role, graph in protos.subgraphs(proto) if proto.attribute else ():
+        for role, graph in () if node.subgraphs is _NO_SUBGRAPHS else protos.subgraphs(proto):
             node.subgraphs[role] = Graph(graph, self.index, node, role)
-        node.outputs = [Value(name, self, node) if name else None for name in proto.output[:]]
-        for value in filter(None, node.outputs):
-            self.values[value.name] = value
-            if node.op == "Constant":
-                value.tensor = protos.constant_tensor(proto)
+        for name in proto.output[:]:
+            node.outputs.append(value := Value(name, self, node) if name else None)
+            if value:
+                values[value.name] = value
+                if node.op == "Constant":
+                    value.tensor = protos.constant_tensor(proto)
         return node
 
     def value(self, name: str) -> Value:
@@ -244,7 +251,7 @@ class Graph:
             return owner.graph.is_parsed and bool(taken.any()) == (self.role == "then_branch")
         return owner.graph.is_parsed
 
-    @property
+    @cached_property
     def path(self) -> str:
         """Where the graph lies, such as 'If_3/then_branch'; empty for the main graph."""
         steps = [f"{graph.owner.label}/{graph.role}" for graph in self.lineage() if graph.owner]

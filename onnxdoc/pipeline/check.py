@@ -9,6 +9,7 @@ from onnxdoc.analysis.index import Index
 from onnxdoc.config.file import ConfigFinder
 from onnxdoc.config.options import Options
 from onnxdoc.config.settings import Settings, settings_for
+from onnxdoc.cores import on_all_cores
 from onnxdoc.deployment.results import CheckResult
 from onnxdoc.diagnosis.context import Context
 from onnxdoc.diagnosis.diagnose import diagnose, static_rung
@@ -16,7 +17,6 @@ from onnxdoc.diagnosis.finding import Finding
 from onnxdoc.errors import InputError
 from onnxdoc.evidence import Evidence, Rung, Status, not_run
 from onnxdoc.files.reader import ModelSource, source_name
-from onnxdoc.pipeline.cores import on_all_cores
 from onnxdoc.pipeline.every_target import on_every_target
 from onnxdoc.pipeline.folders import is_config, lfs_notice, may_be_config, models_in
 from onnxdoc.pipeline.reading import read_index, with_libraries, with_registry

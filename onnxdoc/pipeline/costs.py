@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
@@ -37,14 +38,17 @@ def with_costs(stage: Stage) -> tuple[list[Finding], list[Finding]]:
     sizes = corners(completed_profile(index, stage.profile))["max"]
     where = f" at the {'profile' if stage.profile else 'suggested profile'}'s maximum" * bool(sizes)
     largest: dict[int, tuple[int, protos.Shape | None, Value]] = {}
-    own = 0
-    for value in (each for each in index.values() if each.producer or each.uses):
-        size, shape = _bytes(value, sizes)
-        maker = stage.makers.get(value.name)
-        if maker is None:
-            own = max(own, size)
-        elif not value.is_literal and size > largest.get(maker, (0,))[0]:
-            largest[maker] = size, shape, value
+    for value in (each for each in index.values() if each.name in stage.makers):
+        if not value.is_literal and (value.producer or value.uses):
+            maker, (size, shape) = stage.makers[value.name], _bytes(value, sizes)
+            if size > largest.get(maker, (0,))[0]:
+                largest[maker] = size, shape, value
+
+    @cache
+    def own() -> int:
+        kept = (v for v in index.values() if v.name not in stage.makers and (v.producer or v.uses))
+        return max((_bytes(value, sizes)[0] for value in kept), default=0)
+
     warnings = []
     for maker, (size, shape, value) in largest.items():
         finding, words = applied[maker], f"{size / 2**20:,.0f} MiB{where}"
@@ -59,7 +63,7 @@ def with_costs(stage: Stage) -> tuple[list[Finding], list[Finding]]:
         applied[maker] = replace(
             finding, fix=replace(finding.fix, cost=cost or None), values=values
         )
-        if size >= max(_LARGE, _GROWTH * own):
+        if size >= _LARGE and size >= _GROWTH * own():
             warning = Finding(
                 COSTLY_REWRITE,
                 Severity.WARNING,
@@ -80,16 +84,16 @@ def weight_bytes(index: Index) -> int:
     literals = (
         (v.size or 0, v.dtype) for v in index.values() if v.is_literal and v.dtype is not None
     )
-    return sum(-(-size // 2) if t.name in _PACKED else size * t.itemsize for size, t in literals)
+    return sum(
+        -(-size // 2) if protos.type_name(t) in _PACKED else size * t.itemsize
+        for size, t in literals
+    )
 
 
 def packed_weights(index: Index) -> int:
     """Held in a type of four bits, or in bytes that an operator's `bits` says how to read."""
-    readers = (
-        node
-        for node in index.nodes
-        if is_onnxruntime_own(node.proto) or node.op == "DequantizeLinear"
-    )
+    ops = [op for op, nodes in index.by_op.items() if nodes and is_onnxruntime_own(nodes[0].proto)]
+    readers = index.nodes_of(*{*ops, "DequantizeLinear"})
     return sum(
         node.attr("bits", 8) < 8 or protos.type_name(node.input().dtype) in _PACKED
         for node in readers

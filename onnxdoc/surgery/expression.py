@@ -128,7 +128,8 @@ class Expr:
         return constant is not None and bool(np.all(constant == number))
 
     def _is(self, number: int) -> bool:
-        return self.is_all(number) and self.shape == ()
+        constant = self.constant
+        return constant is not None and self.shape == () and bool(constant == number)
 
     def __add__(self, other: Term) -> Expr:
         term = self.like(other)

@@ -10,6 +10,7 @@ from onnxdoc.analysis.shape_functions import load_deferred
 from onnxdoc.diagnosis.finding import Fix
 from onnxdoc.errors import CannotFixError
 from onnxdoc.graph.index import GraphIndex, Node
+from onnxdoc.protos import type_name
 from onnxdoc.surgery.expression import Expr
 from onnxdoc.surgery.function_body import expand_body, has_body
 from onnxdoc.surgery.opset import LOWERING_OPSET, raise_opset
@@ -60,7 +61,7 @@ def _lowering_of(node: Node) -> _Lowering:
 
 
 def _apply(function: Lower, node: Node, patch: Patch) -> None:
-    if any(str(value.dtype) in MISSING_TYPES for value in node.inputs if value):
+    if any(type_name(value.dtype) in MISSING_TYPES for value in node.inputs if value):
         raise CannotFixError("TensorRT lacks the type of its operands")
     results = function(node, patch)
     listed = [results] if isinstance(results, Expr) else results or ()

@@ -10,7 +10,7 @@ from onnx import GraphProto, NodeProto
 from onnxdoc import protos
 from onnxdoc.analysis.index import Index
 from onnxdoc.files.model import Model
-from onnxdoc.files.order import sort_and_validate, sorted_nodes
+from onnxdoc.files.order import Wired, sort_and_validate, sorted_nodes, wired
 from onnxdoc.graph.index import Graph
 from onnxdoc.graph.operators import is_foreign
 from onnxdoc.surgery.patch import Edits, Patch
@@ -68,11 +68,11 @@ class _Splicer:
                     self.edit(child, dict(protos.subgraphs(graph.node[owner.position]))[role])
         patches = self._patches.get(scope, [])
         _redeclare(graph, patches)
-        nodes, heirs = self._merge(scope, graph, patches)
-        nodes = self._resolve_aliases(scope, sorted_nodes(nodes), patches)
-        nodes = self._sweep(scope, graph, nodes)
-        taken = {node.name for node in nodes}
-        for node in nodes:
+        merged, heirs = self._merge(scope, graph, patches)
+        ordered = sorted_nodes(list(map(wired, merged)))
+        nodes = self._sweep(scope, graph, self._resolve_aliases(scope, ordered, patches))
+        taken = {node.name for node in nodes} if heirs else set()
+        for node in nodes if heirs else ():
             if node.name in heirs and (not heirs[node.name] or heirs[node.name] not in taken):
                 node.name = heirs[node.name]
                 taken.add(node.name)
@@ -100,16 +100,17 @@ class _Splicer:
                 if value.producer:
                     slot = value.producer.outputs.index(value)
                     graph.node[value.producer.position].output[slot] = self._names.fresh(value.name)
-        overridden = {value.name for patch in patches for value in patch.replaced}
-        _remove_stored(graph, overridden & protos.stored_names(graph))
-        nodes = []
+        if given := {v.name for patch in patches for v in patch.replaced if not v.producer}:
+            _remove_stored(graph, given & protos.stored_names(graph))
+        nodes: list[NodeProto] = []
         for position, node in enumerate(graph.node):
-            nodes += [*inserted.get(position, ()), node]
+            nodes += inserted.get(position, ())
+            nodes.append(node)
         return nodes + inserted[len(scope.nodes)], heirs
 
     def _resolve_aliases(
-        self, scope: Graph, nodes: list[NodeProto], patches: list[Patch]
-    ) -> list[NodeProto]:
+        self, scope: Graph, nodes: list[Wired], patches: list[Patch]
+    ) -> list[Wired]:
         """Bypass the Identity that stands for `replace(old, existing)`, unless the name matters."""
         aliases = {name for patch in patches for name in patch.aliases}
         if not aliases:
@@ -117,40 +118,43 @@ class _Splicer:
         sources: dict[str, str] = {}
         kept = []
         for node in nodes:
-            protos.rename_reads(node, sources)
-            name = node.output[0] if node.output else ""
+            if not sources.keys().isdisjoint(node.reads):
+                protos.rename_reads(node.proto, sources)
+                node = wired(node.proto)
+            name = node.writes[0] if node.writes else ""
             value = scope.values[name] if name in aliases else None
             # A plugin's inputs are what verification compares, by name.
             feeds_plugin = value and any(is_foreign(user.proto) for user in value.consumers)
             if value is None or value.is_output or (feeds_plugin and value.producer):
                 kept.append(node)
             else:
-                sources[name] = node.input[0]
+                sources[name] = node.reads[0]
         return kept
 
-    def _sweep(self, scope: Graph, graph: GraphProto, nodes: list[NodeProto]) -> list[NodeProto]:
+    def _sweep(self, scope: Graph, graph: GraphProto, nodes: list[Wired]) -> list[NodeProto]:
         """Drop what the patches left unused. What was unused before is not ours to remove."""
         live = {value.name for value in graph.output}
         # A swapped output lives on in its new tensor.
         if scope.owner is None:
             live ^= {name for pair in self.renames.items() if pair[1] in live for name in pair}
-        for node in scope.nodes:
-            if node.is_unused and node not in self._discarded:
-                live.update(filter(None, node.proto.output))
+        for old in scope.nodes:
+            if old.is_unused and old not in self._discarded:
+                live.update(filter(None, old.proto.output))
         live.update(v.name for v in scope.values.values() if not v.producer and not v.uses)
         if self._stores_freely:
             live.update(value.name for value in graph.input)
         kept = []
-        for proto in reversed(nodes):
-            if not any(proto.output) or not live.isdisjoint(proto.output):
-                kept.append(proto)
-                live.update(protos.reads(proto))
-        _remove_stored(graph, protos.stored_names(graph) - live)
-        present = protos.given_names(graph) | {name for node in kept for name in node.output}
-        gone = scope.values.keys() - present
+        for node in reversed(nodes):
+            if not live.isdisjoint(node.writes) or not any(node.writes):
+                kept.append(node)
+                live.update(node.reads)
+        stored = protos.stored_names(graph)
+        _remove_stored(graph, stored - live)
+        gone = scope.values.keys() - (stored & live) - {value.name for value in graph.input}
+        gone.difference_update(name for node in kept for name in node.writes)
         protos.keep_items(graph.value_info, lambda value: value.name not in gone)
         protos.keep_items(graph.quantization_annotation, lambda note: note.tensor_name not in gone)
-        return kept[::-1]
+        return [node.proto for node in reversed(kept)]
 
 
 def _remove_stored(graph: GraphProto, names: set[str]) -> None:

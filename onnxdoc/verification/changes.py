@@ -71,5 +71,6 @@ def same_literal(one: Value | None, other: Value | None) -> bool:
 
 def nodes_differ(one: Node, other: Node) -> bool:
     a, b = one.proto, other.proto
-    is_alike = one.op == other.op and a.input == b.input and a.attribute == b.attribute
+    # Whole protos compare several times as fast as their fields.
+    is_alike = a == b or (one.op == other.op and a.input == b.input and a.attribute == b.attribute)
     return not (is_alike and all(map(same_literal, one.inputs, other.inputs)))

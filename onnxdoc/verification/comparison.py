@@ -77,15 +77,8 @@ class Comparison:
         if not self._results:
             plugins = _operators(self._old.plugins)
             return Rung(Status.INCONCLUSIVE, f"nothing can be computed without {plugins}")
-        wanted = list(dict.fromkeys([*self._old_results, *self._probes]))
-        runner, samples = self._reference.prepare(self._old, wanted, self._candidate)
-        known = self._run_ahead(runner, samples)
-        own = list(dict.fromkeys([*self._results, *self._probes, *self._adapted]))
-        comparator = self._comparator(
-            runner, partial(self._old.model, wanted), self._new.model(own)
-        )
-        comparator.candidate.run_ahead(samples)
-        records, ran = replace(comparator, observe=self._observed, known=known).run(samples)
+        runner, comparator, samples = self._prepared()
+        records, ran = comparator.run(samples)
         if not ran:
             raise RunError("it refuses the inputs that the new interface implies")
         errors = {name: records[name].absolute for name in self._results if name in records}
@@ -107,6 +100,26 @@ class Comparison:
             detail += f" against {REFERENCE}"
         detail += f", largest difference {max(errors.values(), default=0):.2g}"
         return Rung(Status.PASSED, detail + "".join(self._caveats(records)) + detections, errors)
+
+    def _prepared(self) -> tuple[Runner, Comparator, list[Tensors]]:
+        wanted = list(dict.fromkeys([*self._old_results, *self._probes]))
+        own = list(dict.fromkeys([*self._results, *self._probes, *self._adapted]))
+
+        @cache
+        def beside(runner: Runner) -> Comparator:
+            return self._comparator(runner, partial(self._old.model, wanted), self._new.model(own))
+
+        def run_candidate(runner: Runner, samples: list[Tensors]) -> None:
+            # Whether it is at fault is open until the original has run.
+            with suppress(CandidateError):
+                beside(runner).candidate.run_ahead(samples)
+
+        runner, samples = self._reference.prepare(
+            self._old, wanted, self._candidate, alongside=run_candidate
+        )
+        known = self._run_ahead(runner, samples)
+        beside(runner).candidate.run_ahead(samples)
+        return runner, replace(beside(runner), observe=self._observed, known=known), samples
 
     def _run_ahead(self, runner: Runner, samples: list[Tensors]) -> dict[int, Tensors]:
         """Where its results take less room than the original, that is closed before the other opens."""

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 from onnxdoc.analysis import fp16
 from onnxdoc.analysis.index import Index
+from onnxdoc.cores import meanwhile
 from onnxdoc.diagnosis.finding import FixKind
 from onnxdoc.evidence import Rung, Status
 from onnxdoc.text import count
@@ -20,6 +22,7 @@ from onnxdoc.verification.piecewise import pieces
 from onnxdoc.verification.reference import Reference
 from onnxdoc.verification.runtime.adapter import Tensors
 from onnxdoc.verification.runtime.extraction import Runnable
+from onnxdoc.verification.runtime.parts import HUGE_NODES
 from onnxdoc.verification.runtime.runner import AllocationError, RunError
 from onnxdoc.verification.stage import Stage
 from onnxdoc.verification.validity import checker_complaint
@@ -111,13 +114,32 @@ def _ran(stage: Stage) -> bool:
 def _compare_span(reference: Reference, candidate: Stage) -> Rung:
     if not candidate.adapters and (fault := interface_mismatch(reference.index, candidate.index)):
         return Rung(Status.FAILED, fault)
+    invalidity = partial(_invalidity, reference, candidate)
+    is_huge = len(candidate.index.nodes) > HUGE_NODES
+    if not is_huge and (failed := invalidity()):
+        return failed
+    checks = _nms_checks(reference, candidate)
+    proven = [n for each in checks or () if each.detections for n in each.head.node.proto.output]
+    comparison = Comparison(reference, candidate, proven)
+    settle = partial(_settled, reference, candidate, comparison, checks)
+    if not is_huge:
+        return settle()
+    with meanwhile(invalidity) as checked:
+        verdict = settle()
+        return checked() or verdict
+
+
+def _invalidity(reference: Reference, candidate: Stage) -> Rung | None:
     complaint = checker_complaint(candidate.index.model) if candidate.is_patched else None
     if complaint and not checker_complaint(reference.index.model):
         return Rung(Status.FAILED, f"the result is not valid ONNX ({complaint})")
-    checks = _nms_checks(reference, candidate)
-    proven = [n for each in checks or () if each.detections for n in each.head.node.proto.output]
+    return None
+
+
+def _settled(
+    reference: Reference, candidate: Stage, comparison: Comparison, checks: list[NmsCheck] | None
+) -> Rung:
     try:
-        comparison = Comparison(reference, candidate, proven)
         verdict = comparison.verdict()
     except CandidateError as error:
         if isinstance(error.__cause__, AllocationError):

@@ -1,7 +1,8 @@
 """The original model, which other models and engines are compared with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -49,8 +50,12 @@ class Reference:
         candidate: Stage,
         profile_only: bool = False,
         most: int | None = None,
+        alongside: Callable[[Runner, list[Tensors]], object] | None = None,
     ) -> tuple[Runner, list[Tensors]]:
-        """A runner for the original, and samples for the candidate's interface."""
+        """A runner for the original, and samples for the candidate's interface.
+
+        While a huge original runs, `alongside` is given what will most likely be returned.
+        """
         if reason := too_large(self.index) or too_large(candidate.index):
             raise RunError(reason)
         inputs = [*self.index.inputs, *part.stand_ins]
@@ -67,12 +72,17 @@ class Reference:
             except RunError as error:
                 raise InputError(f"The model does not run on the given inputs: {error}") from error
 
+        def converted(samples: list[Tensors]) -> list[Tensors]:
+            for adapter in candidate.adapters:
+                samples = adapter.convert_samples(samples)
+            return samples
+
         # The first samples that come to hand usually run, and a huge graph takes them best together.
-        if not (runner.is_huge and runner.run_ahead(samples := drawn(dict))):
-            samples = drawn(runner.run_and_keep)
-        for adapter in candidate.adapters:
-            samples = adapter.convert_samples(samples)
-        return runner, samples
+        if runner.is_huge:
+            likely = converted(first := drawn(dict))
+            if runner.run_ahead(first, alongside and partial(alongside, runner, likely)):
+                return runner, likely
+        return runner, converted(drawn(runner.run_and_keep))
 
     def _shape_values(self, profile: Profile) -> Tensors:
         given = {v: profile[v.name].opt for v in self.index.inputs if v.name in profile}

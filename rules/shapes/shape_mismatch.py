@@ -73,6 +73,8 @@ def _fault(node: Node, shapes: list[Shape]) -> str | None:
         axes = enumerate(zip(*full, strict=False))
         clash = any(len(_fixed(*dims)) > 1 for axis, dims in axes if axis != joined)
     else:
+        if all(shape == shapes[0][len(shapes[0]) - len(shape) :] for shape in shapes):
+            return None
         rank = max(map(len, shapes))
         aligned = [(1,) * (rank - len(shape)) + shape for shape in shapes]
         clash = any(len(_fixed(*dims) - {1}) > 1 for dims in zip(*aligned, strict=True))

@@ -1,6 +1,9 @@
 """Reading and writing models."""
 
+import errno
+import os
 import pickle
+import threading
 import zipfile
 
 import numpy as np
@@ -11,7 +14,7 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 import onnxdoc
-from onnxdoc.files import writer
+from onnxdoc.files import atomic, writer
 from onnxdoc.files.atomic import write_atomically
 from onnxdoc.files.reader import read_model
 from support import MODELS, assert_close, examples, fix, parse, random_feeds, run
@@ -151,6 +154,19 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_atomically(tmp_path / "out", blocks())
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_a_disk_error_that_only_an_early_sync_saw_keeps_the_old_file(tmp_path, monkeypatch):
+    def sync(_):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(atomic, "_SYNC_BYTES", 4)
+    write_atomically(tmp_path / "out", [b"earlier", b" file"])
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(onnxdoc.InputError, match="cannot be written: Input/output error"):
+        write_atomically(tmp_path / "out", [b"later", b" file"])
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier file"]
 
 
 def test_an_unsorted_graph_is_accepted():

@@ -10,13 +10,12 @@ from hypothesis import strategies as st
 
 import onnxdoc
 from benchmarks.speed.families import FAMILIES, model_of
-from onnxdoc import protos
+from onnxdoc import cores, protos
 from onnxdoc.analysis import inference
 from onnxdoc.analysis.index import Index
 from onnxdoc.files.reader import read_model
-from onnxdoc.pipeline import cores
 from onnxdoc.report.json_report import report_json
-from onnxdoc.verification import comparison
+from onnxdoc.verification import comparison, parity
 from onnxdoc.verification.runtime import parts, runner
 from onnxdoc.verification.validity import checker_complaint
 from onnxdoc_rules.layout._min_cut import min_cut
@@ -37,16 +36,43 @@ def test_the_cut_is_the_cheapest_and_the_smallest(edges):
     assert math.isinf(total) or side & {*range(7)} == min(sides, key=cost)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-def test_each_family_is_fixed_and_verified_in_parts(name, monkeypatch):
-    monkeypatch.setattr(parts, "PART_NODES", 7)
-    monkeypatch.setattr(parts, "HUGE_NODES", 20)
-    monkeypatch.setattr(runner, "PART_NODES", 7)
+@pytest.fixture
+def small_parts(monkeypatch):
+    for module in (parts, runner):
+        monkeypatch.setattr(module, "PART_NODES", 7)
+    for module in (parts, parity):
+        monkeypatch.setattr(module, "HUGE_NODES", 20)
     monkeypatch.setattr(inference, "_PART_NODES", 3)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_is_fixed_and_verified_in_parts(name, small_parts):
     original = model_of(FAMILIES[name], 60)
     result = fix(original, "jetpack-5")
     assert result.applied and result.evidence.parity.status == "passed"
     assert_same_results(original, result.model)
+
+
+@pytest.mark.parametrize("core_count", [1, 2])
+def test_a_huge_graph_that_differs_fails_on_any_number_of_cores(
+    core_count, small_parts, monkeypatch
+):
+    monkeypatch.setattr(cores, "_cores", lambda: core_count)
+    original = model_of(FAMILIES["residual"], 60)
+    changed = protos.copy_of(original)
+    assert onnxdoc.verify(original, changed).evidence.parity.status == "passed"
+    [*_, last] = (each for each in changed.graph.node if each.op_type == "Tanh")
+    last.op_type = "Sigmoid"
+    assert onnxdoc.verify(original, changed).evidence.parity.status == "failed"
+
+
+def test_a_huge_result_that_is_not_valid_onnx_is_rolled_back(small_parts, monkeypatch):
+    def complaint(model):
+        return "made up" if model.edited else None
+
+    monkeypatch.setattr(parity, "checker_complaint", complaint)
+    result = onnxdoc.fix(model_of(FAMILIES["residual"], 24), target="jetpack-5", build=False)
+    assert not result.applied and "not valid ONNX (made up)" in result.rolled_back[0].no_fix
 
 
 def test_inference_in_parts_finds_the_same_shapes_and_faults(monkeypatch):
@@ -71,8 +97,8 @@ def test_a_wrong_branch_among_many_is_named():
     [node] = [each for each in changed.graph.node if each.output[0] == "v8"]
     branch = next(each.g for each in node.attribute if each.name == "else_branch")
     next(each for each in branch.node if each.op_type == "Sigmoid").op_type = "Softsign"
-    parity = onnxdoc.verify(original, changed).evidence.parity
-    assert parity.status == "failed" or "v8/else_branch" in parity.detail
+    rung = onnxdoc.verify(original, changed).evidence.parity
+    assert rung.status == "failed" or "v8/else_branch" in rung.detail
 
 
 def test_a_large_original_is_closed_before_the_other_opens(monkeypatch):

@@ -4,13 +4,13 @@ Plugins run as their references in NumPy, with the rest in between as usual. A h
 too, because the time that onnxruntime takes to open a graph grows with the square of its size.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
-from typing import Any
+from functools import cached_property
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from onnxdoc import protos
 from onnxdoc.files.weights import Weights, is_external
@@ -38,8 +38,8 @@ def _is_all_numpy(model: ModelProto) -> bool:
     """Whether any value can be handed from one part to the next."""
     kinds = {value.type.tensor_type.elem_type for value in model.graph.input}
     kinds |= {tensor.data_type for tensor in protos.all_tensors(model)}
-    for node in model.graph.node:
-        kinds.update([each.i for each in node.attribute if each.name in ("to", "output_dtype")])
+    attributes = (each for node in model.graph.node if node.attribute for each in node.attribute)
+    kinds |= {each.i for each in attributes if each.name in ("to", "output_dtype")}
     types = map(protos.numpy_type, kinds)
     return all(dtype is not None and dtype.isbuiltin == 1 for dtype in types)
 
@@ -50,6 +50,12 @@ def holds_references(nodes: Sequence[NodeProto]) -> bool:
         or any(holds_references(g.node) for _, g in protos.subgraphs(node))
         for node in nodes
     )
+
+
+class _Part(NamedTuple):
+    is_plugin: bool
+    nodes: list[NodeProto]
+    reads: list[str]
 
 
 class PartedSession:
@@ -63,28 +69,32 @@ class PartedSession:
         open_part: Callable[[ModelProto], Run],
     ) -> None:
         self._model, self._weights, self._open_part = model, weights, open_part
-        self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
+        self._has_plugins = not ops.isdisjoint(EMULATIONS)
         self._declared = {value.name: value for value in model.graph.output}
-        self._parts: list[tuple[bool, list[NodeProto]]] = []
-        has_plugins = not ops.isdisjoint(EMULATIONS)
-        # Types that NumPy lacks cannot pass between parts, so a graph is cut only where it must be.
-        size = HUGE_NODES if has_plugins else PART_NODES
-        for is_plugin, group in groupby(
-            model.graph.node, lambda n: has_plugins and holds_references([n])
-        ):
-            nodes = list(group)
-            starts = range(0, len(nodes), size)
-            self._parts += [(is_plugin, nodes[start : start + size]) for start in starts]
-        self._last_reader = {
-            name: position
-            for position, (_, nodes) in enumerate(self._parts)
-            for node in nodes
-            for name in protos.reads(node)
-        } | dict.fromkeys(self._declared, len(self._parts))
-        self._last_read_in: dict[int, list[str]] = defaultdict(list)
-        for name, position in self._last_reader.items():
-            self._last_read_in[position].append(name)
         self._runners: dict[int, Run] = {}
+
+    # These wait for the first run, which may be in a fork.
+    @cached_property
+    def _stored(self) -> dict[str, TensorProto]:
+        return {tensor.name: tensor for tensor in self._model.graph.initializer}
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        # Types that NumPy lacks cannot pass between parts, so a graph is cut only where it must be.
+        size = HUGE_NODES if self._has_plugins else PART_NODES
+        parts = []
+        for is_plugin, group in groupby(
+            self._model.graph.node, lambda n: self._has_plugins and holds_references([n])
+        ):
+            while nodes := list(islice(group, size)):
+                read = dict.fromkeys(name for node in nodes for name in protos.reads(node))
+                parts.append(_Part(is_plugin, nodes, list(read)))
+        return parts
+
+    @cached_property
+    def _last_reader(self) -> dict[str, int]:
+        last = {name: at for at, part in enumerate(self._parts) for name in part.reads}
+        return last | dict.fromkeys(self._declared, len(self._parts))
 
     def run(self, wanted: list[str], feeds: Tensors, *_: object) -> list[Array]:
         return self.run_all(wanted, [feeds], keeps_parts=True)[0]
@@ -94,7 +104,8 @@ class PartedSession:
     ) -> list[list[Array]]:
         """Each part takes every sample in turn, so that only one need be open at a time."""
         states = [dict(sample) for sample in samples]
-        for position, (is_plugin, nodes) in enumerate(self._parts):
+        for position, (is_plugin, nodes, read) in enumerate(self._parts):
+            spent = [name for name in read if self._last_reader[name] == position]
             for known in states:
                 if is_plugin:
                     for node in nodes:
@@ -103,7 +114,7 @@ class PartedSession:
                 if position not in self._runners:
                     self._runners[position] = self._open_part(self._part(position, known))
                 known |= self._runners[position](known)
-                for name in self._last_read_in[position]:
+                for name in spent:
                     known.pop(name, None)
             if not keeps_parts:
                 self._runners.pop(position, None)
@@ -113,18 +124,19 @@ class PartedSession:
         return known[name] if name in known else self._weights.array(self._stored[name])
 
     def _part(self, position: int, known: Tensors) -> ModelProto:
-        nodes = self._parts[position][1]
-        read = dict.fromkeys(name for node in nodes for name in protos.reads(node))
+        _, nodes, read = self._parts[position]
         made = [name for node in nodes for name in node.output[:] if name]
         needed = [name for name in made if self._last_reader.get(name, 0) > position]
-        graph = GraphProto(name="part", node=nodes)
+        version, opsets = max(self._model.ir_version, 4), self._model.opset_import
+        model = ModelProto(ir_version=version, opset_import=opsets)
+        graph = model.graph
+        graph.name = "part"
+        graph.node.extend(nodes)
         graph.initializer.extend(self._stored[name] for name in read if name in self._stored)
         kinds = {name: protos.onnx_type(known[name].dtype) for name in read if name in known}
         graph.input.extend(helper.make_tensor_value_info(*each, None) for each in kinds.items())
         graph.output.extend(ValueInfoProto(name=name) for name in needed or made)
-        return helper.make_model(
-            graph, ir_version=max(self._model.ir_version, 4), opset_imports=self._model.opset_import
-        )
+        return model
 
     def _emulate(self, node: NodeProto, known: Tensors) -> Tensors:
         operands = {name: self._contents(name, known) for name in protos.reads(node)}

@@ -16,6 +16,7 @@ import onnxruntime as ort
 from onnx import ModelProto
 
 from onnxdoc import limits, protos
+from onnxdoc.cores import meanwhile
 from onnxdoc.files.weights import Weights
 from onnxdoc.graph.operators import RANDOM, schema_of
 from onnxdoc.text import first_line
@@ -109,17 +110,32 @@ class Runner:
     def is_huge(self) -> bool:
         return isinstance(self._session, PartedSession) and len(self._model.graph.node) > PART_NODES
 
-    def run_ahead(self, samples: Sequence[Tensors]) -> bool:
-        """Run a huge graph on all of these at once, and keep the results for later calls."""
+    def run_ahead(
+        self, samples: Sequence[Tensors], alongside: Callable[[], object] | None = None
+    ) -> bool:
+        """Run a huge graph on all of these at once, and keep the results for later calls.
+
+        `alongside` is other work for that time, which leaves this to another core.
+        """
         if not self.is_huge or self._is_random:
             return False
+        if [id(sample) for sample, _ in self._ahead] == list(map(id, samples)):
+            return True
+        run = partial(self._run_all, samples)
+        with meanwhile(run) if alongside else nullcontext(run) as wait:
+            if alongside:
+                alongside()
+            results = wait()
+        self._ahead = [*zip(samples, results, strict=False)]
+        return bool(results)
+
+    def _run_all(self, samples: Sequence[Tensors]) -> list[Tensors]:
         feeds = [self._taken(sample) for sample in samples]
         try:
             results = _guarded(lambda: self._session.run_all(list(self._outputs), feeds))
         except RunError:
-            return False
-        self._ahead = [*zip(samples, map(self._named, results), strict=True)]
-        return True
+            return []
+        return list(map(self._named, results))
 
     def run_and_keep(self, sample: Tensors) -> Tensors:
         """Small results are kept for later calls, so that trying a sample costs no second run."""

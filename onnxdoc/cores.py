@@ -1,5 +1,6 @@
-"""Spreads independent work over the cores, once it has proved long enough to be worth that."""
+"""Spreads independent work over the cores."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,8 +8,8 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from contextlib import closing, contextmanager, suppress
+from typing import Any, TypeVar, cast
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -18,15 +19,57 @@ _inherited: list[Callable[[int], Any]] = []
 
 @contextmanager
 def on_all_cores(function: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[Iterator[_R]]:
-    """The results in order. Only they are pickled: a fork inherits the function and the items."""
+    """The results in order, from forks once the work has proved long.
+
+    Only the results are pickled: a fork inherits the function and the items.
+    """
     with closing(_results(function, items)) as results:
         yield results
 
 
-def _results(function: Callable[[_T], _R], items: Sequence[_T]) -> Generator[_R, None, None]:
+@contextmanager
+def meanwhile(function: Callable[[], _R]) -> Iterator[Callable[[], _R]]:
+    """Start the function in a fork, and yield a call that waits for its result.
+
+    With one core, or if the fork fails in any way, that call runs the function itself.
+    """
+    if _cores() < 2 or not _may_fork():
+        yield function
+        return
+    from multiprocessing import get_context
+
+    receiver, sender = get_context("fork").Pipe(duplex=False)
+    parent = os.getpid()
+
+    def work() -> None:
+        with suppress(BaseException):
+            _detach(parent)
+            sender.send(function())
+
+    def result() -> _R:
+        with suppress(EOFError, OSError):
+            return cast(_R, receiver.recv())
+        return function()
+
+    child = get_context("fork").Process(target=work, daemon=True)
+    with receiver:
+        with sender, _quiet_fork(), suppress(OSError):
+            child.start()
+        try:
+            yield result
+        finally:
+            if child.pid:
+                child.kill()
+                child.join()
+
+
+def _cores() -> int:
     # Elsewhere a fork is unsafe or missing, and a new process would need a guard in the caller's script.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    started = time.monotonic()
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+
+
+def _results(function: Callable[[_T], _R], items: Sequence[_T]) -> Generator[_R, None, None]:
+    cores, started = _cores(), time.monotonic()
     for done, item in enumerate(items):
         left = len(items) - done
         ahead = (time.monotonic() - started) / max(done, 1) * left
@@ -50,8 +93,7 @@ def _forked(function: Callable[[int], _R], places: range, workers: int) -> Itera
 
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start, (function, os.getpid()))
     try:
-        with warnings.catch_warnings():  # of NumPy's threads and the spinner's, which no child uses
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with _quiet_fork():
             results = pool.map(_call, places)
         yield from results
     except BrokenProcessPool as error:
@@ -60,8 +102,20 @@ def _forked(function: Callable[[int], _R], places: range, workers: int) -> Itera
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def _quiet_fork() -> Iterator[None]:
+    with warnings.catch_warnings():  # of NumPy's threads and the spinner's, which no child uses
+        warnings.simplefilter("ignore", DeprecationWarning)
+        yield
+
+
 def _start(function: Callable[[int], Any], parent: int) -> None:
     _inherited.append(function)
+    _detach(parent)
+
+
+def _detach(parent: int) -> None:
+    gc.freeze()  # the parent's garbage may own threads and files
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent reports it
         signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
