@@ -25,6 +25,8 @@ _NOT_OPENED = re.compile(
 _OF_THE_INTERFACE = re.compile(r"binding|iotensors|(?:in|out)put_?index|gettensor", re.IGNORECASE)
 _OF_WEIGHTS = re.compile(r"weight", re.IGNORECASE)
 _WRITES_LAYERS = re.compile(r"INetworkDefinition|IBuilder\b|Layer ?\*")
+_OF_TENSORRT = re.compile(r"\.\./(?:builder|rtSafe|rtExt)/|cudnnBuilder|/myelin/|myelin::|/gpgpu/")
+_SAYS_WHY = re.compile(r'(?:0|false) && "(.+?)(?:\\n)?"')
 _MADE = {
     "context": "no-context",
     "runtime|builder|network|config": "start-failed",
@@ -66,6 +68,17 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
     is_constant = condition in ("0", "false")
     if is_constant and (reading := _gave_up(parts, seen)):
         return reading
+    if _OF_TENSORRT.search(place):
+        return None
+    if said := _SAYS_WHY.fullmatch(condition):
+        advice = "Act on those words, or read that line of its source."
+        return worded(
+            "program-error",
+            None,
+            "The program stopped itself",
+            replace(parts, reason=said[1]),
+            advice,
+        )
     if pointer := None if is_constant else _NOT_NULL.fullmatch(condition):
         id = next((id for names, id in _MADE.items() if re.search(names, pointer[1].lower())), None)
         if id:
@@ -88,11 +101,7 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
         return as_listed("weights-missing", settings.SIGNATURES)
     if re.search(r"plugin|::(?:enqueue|configure\w*|getOutput\w+)\(", seen.text, re.IGNORECASE):
         return _of_plugin(parts)
-    if (
-        (found["gnu"] and place.startswith("nvinfer1::"))
-        or "../builder/" in place
-        or "cudnnBuilder" in place
-    ):
+    if found["gnu"] and place.startswith("nvinfer1::"):
         return None
     advice = (
         "Look at that line of its source, and compare the sizes, the class count and the settings "

@@ -43,7 +43,7 @@ def from_closing(parts: ErrorParts) -> Reading | None:
     words = parts.reason.removeprefix(parts.exception.rpartition(".")[2]).lower().replace("_", " ")
     if parts.code or parts.kind or parts.condition or len(words.split()) > _MOST_WORDS:
         return None
-    if _OF_A_PART.search(words) or _GIVES_REASON.search(words):
+    if "import module" in words or _OF_A_PART.search(words) or _GIVES_REASON.search(words):
         return None
     fitting = (id for id, needs in _DEEDS.items() if all(re.search(n, words) for n in needs))
     id = next(fitting, None) if _FAILS.search(words) else None

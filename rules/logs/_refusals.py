@@ -72,7 +72,10 @@ _WAYS_ROUND = {
     r"tensors(?:\(\))?(?:\.|->)count": (
         "A name in the graph is undefined or used twice: export again, or clean up after an edit."
     ),
-    r"weights": "Check that its weights are there, and fit the channels that reach it.",
+    r"weights has count|weights count|number of \w+ weights": (
+        "Its weights do not fit the layer's sizes. In a network that is written layer by layer, "
+        "the code and the weights file are for different models."
+    ),
 }
 
 

@@ -16,6 +16,14 @@ SURROUNDINGS = [
         "Docker was restarted, and that the image is for this driver or JetPack.",
     ),
     topic(
+        "missing-tool",
+        r"command not found|\bexec: \S+: not found|executable file not found",
+        Fault.MACHINE,
+        "a program that is not on PATH",
+        "Install it or give its full path. In a container, see that this release of the image has "
+        "it under that name.",
+    ),
+    topic(
         "no-wheel",
         r"building wheel|subprocess-exited|metadata-generation|matching distribution",
         Fault.MACHINE,

@@ -87,8 +87,8 @@ def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
         return worded("tensorflow-conversion", None, "TF-TRT reports an error", parts, advice)
     if "[TensorRT-LLM]" in seen.text:
         advice = (
-            "Build the engine with the very TensorRT-LLM release that runs it, and keep each "
-            "request within the batch, length and beam limits that it was built with."
+            "Meet the condition that it names. Check that the options of the run, each request's "
+            "sizes and the TensorRT-LLM release are those that the engine was built for."
         )
         return worded("llm-failed", None, "TensorRT-LLM's own check failed", parts, advice)
     if "onnx.onnx_cpp2py_export" in seen.text:

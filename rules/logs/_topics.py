@@ -41,7 +41,8 @@ TOPICS = [
     topic(
         "plugin-not-registered",
         r"(?:not|unable to|failed to|n't) (?:get|find|found|load|regist)\w*\b.{0,60}\b(?:plugin ?)?creator"
-        r"|(?:creator|plugin)\b.{0,40} not (?:found|registered|loaded)",
+        r"|(?:creator|plugin)\b.{0,40} not (?:found|registered|loaded)"
+        r"|not in the (?:list of )?plugins?\b",
         Fault.PROGRAM,
         "a plugin that is not registered",
         "Compile its library again, for the very TensorRT that this process loads, and load it "
@@ -99,6 +100,14 @@ TOPICS = [
         "short of memory, or a layer has no kernel at that precision.",
     ),
     topic(
+        "kernel-limit",
+        r"(?:insufficient|not enough|exceed\w*|too (?:much|large))(?: \w+){0,4} shared mem",
+        None,
+        "a kernel that needs more shared memory than this GPU gives a block",
+        "Free memory does not help. Use a shorter sequence or smaller sizes, another kernel for that "
+        "layer (in TensorRT-LLM, multi-block mode), or a later GPU.",
+    ),
+    topic(
         "out-of-memory",
         r"(?:insufficient|not enough|out of)(?: \w+){0,2} memory"
         r"|(?:failed to|could not|cannot|unable to)(?: be)? allocate|allocation fail",
@@ -134,7 +143,7 @@ TOPICS = [
     ),
     topic(
         "bad-path",
-        r"\b(?:file|path|directory|folder)\b.{0,200}(?:not found|does(?: not|n't) exist)"
+        r"\b(?:file(?:name)?|path|directory|folder)\b.{0,280}(?:not found|does(?: not|n't) exist)"
         r"|no such file|(?:not|unable to|failed to) (?:find|open|read) (?:\w+ ){0,3}file",
         Fault.CONFIG,
         "a file that is not found",
@@ -147,6 +156,13 @@ TOPICS = [
         Fault.CONFIG,
         "a file that this user may not use",
         "Write to a folder of your own, or change the file's owner or mode.",
+    ),
+    topic(
+        "import-failed",
+        r"failed to import module|cannot import name",
+        Fault.MACHINE,
+        "a module or a name that the installed package lacks",
+        f"Install the release of it that the program was written for. {ENV}",
     ),
     topic(
         "version-refused",
@@ -174,6 +190,13 @@ TOPICS = [
         "outputs that are not those that the program expects",
         "Compare their number, order and shapes with the code's. Export with that project's own "
         "script and the release of the model that it names.",
+    ),
+    topic(
+        "binding-type",
+        r"\b(?:d|data ?)type mismatch.{0,30}\binput|\binput.{0,60}expect\w* (?:d|data ?)type",
+        Fault.PROGRAM,
+        "an input of another type than the engine was built for",
+        "Cast the input to the type that is expected, or build the engine for this one.",
     ),
     topic(
         "refit-refused",

@@ -42,6 +42,13 @@ def _crash(seen: Sighting, log: Log) -> Reading:
             "another release of onnx.",
             fault=Fault.MACHINE,
         )
+    if log.seen("crashed-in-plugin"):
+        return Reading(
+            "The process crashed inside a plugin.",
+            "Check the plugin's attributes and input sizes against its limits, such as a topK of "
+            "4096 for an NMS, and that it was compiled for this TensorRT; or try a later release.",
+            id="plugin-failed",
+        )
     if "weights-loading" in seen.before and stage is None:
         return Reading(
             "The program crashed after it read its weights file.",
@@ -66,8 +73,9 @@ def _crash(seen: Sighting, log: Log) -> Reading:
         )
     else:
         advice = (
-            "Most often an engine or a layer that could not be made is used unchecked, or library "
-            f"versions are mixed. Run it with --verbose, or under gdb, to see where. {ENV}"
+            "The log does not show where; --verbose or gdb does. Look for a model or an engine that "
+            "failed to load and is used unchecked, for mixed library versions, for a buffer that is "
+            f"too small and, at the exit, for objects that are freed in the wrong order. {ENV}"
         )
     return Reading("The process crashed with no error message.", advice, stage=stage, fault=fault)
 
@@ -200,6 +208,9 @@ SIGNATURES = [
             "corrupted size vs",
             "exit code -11",
             "0xC0000005",
+            "code 3221225477",
+            "code: 3221225477",
+            "exit code -1073741819",
             "access violation",
             "double free or corruption",
             "free(): invalid",
@@ -376,5 +387,10 @@ SIGNATURES = [
         "TensorRT for a standard operator.",
         Role.CONSEQUENCE,
         stage=Stage.PARSE,
+    ),
+    Signature(
+        "crashed-in-plugin",
+        ("#1 <> from <>libnvinfer_plugin", "#0 <> from <>libnvinfer_plugin"),
+        role=Role.CONTEXT,
     ),
 ]

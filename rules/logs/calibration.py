@@ -21,12 +21,25 @@ def _no_data(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _no_entry(seen: Sighting, log: Log) -> Reading:
+    message = "TensorRT looked up something that it does not have, such as a tensor's INT8 scale."
+    advice = (
+        "In an INT8 build, the calibrator gave no batch: check that it finds its files, and delete "
+        "an old cache."
+    )
+    around = " ".join(text for _, text in seen.context).lower()
+    if "calibration-cache-read" in seen.before or "calib" in around or "int8" in around:
+        return Reading(message, advice, id="calibration-failed", stage=Stage.CALIBRATE)
+    otherwise = "Otherwise it is a name that the model lacks, or a defect: try a later release."
+    return Reading(message, f"{advice} {otherwise}", id="internal-error")
+
+
 SIGNATURES = [
     _calibration("calibration-cache-unused", ("memory must be valid if nbElem",), read=_no_data),
     _calibration(
         "no-calibration",
         (
-            "Calibration failure occurred with no scaling factors detected",
+            "no scaling factors detected",
             "Calibrator data loader provided no data",
             "INT8 calibrator not specified",
             "Builder failed while configuring INT8 mode",
@@ -42,6 +55,9 @@ SIGNATURES = [
         "calibrator-raised",
         (
             "Exception caught in get_batch()",
+            "calibration_cache was not overriden",
+            "get_batch was not overriden",
+            "get_batch_size was not overriden",
             "Exception caught in get_batch_size()",
             "Exception caught in read_calibration_cache()",
             "Exception caught in write_calibration_cache()",
@@ -128,4 +144,5 @@ SIGNATURES = [
         "or delete it and calibrate again.",
         fault=Fault.CONFIG,
     ),
+    Signature("calibration-map", ("_Map_base::at",), read=_no_entry, is_symptom=True),
 ]

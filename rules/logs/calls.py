@@ -92,13 +92,16 @@ _REMOVED |= {
     )
     for name in names.split()
 }
+_MOVED_TO_CONFIG = ("int8_calibrator", "DLA_core", "default_device_type", "engine_capability")
 _BY_AXES = ("stride", "padding", "dilation", "kernel_size", "window_size")
 _ADDED = {
     **dict.fromkeys(
         operators.names("""
             num_io_tensors get_tensor_name get_tensor_shape get_tensor_dtype get_tensor_mode
             set_input_shape set_tensor_address execute_async_v3 TensorIOMode
-            enqueueV3 getNbIOTensors getIOTensorName setTensorAddress
+            enqueueV3 getNbIOTensors getIOTensorName setTensorAddress setInputShape getTensorShape
+            getTensorIOMode getTensorDataType getTensorFormat getTensorVectorizedDim
+            getTensorComponentsPerElement getTensorLocation getProfileShape
         """),
         "8.5",
     ),
@@ -115,6 +118,8 @@ _ADDED = {
     ),
     **dict.fromkeys(("bfloat16", "IProgressMonitor"), "9.0"),
     **dict.fromkeys(("IPluginV2", "IPluginCreator"), "5.0"),
+    "parse_from_file": "7.1",
+    **dict.fromkeys(("setOptimizationProfileAsync", "set_optimization_profile_async"), "7.2"),
     **dict.fromkeys(
         (
             "IBuilderConfig",
@@ -159,6 +164,11 @@ def _removed(seen: Sighting, log: Log) -> Reading:
     is_ours = re.search(
         r"tensorrt|nvinfer|trt\.", f"{seen.context[0][1]} {seen.text}"
     ) or name.startswith("-")
+    if "Builder' object" in seen.text and name in _MOVED_TO_CONFIG:
+        return Reading(
+            f"The program sets {name} on the builder, which has not had it since TensorRT 8.0.",
+            "Set it on the config, from builder.create_builder_config().",
+        )
     if name in _REMOVED and (is_ours or "_" in name):
         version, advice = _REMOVED[name]
         return Reading(
@@ -232,7 +242,7 @@ def _removed(seen: Sighting, log: Log) -> Reading:
     advice = "Check that the program was written for the installed version."
     if is_ours:
         advice = (
-            "It was written for another major release of TensorRT: install that one, or use "
+            "It was written for an older or a later release of TensorRT: install that one, or use "
             "the project's branch for this one."
         )
     return Reading(message, f"{advice} {ENV}" if is_ours else advice, is_general=not is_ours)
@@ -259,6 +269,7 @@ SIGNATURES = [
             "has no attribute '<name>'",
             "Unknown option: <name>",
             "has no member named '<name>'",
+            "' has no member named <name>",
             "'<name>': is not a member of 'nvinfer1",
             "'<name>' is not a member of 'nvinfer1",
             "no member named '<name>' in 'nvinfer1",

@@ -42,6 +42,8 @@ _SOURCES = {
 def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
     near = " ".join(text for number, text in seen.context if number >= seen.lines[0])
     source = by_words(_SOURCES, seen.fields.get("name") or near)
+    if re.search(r"\b(?!NvInfer)(?i:nvinfer)\w*\.h\b", seen.text):
+        source = "The header's name starts with NvInfer, and on Linux the case matters. "
     return Reading(
         f"The build does not find a header or a library: {gist(seen.text)}.",
         f"{source}Install what is missing, and give its include and lib folders to the build. {ENV}",

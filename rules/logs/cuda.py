@@ -11,7 +11,7 @@ from .drivers import LEFT_OVER
 
 _CALIBRATOR = (
     "The calibrator must give a device buffer for every input, as large as the calibration "
-    "profile's shape, and keep it alive."
+    "profile's shape, and keep it alive. With fewer images than one batch, it reads past their end."
 )
 _OTHER_CONTEXT = (
     "CUDA was given a handle that is not valid in the current context.",
@@ -23,7 +23,7 @@ _OTHER_CONTEXT = (
 
 
 def illegal_access(seen: Sighting, log: Log) -> Reading:
-    stage = stage_of(seen, log)
+    stage = Stage.CALIBRATE if mentions(log, "calibrator.cpp") else stage_of(seen, log)
     start = (
         "A kernel touched memory that is not its own, and every later CUDA error follows from that."
     )
@@ -205,7 +205,7 @@ _TEARDOWN = of_program(
     "engine and the runtime, in that order, before the CUDA context and while it is current; do "
     "not leave them to globals.",
     read=_context_gone,
-    follows=LEFT_OVER,
+    follows=(*LEFT_OVER, "kernel-failed"),
 )
 
 SIGNATURES = [

@@ -25,7 +25,7 @@ _BAD_VALUE = ("1", "11")
 _BAD_DEVICE = ("10", "101")
 _KNOWN = {*drivers.BY_NUMBER, *_LISTED, *_BAD_ACCESS, *_BAD_HANDLE, *_BAD_VALUE, *_BAD_DEVICE}
 _NUMBERED = re.compile(
-    r"(?:cuda (?:runtime )?(?:failure|error)(?: in \S+| code| with (?:error|status|code))?"
+    r"(?:cuda (?:runtime )?(?:failure|failed|error)(?: in \S+| code| with (?:error|status|code))?"
     r"|myelin error in \w+(?=: 7\d\d)|err_no|cudaError_?t?|"
     r"CUresult|cu[A-Z]\w+ failed)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,
@@ -94,6 +94,8 @@ SIGNATURES = [
         "cuda-error",
         (
             "Cuda failure",
+            "Cuda failed",
+            "cuInit failed",
             "Cuda error",
             "Cuda runtime error",
             "err_no",

@@ -1,7 +1,7 @@
 """What DeepStream's nvinfer asks of its config and its model."""
 
 from onnxdoc.kit import Role, Signature
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit.logs import Fault, Stage
 
 from ._advice import ENV, of_config, of_machine
 
@@ -228,5 +228,12 @@ SIGNATURES = [
         "An Orin Nano has no hardware encoder: set enc-type=1. If that is set already, install "
         "GStreamer's x264 plugin.",
         stage=Stage.START,
+    ),
+    Signature(
+        "deepstream-element",
+        ("NvDsBatchMeta not found for input buffer",),
+        "nvinfer gets buffers that nvstreammux has not made into a batch.",
+        "Put nvstreammux before it in the pipeline, even for one source.",
+        fault=Fault.PROGRAM,
     ),
 ]

@@ -2,7 +2,7 @@
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 
-from ._advice import ENV, of_config, of_machine
+from ._advice import ENV, of_config, of_machine, of_model
 
 
 def _no_direct_io(seen: Sighting, log: Log) -> Reading:
@@ -118,5 +118,13 @@ SIGNATURES = [
     ),
     of_config(
         "dla-needs-fallback", ("kDIRECT_IO specified but no conformant",), read=_no_direct_io
+    ),
+    of_model(
+        "dla-standalone",
+        ("DLA should only have one graph", "DLA Standalone is enabled but layer"),
+        "A standalone loadable must run whole on the DLA, as one part, and this network does not: {gist}.",
+        "Replace or cut off the layers that the DLA lacks; 'onnxdoc check --dla' lists them. Q/DQ "
+        "nodes are among those, so give the scales as a cache. Or drop --buildDLAStandalone and "
+        "allow GPU fallback.",
     ),
 ]

@@ -109,6 +109,7 @@ SIGNATURES = [
             "Failed to open engine file for reading",
             "Could not open plan file",
             "engine file is empty",
+            "invalid engine cache file size",
         ),
         "No engine was read: the path is wrong, or the file is empty because its build had failed.",
         "Check the path and the file's size, and build it again if it is empty.",
@@ -211,7 +212,6 @@ SIGNATURES = [
         (
             "Mismatch between allocated memory size and expected size of serialized engine",
             "Failed to read header from the stream",
-            "Assertion 'd == a + length' failed",
         ),
         "The engine cannot be read: another version of TensorRT or of a plugin built it, or the "
         "file is cut short.",
@@ -223,5 +223,19 @@ SIGNATURES = [
         "NVIDIA_TF32_OVERRIDE is not set as it was when the engine was built.",
         "Give it the same value, or none, both to build and to run.",
         fault=Fault.CONFIG,
+    ),
+    _loading(
+        "engine-unreadable",
+        ("d == a + length",),
+        "A plugin cannot read its own part of the engine, so another version of that plugin built it.",
+        "Rebuild the engine with the plugin library that will run it.",
+    ),
+    _loading(
+        "plugin-not-registered",
+        ("no plugin factory was provided",),
+        "The engine holds a plugin of the kind before IPluginV2, which only a plugin factory can load.",
+        "Load it in the program that built it, which passes that factory; or port the plugin to "
+        "IPluginV2 with a creator, and rebuild.",
+        fault=Fault.PROGRAM,
     ),
 ]

@@ -6,6 +6,8 @@ from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 
 from ._advice import ENV, number, of_machine
 
+_JETSONS = (53, 62, 72, 87)
+
 
 def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:
     sm = seen.fields.get("sm", "")
@@ -17,6 +19,8 @@ def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:
         "10.0, and Volta with 10.4."
     )
     advice = f"{newer} {older}" if level is None or level == 75 else older if level < 75 else newer
+    if level in _JETSONS:
+        advice = "On a Jetson, use the TensorRT of its JetPack, and an image for that JetPack."
     which = f" (compute capability {level // 10}.{level % 10})" if level else ""
     return Reading(f"This TensorRT release does not support the GPU{which}.", f"{advice} {ENV}")
 
@@ -35,6 +39,7 @@ SIGNATURES = [
             "is not yet supported in this version of the container",
             "No supported GPU(s) detected to run this container",
             "Unsupported compute capability",
+            "GPU, which is not supported by this container",
         ),
         read=_unsupported_gpu,
     ),
@@ -47,6 +52,8 @@ SIGNATURES = [
             "<type> is not supported on this platform",
             "<type> precision require<>Ampere",
             "only supported on Turing",
+            "platformHasFastInt8()' failed",
+            "platformHasFastFp16()' failed",
             "not compatible with GPU arch",
         ),
         "TensorRT finds no hardware in the GPU for what is asked[[ ({type})]]: {gist}.",

@@ -23,20 +23,24 @@ _SOURCES = {
         "nvidia-ml",
     ): "It comes with the NVIDIA driver. Install that, and start a container with --gpus all.",
     ("zlibwapi",): "cuDNN 8 needs zlib on Windows. Put the 64-bit zlibwapi.dll on {path}.",
+    (
+        "builder_resource_win.so.10.2",
+    ): "TensorRT 10.2.0 asks for it by mistake: use another release.",
     ("builder_resource",): (
         "It comes with TensorRT, and must lie beside the nvinfer library of the same version. "
         "Add that folder to {path}."
     ),
     ("nvinfer", "nvonnxparser", "nvparsers", "myelin", "tensorrt_rtx"): (
-        "Install the TensorRT whose major version is in that name, and add its lib folder to "
-        "{path}."
+        "Install the TensorRT whose major version is in that name, and add its lib folder (pip's is "
+        "tensorrt_libs) to {path}. If you have another version, as a Jetson's is fixed by JetPack, use a "
+        "build of the program for that one."
     ),
     (
         "cudnn",
     ): "Install the cuDNN whose major version is in that name, and add its folder to {path}.",
     ("cublas", "cudart", "nvrtc", "cufft", "curand", "cusparse"): (
         "Install the CUDA whose version is in that name and add its folder to {path}, or use a "
-        "build for the CUDA that you have."
+        "build for the CUDA that you have. A JetPack 4 container gets it from the host, with --runtime nvidia."
     ),
     (
         "libtorch",
@@ -57,6 +61,7 @@ _OWNERS = {
     r"\bsample::|\bgLog|\bcreate(?:Runtime|Builder)\(": (
         "It is in the sources of TensorRT's samples, such as logger.cpp: compile those too."
     ),
+    r"\bcudnn[A-Z]|\bcublas[A-Z]": "Install the cuDNN or cuBLAS that TensorRT needs, and put it on the link path.",
     r"protobuf": "Link the protobuf whose protoc and headers were used, with the same C++ ABI.",
 }
 
@@ -88,6 +93,13 @@ def library_not_loaded(line: str) -> Reading:
         )
     advice = advice.format(path="PATH" if is_windows else "LD_LIBRARY_PATH")
     return Reading(message, f"{advice} {ENV}", values={"library": name})
+
+
+def _missing(seen: Sighting, log: Log) -> Reading:
+    """A loader may name the library that it was asked for, and on the next line the one that it lacks."""
+    following = [text for number, text in seen.context if number == seen.lines[0] + 1]
+    is_split = seen.text.endswith(":") and following and "cannot open shared" in following[0]
+    return library_not_loaded(following[0] if is_split else seen.text)
 
 
 def _mismatch(seen: Sighting, log: Log) -> Reading:
@@ -155,6 +167,8 @@ SIGNATURES = [
             "Error loading<>.dll",
             "LoadLibrary failed with error",
             "DLL load failed",
+            "Unable to load DLL",
+            "failed to preload <>errno 126",
             "WinError 126",
             "exit code -1073741515",
             "0xC0000135",
@@ -167,7 +181,7 @@ SIGNATURES = [
             "The specified module could not be found",
             "Unable to load any of",
         ),
-        read=lambda seen, _: library_not_loaded(seen.text),
+        read=_missing,
         follows=("library-mismatch",),
         stage=Stage.START,
     ),
@@ -183,6 +197,7 @@ SIGNATURES = [
             "version <>.so<> not found (required by",
             "The specified procedure could not be found",
             "WinError 127",
+            "failed to preload <>errno 127",
             "LoadLibrary failed with error 127",
             "procedure entry point",
             "Cannot load symbol",

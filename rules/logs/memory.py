@@ -118,7 +118,7 @@ def _not_allocated(seen: Sighting, log: Log) -> Reading:
             id="model-refused",
             fault=Fault.MODEL,
         )
-    if stage_of(seen, log) in (Stage.BUILD, Stage.CALIBRATE):
+    if stage_of(seen, log) in (Stage.BUILD, Stage.CALIBRATE) or "in building engine" in before:
         return replace(_host_memory(seen, log), id="host-out-of-memory", fault=Fault.MACHINE)
     return Reading(
         "An allocation in host memory failed.",

@@ -54,12 +54,12 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
             id="missing-plugin",
         )
     span = f"{added} to before {removed}" if removed else f"{added} on"
-    doubt = "" if log.has_version else f" Or this version lacks it: it exists from {span}."
+    doubt = f" If it is still not found, this version lacks it: it exists from {span}; {advice}"
     return Reading(
-        f"{op} is a stock plugin, and it is not registered in this process.{doubt}",
+        f"The stock plugin {op} is not found in this process.",
         "Call trt.init_libnvinfer_plugins(logger, '') before "
         f"{'loading the engine' if is_loading else 'parsing'}, "
-        "and check plugin_version and plugin_namespace.",
+        f"and check plugin_version and plugin_namespace.{doubt * (not log.has_version)}",
         id="plugin-not-registered",
         fault=Fault.PROGRAM,
         rules=("missing-plugin", "plugin-namespace", "plugin-attribute"),
@@ -97,9 +97,9 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         return Reading(
             "An operator has neither an importer nor a registered plugin; the log does not say "
             "which.",
-            "'onnxdoc check' names it. For a custom plugin, build its library and load it first; "
-            "for a stock one, call init_libnvinfer_plugins; a standard operator may need a later "
-            "TensorRT.",
+            "'onnxdoc check' names it. For a custom plugin, such as mmdeploy's, build its library and "
+            "load it first; for a stock one, call init_libnvinfer_plugins; a standard operator needs "
+            "a later TensorRT, or 'onnxdoc fix'.",
             Role.CONSEQUENCE
             if any(each.fields.get("op") for each in log.seen(seen.signature.id, "no-importer"))
             else None,
@@ -196,6 +196,7 @@ SIGNATURES = [
             "getPluginCreator could not find plugin: <op>",
             "getPluginCreator could not find plugin <op>",
             "Cannot find plugin: <op>,",
+            "No plugin registered for op: <op>",
             "Plugin not found, are the plugin name",
             "IPluginCreator not found in Plugin Registry",
             "Cannot deserialize plugin",

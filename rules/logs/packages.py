@@ -86,6 +86,7 @@ SIGNATURES = [
         (
             "trtexec: command not found",
             "trtexec: not found",
+            "trtexec command not found",
             "command not found: trtexec",
             "trtexec' is not recognized",
             "No such file or directory: 'trtexec'",

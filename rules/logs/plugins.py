@@ -110,7 +110,8 @@ SIGNATURES = [
         "which was narrowed before; calibration runs it in FP32.",
         "Cast its inputs and outputs to the types that it has, or correct its "
         "supportsFormatCombination. If it worked before an update, take its source for this "
-        "TensorRT and compile it again.",
+        "TensorRT and compile it again. A plugin with no kernel for this GPU, such as fused attention "
+        "on an old one, also refuses every type: export without it.",
         rules=("plugin-tensors", "mixed-integer-types"),
     ),
     of_machine(

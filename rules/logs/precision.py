@@ -29,4 +29,13 @@ SIGNATURES = [
         Role.RISK,
         flags=("--precision fp16",),
     ),
+    Signature(
+        "fp16-range",
+        ("outside of FP16 range",),
+        "A constant is too large for FP16, and the build is in FP16.",
+        "Build in FP32, or keep that layer in it. If the constant is a mask, make it -inf or "
+        "-65504.",
+        rules=("fp16-constant",),
+        flags=("--precision fp16",),
+    ),
 ]

@@ -137,4 +137,16 @@ SIGNATURES = [
         "the names of its input and outputs.",
         stage=Stage.START,
     ),
+    of_config(
+        "wrong-device",
+        ("valid cpu backends of model <>TRT is not supported",),
+        "FastDeploy was told to use TensorRT, and its device is still the CPU.",
+        "Call use_gpu() on the option too.",
+    ),
+    of_config(
+        "calibrator-missing",
+        ("OpenCV is required to run INT8 calibrator",),
+        "DeepStream-Yolo has no calibration table, and was compiled without the OpenCV that it needs to make one.",
+        "Compile its library again with OPENCV=1, or give the table, or build in FP16.",
+    ),
 ]

@@ -107,4 +107,12 @@ SIGNATURES = [
         ("only activation types allowed as input to this layer",),
         read=_not_an_activation,
     ),
+    Signature(
+        "quantized-type",
+        ("invalid weights type of Int8",),
+        "An INT8 constant passes through a node such as Identity, and this TensorRT takes one only in "
+        "a Q/DQ node.",
+        "It is most often a shared zero point. Fold the constants, so that each Q/DQ node reads its "
+        "own, or use a later TensorRT.",
+    ),
 ]

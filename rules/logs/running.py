@@ -86,12 +86,15 @@ SIGNATURES = [
             "No optimization profile matches the input shapes",
             "with batchDims: <shape> is not supported",
             "No valid profile found",
+            "no valid optimization profile found",
+            "with shape <shape>, engine supports [min, opt, max]",
             "Input shape should be between <least> and <most> but get <shape...>",
         ),
         "The engine was given a size[[ ({shape})]] outside its profile[[, which runs from "
         "{least} to {most}]].",
         "Rebuild it with min and max shapes that hold that size, or resize, pad or split the "
-        "input.",
+        "input. Of several profiles only the first is used, unless another is selected (in Triton, "
+        "in instance_group).",
     ),
     _mistake(
         "static-shape",

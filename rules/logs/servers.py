@@ -25,6 +25,8 @@ SIGNATURES = [
             "unexpected datatype <engine> for inference output '<tensor>', expecting <declared> "
             "for",
             "unexpected datatype <engine> for inference input '<tensor>', expecting <declared>",
+            "unexpected datatype <engine> for input '<tensor>', expecting <declared> for",
+            "unexpected datatype <engine> for output '<tensor>', expecting <declared> for",
             "configuration expects datatype <declared> for <> '<tensor>', model provides <engine>",
         ),
         "'{tensor}' is {engine} in the model, and config.pbtxt declares {declared}.",

@@ -226,13 +226,11 @@ SIGNATURES = [
             "values != nullptr) == (count > 0",
             "shift.count > 0 ? (shift.values != nullptr)",
             "weightMap.find(",
-            "Unable to load weight file",
             "Invalid weight map file",
             "Number of unused weights left",
             "Assertion 'scale_1' failed",
             "Assertion 'conv1' failed",
             "please check gen_wts.py",
-            "please check if the .wts file path is right",
         ),
         "A layer's weights are missing, or are not those that the program expects.",
         "If the program writes the network layer by layer, make its weights file (.wts) with the "
@@ -364,5 +362,19 @@ SIGNATURES = [
         ("what(): stoi", "what(): stof"),
         read=_not_a_number,
         is_symptom=True,
+    ),
+    of_config(
+        "bad-path",
+        ("Unable to load weight file", "please check if the .wts file path is right"),
+        "The program cannot open its weights file.",
+        "Make the file (.wts) with that project's script, and put it where the program looks, "
+        "which is often the parent of the working folder.",
+    ),
+    of_program(
+        "wrong-device",
+        ("Builder was created on device different than current device",),
+        "The builder was made on one GPU, and another was current for the build.",
+        "Select the GPU before the builder is made, or show the process only that one with "
+        "CUDA_VISIBLE_DEVICES.",
     ),
 ]

@@ -330,4 +330,11 @@ SIGNATURES = [
         "The channel axis is dynamic at a convolution[[ ({node})]].",
         "'onnxdoc fix' fixes it at the only size that the weights allow.",
     ),
+    Signature(
+        "shape-mismatch",
+        ("length of reduction axis (<length>) is smaller than K (<k>)",),
+        "A TopK asks for {k} items of an axis that has {length} at these shapes.",
+        "Build for the input size that the model was exported at, raise the profile's minimum, or "
+        "export with a lower K.",
+    ),
 ]

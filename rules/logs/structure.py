@@ -26,13 +26,14 @@ from .shapes import sizes_assumed
 _GPU_LIBRARIES = re.compile(r"cuda|cudnn|cublas|cask|cutensor|myelin|nvrtc", re.IGNORECASE)
 _NAMES_LIBRARY = re.compile(r"cuda|cudnn|cublas|nvrtc", re.IGNORECASE)
 _OWN_CHECK = re.compile(
-    r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|MyelinCheck|Assertion Error in"
+    r"what\(\): Assertion|INTERNAL[ _]ERROR: Assertion|DCHECK\(|myelin::|/myelin/|MyelinCheck|Assertion Error in"
     r"|^nvinfer1::[^/]{1,300}: Assertion|\[F\] \[TRT\] Assertion"
 )
 _OF_A_STATUS = re.compile(r"CU(?:BLAS|DNN)_STATUS|cudaSuccess|CUDA_SUCCESS")
 # A wrong model or profile fails these checks as often as a defect does.
 _OF_WHAT_IT_WAS_GIVEN = re.compile(r"shapes?analyzer|dims|dynamic shape|formats", re.IGNORECASE)
 _A_LIMIT = re.compile(r"does not support|not supported|only supports?\b", re.IGNORECASE)
+_A_MAXIMUM = re.compile(r"(?<=<= )k?MAX_(?!DIMS|TENSOR|BATCH|NAME)[A-Z_]+")
 _PARSER_CHECK = re.compile(r"\s*(?:\[[4-8]\] )?Assertion failed")
 _OF_SIZES = re.compile(r"shape|dimension|dims\b|volume", re.IGNORECASE)
 _NODE_NAMES = re.compile(r"(?<!\S)/\S*|ForeignNode\[[^}]*")
@@ -41,6 +42,13 @@ _NOT_LOADED = re.compile(
     r"(?:not? (?:be )?(?:find|found|load|open|locate)|(?:unable|failed) to (?:load|open|find)|missing)"
     r".{0,200}\.(?:dll|so)\b|\.(?:dll|so)\b.{0,60}(?:not (?:be )?(?:found|loaded)|missing)"
     r"|open shared object",
+    re.IGNORECASE,
+)
+# Whoever wrote the check knew its cure better than a guess from its form does.
+_INSTRUCTS = re.compile(
+    r"\bplease (?:use|set|call|install|provide|specify|enable|disable|add|run|update|upgrade|convert"
+    r"|pass|remove|reduce|implement|rebuild)\b|[.,;] (?:try|consider) \w+(?:ing| to)\b|possible fix"
+    r"|\byou (?:need to|must|should|can) (?:use|set|call|pass|add|install)\b",
     re.IGNORECASE,
 )
 # The way round a defect, by the part of TensorRT that reports it.
@@ -181,6 +189,13 @@ def _from_tensorrt(
         return worded("plugin-failed", None, f"A plugin failed{during}", parts, advice)
     if is_check and "torch_tensorrt" in seen.text and "::add" in f"::{parts.call}{parts.function}":
         return converter_refused(parts)
+    if limit := _A_MAXIMUM.search(parts.condition):
+        advice = (
+            "Lower that number or split the operation, in the model or its export; a later TensorRT "
+            "may allow more. 'onnxdoc check' knows the limits."
+        )
+        start = f"A layer is outside TensorRT's limit {limit[0]}"
+        return worded("model-refused", Fault.MODEL, start, parts, advice)
     if is_check:
         return refused_call(parts, stage, is_at_node)
     has_cache = "calibration-cache-read" in seen.before and "Unexpected exception" in seen.text
@@ -291,6 +306,8 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
             reading,
             message=reading.message.replace("the model", f"the {seen.fields['op']} node", 1),
         )
+    if _INSTRUCTS.search(parts.reason) and reading.role is None and log.facts.tool != "onnxdoc":
+        reading = replace(reading, help=f"Do as the message says. Failing that: {reading.help}")
     return replace(reading, stage=reading.stage or stage)
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage, gist
 
-from ._advice import lines_before
+from . import packages
+from ._advice import as_listed, lines_before
 from ._closings import closing
 
 _OF_AN_ENGINE = re.compile(
@@ -62,6 +63,8 @@ def _none(seen: Sighting, log: Log) -> Reading:
     for word in ("context", "layer"):
         if word in code:
             return closing(f"no-{word}")
+    if "torch.version.cuda" in code:
+        return as_listed("cpu-only-package", packages.SIGNATURES)
     if _IMAGE.search(code):
         return Reading(
             "No image was read, as OpenCV returns None for a bad path or camera.",
@@ -71,8 +74,8 @@ def _none(seen: Sighting, log: Log) -> Reading:
         )
     return Reading(
         f"An earlier call returned None, and the program went on: {gist(seen.text)}.",
-        "TensorRT returns None when it cannot parse, build or load. Find the call that made this "
-        "object, and read what the logger printed then.",
+        "Find the call that made this object. If it is TensorRT's, which returns None when it "
+        "cannot parse, build or load, read what the logger printed then.",
         is_general=True,
     )
 

@@ -1,0 +1,53 @@
+"""Models that TF-TRT, torch2trt, Torch-TensorRT or TensorRT-LLM saved, and that do not load."""
+
+from onnxdoc.kit.logs import Stage
+
+from ._advice import ENV, of_config, of_machine, of_program
+
+SIGNATURES = [
+    of_machine(
+        "built-without-tensorrt",
+        ("Op type not registered <>TRTEngineOp",),
+        "The model holds TF-TRT's nodes, and this TensorFlow was built without TensorRT.",
+        "Use a build for the GPU with TensorRT, such as NVIDIA's container. In TensorFlow 1, "
+        "import its tensorrt module before loading the graph.",
+    ),
+    of_machine(
+        "package-conflict",
+        ("NodeDef mentions attr <> not in Op",),
+        "The model was saved by a later TensorFlow than the one that loads it.",
+        "Convert and run it with the same release.",
+    ),
+    of_machine(
+        "missing-library",
+        ("getInferLibVersion symbol not found",),
+        "TensorFlow cannot load the TensorRT that it was built for.",
+        "Install the version of libnvinfer that it tried to open, and add its folder to "
+        f"LD_LIBRARY_PATH; or use a TensorFlow for the TensorRT that you have. {ENV}",
+    ),
+    of_program(
+        "checkpoint-unreadable",
+        ("KeyError: 'engine'",),
+        "The file that is loaded holds no engine, as when a TRTModule is given plain weights.",
+        "Convert the model with torch2trt, save that result's state_dict, and load it.",
+    ),
+    of_machine(
+        "torch-runtime",
+        ("expected ) but found 'number' here",),
+        "The saved module has a name such as x.1, which TorchScript cannot read back.",
+        "Torch-TensorRT before 1.2 writes these when a part stays in PyTorch. Compile it again "
+        "with a later release.",
+    ),
+    of_config(
+        "world-size",
+        (
+            "mpiSize == tp * pp",
+            "Engine world size <> != Runtime world size",
+            "worldSize is expected to be equal to",
+        ),
+        "The engine was built for another number of processes than were started.",
+        "Start one for each rank, which is tensor times pipeline parallelism (mpirun -n, or "
+        "--world_size), or build it again for this number.",
+        stage=Stage.LOAD,
+    ),
+]
