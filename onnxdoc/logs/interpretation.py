@@ -182,17 +182,20 @@ def _unmarked_reason(
     consequences: list[Sighting], log: Log, structure: _StructureReader
 ) -> Finding | None:
     """A complaint with no level, just before the first closing line, if it can be read."""
-    first = consequences[0] if consequences else None
-    before = [each for each in first.context if each[0] < first.lines[0]] if first else []
-    if not (first and before and complains(before[-1][1])):
+    if not consequences:
         return None
-    number, text = before[-1]
-    if any(each.lines[0] <= number <= each.last_line for each in log.sightings):
-        return None
-    seen = replace(first, signature=UNKNOWN_ERROR, text=text, fields={}, lines=[number], count=1)
-    reading = _reading(seen, log, structure)
-    is_read = reading.id != UNKNOWN_ERROR.id and reading.role is Role.CAUSE
-    return _finding(reading, log, seen) if is_read else None
+    first = consequences[0]
+    for number, text in reversed([each for each in first.context if each[0] < first.lines[0]]):
+        is_seen = any(each.lines[0] <= number <= each.last_line for each in log.sightings)
+        if is_seen or not complains(text):
+            return None
+        seen = replace(
+            first, signature=UNKNOWN_ERROR, text=text, fields={}, lines=[number], count=1
+        )
+        reading = _reading(seen, log, structure)
+        if reading.id != UNKNOWN_ERROR.id and reading.role is Role.CAUSE:
+            return _finding(reading, log, seen)
+    return None
 
 
 def _weighed(

@@ -71,7 +71,7 @@ _OF_THE_FIELD = re.compile(
     r"|\.cpp::|libnv|serializednetwork|#assertion|assertion error in|(?-i:TRT)|\btorch|network\.|_gie\b|trtorch"
     r"|torch2trt|polygraphy|mmdeploy|nvidia"
     r"|\bnv(?:cc|ml|rtc|ds\w*)\b"
-    r"|\binference\b",
+    r"|\binference\b|\.cu\b",
     re.IGNORECASE,
 )
 _COMPLAINT = re.compile(

@@ -11,6 +11,11 @@ ENV = "'onnxdoc env' shows what is installed and what does not fit."
 REBUILD = "Rebuild the engine on the machine, and with the TensorRT, that will run it."
 TRY_TRTEXEC = "If 'trtexec --loadEngine' runs the engine, the fault is in the program."
 REDUCE = "'onnxdoc check' may know the cause, and 'onnxdoc reduce' finds the nodes."
+TORCH_CONVERTER = (
+    "See that the model runs in PyTorch on these inputs, and that the converter's release goes with "
+    "this PyTorch. If so, this is a limit or a defect of the converter: try a later release, leave "
+    "the operation to PyTorch (torch_executed_ops), or export to ONNX."
+)
 
 NEWEST_OPSET = 99
 

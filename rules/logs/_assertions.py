@@ -39,7 +39,7 @@ def _of_plugin(parts: ErrorParts) -> Reading:
     advice = (
         "Compare the shapes, types and attributes that it is given with that line of its source. If "
         "that line checks a kernel's status, compile it for this GPU; if it was being loaded, "
-        "rebuild the engine with this version of it."
+        "rebuild the engine with this version of it. For one of NVIDIA's, try a later release."
     )
     return worded("plugin-failed", None, "A plugin's own check failed", parts, advice)
 

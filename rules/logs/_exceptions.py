@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault, parts_of
 
-from ._advice import ENV, lines_before, worded
+from ._advice import ENV, TORCH_CONVERTER, lines_before, worded
 from ._closings import closing
 
 MISTAKES = (
@@ -35,8 +35,7 @@ _FRAMES = {
         "torch-conversion",
         None,
         "The PyTorch converter failed",
-        "Install the release of it that goes with this PyTorch and TensorRT. If so, leave the "
-        "operation to PyTorch (torch_executed_ops), or export to ONNX.",
+        TORCH_CONVERTER,
     ),
     "in-checkpoint": (
         "checkpoint-unreadable",

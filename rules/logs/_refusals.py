@@ -55,13 +55,13 @@ _WAYS_ROUND = {
     r"data.dependent": (
         "A size there depends on data: pad it to a fixed size, or cut the model before that node."
     ),
-    r"an? initializer|\b(?:be|a) constant|time constant|is_weights": (
-        "It needs a constant there: fold the constants, with static shapes if the value "
-        "follows a size."
+    r"an? initializer|be initializers|kernel_tensor|\b(?:be|a) constant|time constant|is_weights": (
+        "It needs a constant there, and the graph computes one: fold the constants, with static "
+        "shapes if the value follows a size."
     ),
     r"dynamic": "Give that tensor a static shape.",
     r"dtype|\b(?:types?|u?int\d+|bool|double|float|half)\b": "Cast its operands to float32 or INT32.",
-    r"pad": "Write the padding as constant pads on the last two axes.",
+    r"pad": "Write the padding as constant pads on the last two axes, and a negative one as a Slice.",
     r"resize|upsample|interpolat": (
         "Resize only the height and the width, by constant scales, in nearest or linear mode."
     ),

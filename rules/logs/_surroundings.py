@@ -42,7 +42,7 @@ SURROUNDINGS = [
     topic(
         "gpu-call-failed",
         r"\bcu(?:da|dnn|blas)(?: runtime| driver)? (?:\w+ )?(?:error|failure)|pycuda\._driver"
-        r"|\bcu(?:da)?(?-i:[A-Z])\w+(?:\(\))? (?:failed|returned)",
+        r"|\bcu(?:da)?(?-i:[A-Z])\w+(?:\(\))? (?:failed|returned)|calling cu(?:da)?(?-i:[A-Z])",
         None,
         "a call of CUDA",
         "If it is the program's first, check the driver and the device's number. If it follows a "

@@ -1,18 +1,137 @@
-"""Reads an unlisted error from the tool that reports it."""
+"""Reads an unlisted error from the tool that reports it.
+
+The tool does not tell the cause, so the advice starts with a test that narrows it down.
+"""
 
 import re
+from typing import NamedTuple
 
 from onnxdoc.kit import Log, Reading, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault
 
-from ._advice import worded
+from ._advice import TORCH_CONVERTER, worded
 from ._exceptions import from_exception
 
 
-def parser_unfit(parts: ErrorParts) -> Reading:
-    advice = "Export the model as that parser expects, or name the parser that fits its outputs."
-    start = "DeepStream's custom parser does not fit the engine's outputs"
-    return worded("deepstream-outputs", Fault.CONFIG, start, parts, advice)
+class _Tool(NamedTuple):
+    marks: str
+    """A pattern for the line."""
+    id: str
+    fault: Fault | None
+    start: str
+    help: str
+    is_marked_nearby: bool = False
+
+    def reading(self, parts: ErrorParts) -> Reading:
+        return worded(self.id, self.fault, self.start, parts, self.help)
+
+
+_TRITON = _Tool(
+    r"autofill|model (?:tensor )?configuration|config\.pbtxt",
+    "triton-config",
+    Fault.CONFIG,
+    "Triton refuses the config",
+    "Correct config.pbtxt; 'onnxdoc check config.pbtxt' compares it with the model.",
+)
+_PARSER = _Tool(
+    r"inferDims|NvDsInferParse",
+    "deepstream-outputs",
+    Fault.CONFIG,
+    "DeepStream's custom parser does not fit the engine's outputs",
+    "Export the model as that parser expects, or name the parser that fits its outputs.",
+)
+_TORCH = _Tool("torch_tensorrt", "torch-conversion", None, "Torch-TensorRT failed", TORCH_CONVERTER)
+# The first that fits is taken.
+_TOOLS = [
+    _TRITON,
+    _Tool(
+        r"Error thrown at \S{0,120}core/runtime",
+        "torch-runtime",
+        None,
+        "Torch-TensorRT's runtime failed",
+        "Check that the inputs have the number, shapes, types and device that the module was "
+        "compiled for, and that the same Torch-TensorRT, TensorRT and GPU compiled it. If so, it is "
+        "a defect of Torch-TensorRT: try a later release.",
+    ),
+    _Tool(
+        r"Error thrown at \S{0,120}core/",
+        "torch-conversion",
+        Fault.MODEL,
+        "Torch-TensorRT cannot convert the graph",
+        "Leave that operation to PyTorch with torch_executed_ops, use ir='dynamo' in a later "
+        "release, or export to ONNX.",
+    ),
+    _Tool(
+        r"tensorrt_execution_provider|TensorRT EP",
+        "provider-failed",
+        None,
+        "onnxruntime's TensorRT provider failed",
+        "See whether trtexec builds the model, and read its error if not. If it does, delete the "
+        "engine cache, run onnxruntime's symbolic_shape_infer on the model, or try a later "
+        "onnxruntime, which custom operators and subgraphs may need.",
+    ),
+    _PARSER,
+    _Tool(
+        r"NvDsInferContext|nvdsinfer",
+        "deepstream-failed",
+        None,
+        "DeepStream's nvinfer failed",
+        "'onnxdoc check' on nvinfer's config compares it with the model; delete an old engine, so "
+        "that it is built again.",
+    ),
+    _Tool(
+        r"\[ONNXRuntimeError\]|onnxruntime::",
+        "provider-failed",
+        None,
+        "onnxruntime failed",
+        "Try the CPU provider. If that fails too, the model or its inputs are at fault, and "
+        "'onnxdoc check' says how; if not, match CUDA, cuDNN and TensorRT to this onnxruntime.",
+    ),
+    _Tool(
+        r"ERROR from \w+: |gst-(?:stream|resource|core)-error",
+        "pipeline-failed",
+        Fault.CONFIG,
+        "A GStreamer element failed",
+        "Check that element's source, caps and settings; GST_DEBUG=3 shows more. If it runs "
+        "without nvinfer, read nvinfer's lines before it.",
+    ),
+    _Tool(
+        r"paddle/(?:fluid|phi)",
+        "paddle-failed",
+        None,
+        "Paddle's own check failed",
+        "Run it without TensorRT. If that fails too, the inputs or the model are at fault. If not, "
+        "check the shape ranges and that this Paddle was built for this TensorRT; or keep that "
+        "operator out with exp_disable_tensorrt_ops or min_subgraph_size.",
+        is_marked_nearby=True,
+    ),
+    _Tool(
+        r"tf2tensorrt|\] DefaultLogger",
+        "tensorflow-conversion",
+        None,
+        "TF-TRT reports an error",
+        "If the program goes on, TensorFlow runs that part, and the results may still be right. "
+        "Raise minimum_segment_size, give static shapes, or export to ONNX.",
+    ),
+    _Tool(
+        r"\[TensorRT-LLM\]",
+        "llm-failed",
+        None,
+        "TensorRT-LLM's own check failed",
+        "Meet the condition that it names. Check that the options of the run, each request's sizes "
+        "and the TensorRT-LLM release are those that the engine was built for.",
+    ),
+    _Tool(
+        r"onnx\.onnx_cpp2py_export",
+        "invalid-model",
+        Fault.MODEL,
+        "ONNX's checker refuses the model",
+        "After editing a graph, clean it up and sort it. Otherwise export again, with an opset "
+        "that the installed onnx knows. The checker also refuses plugins, which TensorRT takes.",
+    ),
+]
+
+parser_unfit = _PARSER.reading
 
 
 def converter_refused(parts: ErrorParts) -> Reading:
@@ -25,86 +144,14 @@ def converter_refused(parts: ErrorParts) -> Reading:
 
 
 def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
-    is_of_config = re.search(r"autofill|model (?:tensor )?configuration|config\.pbtxt", seen.text)
-    if is_of_config or ("Invalid argument: " in seen.text and log.facts.tool == "Triton"):
-        advice = "Correct config.pbtxt; 'onnxdoc check config.pbtxt' compares it with the model."
-        return worded("triton-config", Fault.CONFIG, "Triton refuses the config", parts, advice)
-    if "Error thrown at" in seen.text and "core/runtime" in parts.source:
-        advice = (
-            "Give the compiled module inputs of the number, shapes, types and device that it was "
-            "compiled for, and load it with the same Torch-TensorRT, TensorRT and GPU."
-        )
-        return worded("torch-runtime", None, "Torch-TensorRT's runtime failed", parts, advice)
-    if "Error thrown at" in seen.text and "core/" in parts.source:
-        advice = (
-            "Leave that operation to PyTorch with torch_executed_ops, use ir='dynamo' in a later "
-            "release, or export to ONNX."
-        )
-        start = "Torch-TensorRT cannot convert the graph"
-        return worded("torch-conversion", Fault.MODEL, start, parts, advice)
-    if "tensorrt_execution_provider" in seen.text or "TensorRT EP" in seen.text:
-        advice = (
-            "Run onnxruntime's symbolic_shape_infer on the model, delete the engine cache, and "
-            "see whether trtexec builds it. Custom operators and subgraphs may need a later "
-            "onnxruntime, or the CUDA provider."
-        )
-        return worded(
-            "provider-failed", None, "onnxruntime's TensorRT provider failed", parts, advice
-        )
-    if "inferDims" in seen.text or "NvDsInferParse" in seen.text:
-        return parser_unfit(parts)
-    if "NvDsInferContext" in seen.text or "nvdsinfer" in seen.text:
-        advice = (
-            "'onnxdoc check' on nvinfer's config compares it with the model; delete an old "
-            "engine, so that it is built again."
-        )
-        return worded("deepstream-failed", None, "DeepStream's nvinfer failed", parts, advice)
-    if "[ONNXRuntimeError]" in seen.text:
-        advice = (
-            "Try the CPU provider. If that fails too, the model or its inputs are at fault, and "
-            "'onnxdoc check' says how; if not, match CUDA, cuDNN and TensorRT to this onnxruntime."
-        )
-        return worded("provider-failed", None, "onnxruntime failed", parts, advice)
-    if re.search(r"ERROR from \w+: |gst-(?:stream|resource|core)-error", seen.text):
-        advice = (
-            "Check that element's source, caps and settings; GST_DEBUG=3 shows more. If it runs "
-            "without nvinfer, read nvinfer's lines before it."
-        )
-        return worded("pipeline-failed", Fault.CONFIG, "A GStreamer element failed", parts, advice)
+    if "Invalid argument: " in seen.text and log.facts.tool == "Triton":
+        return _TRITON.reading(parts)
     around = " ".join(text for _, text in seen.context)
-    if "paddle/fluid" in around or "paddle/phi" in around:
-        advice = (
-            "Install the Paddle that was built for this CUDA and TensorRT. Then raise "
-            "min_subgraph_size, give shape ranges, or keep that operator out with "
-            "exp_disable_tensorrt_ops."
-        )
-        return worded("paddle-failed", None, "Paddle's TensorRT subgraph failed", parts, advice)
-    if "tf2tensorrt" in seen.text or "DefaultLogger" in seen.text:
-        advice = (
-            "TensorFlow runs a part that TF-TRT cannot build, so the results may still be right. "
-            "Raise minimum_segment_size, give static shapes, or export to ONNX."
-        )
-        return worded("tensorflow-conversion", None, "TF-TRT reports an error", parts, advice)
-    if "[TensorRT-LLM]" in seen.text:
-        advice = (
-            "Meet the condition that it names. Check that the options of the run, each request's "
-            "sizes and the TensorRT-LLM release are those that the engine was built for."
-        )
-        return worded("llm-failed", None, "TensorRT-LLM's own check failed", parts, advice)
-    if "onnx.onnx_cpp2py_export" in seen.text:
-        advice = (
-            "After editing a graph, clean it up and sort it. Otherwise export again, with an opset "
-            "that the installed onnx knows. The checker also refuses plugins, which TensorRT takes."
-        )
-        return worded(
-            "invalid-model", Fault.MODEL, "ONNX's checker refuses the model", parts, advice
-        )
+    for tool in _TOOLS:
+        if re.search(tool.marks, around if tool.is_marked_nearby else seen.text):
+            return tool.reading(parts)
     is_thrown = parts.exception or re.search(r"what\(\)|throw", seen.text)
     is_native = log.facts.tool == "Torch-TensorRT" and not parts.exception
-    if is_thrown and (is_native or "torch_tensorrt" in around):
-        advice = (
-            "Install the Torch-TensorRT that goes with this PyTorch. If so, leave the operation "
-            "to PyTorch with torch_executed_ops, or export to ONNX."
-        )
-        return worded("torch-conversion", None, "Torch-TensorRT failed", parts, advice)
+    if is_thrown and (is_native or _TORCH.marks in around):
+        return _TORCH.reading(parts)
     return from_exception(parts, seen, log) if parts.exception else None

@@ -169,6 +169,7 @@ TOPICS = [
         r"\b(?:tensorrt|trt|cuda|cudnn|jetpack|jetson|torch)\b ?(?:version )?(?:[>=]=|is too)"
         r"|\b(?:tensorrt|trt|cuda|cudnn|jetpack|torch) (?:version (?:must|should) be"
         r"|(?:must|should) be [a-z ]{0,25}\d+\.\d|(?:must|should) be (?:at least|[>=]|version|\d))"
+        r"|not supported (?:in|by|with) (?:tensorrt|cuda|jetpack) \d.{0,60}requir"
         r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b",
         Fault.MACHINE,
         "a version that the program does not take",
@@ -193,7 +194,7 @@ TOPICS = [
     ),
     topic(
         "binding-type",
-        r"\b(?:d|data ?)type mismatch.{0,30}\binput|\binput.{0,60}expect\w* (?:d|data ?)type",
+        r"\bdtype mismatch|data ?type mismatch.{0,30}\binput|\binput.{0,60}expect\w* (?:d|data ?)type",
         Fault.PROGRAM,
         "an input of another type than the engine was built for",
         "Cast the input to the type that is expected, or build the engine for this one.",
@@ -205,6 +206,13 @@ TOPICS = [
         "refitting",
         "Build the engine with the refit flag, and give every weight that get_missing_weights "
         "lists, in its original name, size and type.",
+    ),
+    topic(
+        "outside-profile",
+        r"(?:shape|size|dim).{0,120}(?:within|between|out of|outside|exceeds?).{0,30}\bmin.{0,20}\bmax",
+        Fault.CONFIG,
+        "an input outside the range of shapes that was set",
+        "Widen the range and build the engine again, or resize, pad or split the input.",
     ),
     topic(
         "profile-refused",

@@ -55,6 +55,10 @@ SIGNATURES = [
         "calibrator-raised",
         (
             "Exception caught in get_batch()",
+            "TypeError: read_calibration_cache() missing",
+            "TypeError: write_calibration_cache() missing",
+            "TypeError: get_batch() missing",
+            "TypeError: get_batch() takes",
             "calibration_cache was not overriden",
             "get_batch was not overriden",
             "get_batch_size was not overriden",
@@ -67,7 +71,8 @@ SIGNATURES = [
         ),
         "The program's calibrator raised an exception: {gist}.",
         "get_batch(names) must return a list with one device pointer, as an int, for each input, "
-        "and None at the end. Call the base class's __init__, and define all four methods.",
+        "and None at the end. Call the base class's __init__, define all four methods with this "
+        "release's arguments (read_calibration_cache has none), and keep the calibrator alive.",
         fault=Fault.PROGRAM,
         quotes=True,
     ),

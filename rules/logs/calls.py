@@ -290,6 +290,7 @@ SIGNATURES = [
             "exception specification for virtual function",
             "overriding virtual function has less restrictive exception",
             "marked 'override', but does not override",
+            'declared with "override" does not override',
             "invalid new-expression of abstract class type",
             "to be of abstract type",
         ),

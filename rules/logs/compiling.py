@@ -37,24 +37,28 @@ _SOURCES = {
     r"proto|onnx": "Install protobuf's development package, and clone the project with its submodules.",
     r"logg(?:er|ing)\.h|argsparser|buffers\.h": "It is one of the files in TensorRT's samples/common.",
 }
+_OWN = "If it is the project's own, fetch its submodules, and take all its parts from one release. "
 
 
 def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
     near = " ".join(text for number, text in seen.context if number >= seen.lines[0])
     source = by_words(_SOURCES, seen.fields.get("name") or near)
+    # A part that was dropped explains nothing if the rest is missing too.
+    if re.search("cannot find -lnv(?:infer|onnx)", " ".join(text for _, text in seen.context)):
+        source = by_words(_SOURCES, "nvinfer")
     if re.search(r"\b(?!NvInfer)(?i:nvinfer)\w*\.h\b", seen.text):
         source = "The header's name starts with NvInfer, and on Linux the case matters. "
     return Reading(
         f"The build does not find a header or a library: {gist(seen.text)}.",
-        f"{source}Install what is missing, and give its include and lib folders to the build. {ENV}",
+        f"{source or _OWN}Install what is missing, and give its include and lib folders to the build. {ENV}",
     )
 
 
 def from_compiler(parts: ErrorParts, seen: Sighting) -> Reading | None:
     if "CMake Error" in seen.text:
         advice = (
-            "Read the lines under it. Most often a path to TensorRT or CUDA in CMakeLists.txt is "
-            f"not this machine's, or CMake is too old; then configure in an empty folder. {ENV}"
+            "The lines under it give the reason. Check the paths to TensorRT and CUDA in "
+            f"CMakeLists.txt and CMake's version, and configure in an empty folder. {ENV}"
         )
         return worded("compile-failed", None, "CMake failed", parts, advice)
     is_compiling = _COMPILER.search(seen.text)

@@ -50,4 +50,11 @@ SIGNATURES = [
         "--world_size), or build it again for this number.",
         stage=Stage.LOAD,
     ),
+    of_machine(
+        "torch-runtime",
+        ("Could not find a TensorRT engine binding for",),
+        "Torch-TensorRT does not find an input or an output of its own engine.",
+        "That is a defect of its releases around 1.3, in loading a module with several outputs. "
+        "Use a later one.",
+    ),
 ]

@@ -295,7 +295,8 @@ SIGNATURES = [
         ),
         "A CUDA graph was being captured, and something synchronized or allocated.",
         "Run once before the capture and after each change of shape. An engine with loops, "
-        "branches or data-dependent shapes cannot be captured: drop --useCudaGraph.",
+        "branches, data-dependent shapes or a plugin that uses another stream cannot be "
+        "captured: drop --useCudaGraph.",
     ),
     of_program(
         "bad-copy",
@@ -392,11 +393,13 @@ SIGNATURES = [
             "CUDA error: invalid argument",
             "Cuda failure: invalid argument",
             "Error text: invalid argument",
+            "CUDA Failure at <>: invalid argument",
             "cudaErrorInvalidValue",
         ),
         "A CUDA call was given an invalid pointer or size.",
         "Size each buffer from the engine's own shapes and types, once the input shapes are set, "
-        "and check that the engine has the outputs that the program expects.",
+        "and check that the engine has the outputs that the program expects. With several GPUs, "
+        "select the engine's own before each call.",
         is_symptom=True,
     ),
 ]

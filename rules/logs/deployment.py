@@ -108,7 +108,13 @@ SIGNATURES = [
         "A file that nvinfer needs is missing, or the config names none: {gist}.",
         "Check onnx-file, model-engine-file and labelfile-path; paths are relative to the "
         "config. With no engine that loads, it needs a model to build one from.",
-        follows=("engine-version", "engine-gpu", "not-an-engine", "plugin-not-found"),
+        follows=(
+            "engine-version",
+            "engine-gpu",
+            "not-an-engine",
+            "plugin-not-found",
+            "deepstream-batch",
+        ),
     ),
     of_config(
         "deepstream-setting",

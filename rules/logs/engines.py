@@ -22,7 +22,7 @@ def _other_version(seen: Sighting, log: Log) -> Reading:
         return Reading("", "", Role.CONSEQUENCE)
 
     def named(key: str) -> str:
-        number = seen.fields.get(key, "")
+        number = seen.fields.get(key, "").partition(")")[0]
         version = _SERIAL_VERSIONS.get(number)
         return f"{number} (TensorRT {version})" if version else number
 
@@ -213,8 +213,8 @@ SIGNATURES = [
             "Mismatch between allocated memory size and expected size of serialized engine",
             "Failed to read header from the stream",
         ),
-        "The engine cannot be read: another version of TensorRT or of a plugin built it, or the "
-        "file is cut short.",
+        "The engine cannot be read: another version of TensorRT or of a plugin built it, the file is "
+        "cut short, or it is no engine.",
         f"Compare its size with the original's. {REBUILD}",
     ),
     _loading(

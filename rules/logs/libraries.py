@@ -28,7 +28,8 @@ _SOURCES = {
     ): "TensorRT 10.2.0 asks for it by mistake: use another release.",
     ("builder_resource",): (
         "It comes with TensorRT, and must lie beside the nvinfer library of the same version. "
-        "Add that folder to {path}."
+        "Add that folder to {path}. If it is there, glibc 2.41 or later refuses its executable stack: "
+        "run 'patchelf --clear-execstack' on it."
     ),
     ("nvinfer", "nvonnxparser", "nvparsers", "myelin", "tensorrt_rtx"): (
         "Install the TensorRT whose major version is in that name, and add its lib folder (pip's is "
@@ -40,7 +41,7 @@ _SOURCES = {
     ): "Install the cuDNN whose major version is in that name, and add its folder to {path}.",
     ("cublas", "cudart", "nvrtc", "cufft", "curand", "cusparse"): (
         "Install the CUDA whose version is in that name and add its folder to {path}, or use a "
-        "build for the CUDA that you have. A JetPack 4 container gets it from the host, with --runtime nvidia."
+        "build for the CUDA that you have."
     ),
     (
         "libtorch",
@@ -75,7 +76,12 @@ def library_not_loaded(line: str) -> Reading:
         "Check that it exists, or compile it, and add its folder and those of the libraries that "
         "it needs to {path}.",
     )
-    if not name and "tensorrt" in line.lower():
+    if re.fullmatch(r"lib(?:cu|nvrtc)\w*\.so\.10(?:\.2)?", name):
+        advice += (
+            " A JetPack 4 container gets it from the host, with --runtime nvidia (for docker build, "
+            "as the default runtime)."
+        )
+    if not name and re.search("tensorrt|getPluginRegistry", line, re.IGNORECASE):
         advice = (
             "Add the lib folder of the TensorRT that goes with these bindings to {path}, with "
             "the folders of its CUDA and cuDNN."
@@ -85,6 +91,11 @@ def library_not_loaded(line: str) -> Reading:
         if name
         else "A library, or one that it needs, cannot be loaded."
     )
+    if "executable stack" in line:
+        advice = (
+            "It asks for an executable stack, which glibc refuses from 2.41 on. Use a later release, "
+            "or clear that flag with 'patchelf --clear-execstack'."
+        )
     if "file too short" in line or "invalid ELF" in line:
         message = f"The library {name or 'that is named'} is an empty or damaged file."
         advice = (
@@ -174,9 +185,12 @@ SIGNATURES = [
             "0xC0000135",
             "file too short",
             "invalid ELF header",
+            "cannot enable executable stack",
             "needed by <>not found (try using -rpath",
             "Could not find: <>.dll",
             "Failed to dlopen",
+            "TensorRT installation path is not in LD_LIBRARY_PATH",
+            "Load symbol getPluginRegistry failed",
             "error while loading shared libraries",
             "The specified module could not be found",
             "Unable to load any of",

@@ -243,6 +243,7 @@ SIGNATURES = [
             "GPU memory allocation error",
             "Could not allocate region",
             "CUDA failure 2:",
+            "Cuda <>: out of memory",
         ),
         read=_out_of_memory,
     ),

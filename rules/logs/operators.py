@@ -205,6 +205,7 @@ SIGNATURES = [
             "plugin was not found in the plugin registry",
             "and operator: <op> (<>): UNSUPPORTED_NODE: false",
             "UNSUPPORTED_NODE: false",
+            "Assertion failed: creator",
             "[8] false",
         ),
         by="op",

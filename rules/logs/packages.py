@@ -34,6 +34,11 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
             "version. On a Jetson it comes with JetPack, for the system's Python only: make the "
             "environment with --system-site-packages."
         )
+    elif re.search(r"\.\w*(?:bindings|_C)\b", name):
+        advice = (
+            "That is the package's compiled part. It was not built, was built for another Python, or "
+            "a folder of sources in the working directory hides the installed package."
+        )
     elif name in ("uff", "graphsurgeon"):
         advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
     elif name.startswith("pycuda"):
@@ -77,7 +82,7 @@ SIGNATURES = [
         "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python "
         f"version that the release supports, and allow NVIDIA's package index. {ENV}",
         when=lambda line: (
-            not re.search(r"build tensorrt (?!tensorrt|nvidia)\w", line, re.IGNORECASE)
+            not re.search(r"build tensorrt (?!tensorrt|nvidia)\w|extra == ", line, re.IGNORECASE)
         ),
         stage=Stage.START,
     ),
@@ -151,9 +156,6 @@ SIGNATURES = [
             "Depends: <package> (<>) but",
             "Depends: <package> but it is not",
             "you have held broken packages",
-            "Version <> for '<package>' was not found",
-            "Unable to locate package <>nvinfer",
-            "Unable to locate package <>tensorrt",
         ),
         "apt cannot install a matching set of packages[[, because of {package}]]. It takes the "
         "newest of each, and TensorRT's need one exact version and its CUDA.",
@@ -220,6 +222,21 @@ SIGNATURES = [
         "pip finds no such release of Torch-TensorRT for this platform and Python.",
         "Choose the one that goes with this PyTorch, and give pip PyTorch's index, or for an old one "
         "the project's page of releases (-f).",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "package-conflict",
+        (
+            "Version <> for '<package>' was not found",
+            "Unable to locate package <>nvinfer",
+            "Unable to locate package <>tensorrt",
+            "Package '<package>' has no installation candidate",
+        ),
+        "apt's repositories do not have that package[[ ({package})]] in that version.",
+        "Add NVIDIA's repository for this system or JetPack, and run 'apt-get update'. Choose from "
+        "what 'apt-cache madison' lists: each release exists for only some CUDAs, and its major "
+        "version is in the package's name.",
+        is_general=True,
         stage=Stage.START,
     ),
 ]

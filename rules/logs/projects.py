@@ -55,9 +55,8 @@ SIGNATURES = [
         "network-not-loaded",
         ("-- failed to initialize", "failed to load network"),
         "The program could not load its network.",
-        "Most often the model was not downloaded or its path is wrong; next, the names of its "
-        "input and outputs are not the model's. Read the first error before it. Check the "
-        "model's path and size and the blob names, and delete a cached engine.",
+        "The first error before it has the reason. Check the model's path and size, the names of "
+        "its input and outputs (--input-blob, --output-blob) and its labels, and delete a cached engine.",
         Role.CONSEQUENCE,
     ),
     of_config(

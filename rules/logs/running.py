@@ -183,10 +183,12 @@ SIGNATURES = [
             "bindIndex >= 0 && bindIndex <",
             "bindingIndex >= 0 && bindingIndex <",
             "bindingIsInput(bindingIndex)",
-            "Could not find a TensorRT engine binding for",
             "Invalid Feed Input Name:<tensor>",
             "Tensor name <tensor> is not an input",
             "Invalid Output Name:<tensor>",
+            'failed to retrieve tensor for Output "<tensor>"',
+            "failed to find requested input layer <tensor> in network",
+            "failed to find requested output layer <tensor> in network",
         ),
         "The program asks for a tensor[[ ({tensor})]] that is not among the engine's inputs and "
         "outputs, or takes an output for an input.",

@@ -341,4 +341,10 @@ SIGNATURES = [
         Role.CONSEQUENCE,
         stage=Stage.LOAD,
     ),
+    of_program(
+        "provider-no-logger",
+        ("Attempt to use DefaultLogger but none has been registered",),
+        "The program adds a provider before onnxruntime's environment exists.",
+        "Create the environment (Ort::Env, OrtEnv.Instance()) first, and keep it alive.",
+    ),
 ]

@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
-from ._advice import of_config, of_model, of_program
+from ._advice import TORCH_CONVERTER, of_config, of_model, of_program
 
 _NOT_TRTEXEC = re.compile(r"\[(?:TRT|TensorRT)\]|Error Code \d|[a-z]Error: ")
 
@@ -19,9 +19,15 @@ def _not_a_number(seen: Sighting, log: Log) -> Reading:
             fault=Fault.CONFIG,
             stage=Stage.START,
         )
+    if log.facts.tool == "Torch-TensorRT":
+        return Reading(
+            "Torch-TensorRT cannot read a number out of a name.",
+            TORCH_CONVERTER,
+            id="torch-conversion",
+        )
     return Reading(
-        "The program was given text where it expects a number.",
-        "Check the order of its arguments, and the numbers in its config file.",
+        "The program met text where it expects a number.",
+        "Check the order and the form of its arguments, and the numbers in its config file.",
         fault=Fault.CONFIG,
     )
 
@@ -359,7 +365,7 @@ SIGNATURES = [
     ),
     Signature(
         "not-a-number",
-        ("what(): stoi", "what(): stof"),
+        ("what(): stoi", "what(): stof", "what (): stoi", "[E] stoi"),
         read=_not_a_number,
         is_symptom=True,
     ),

@@ -48,7 +48,7 @@ _NOT_LOADED = re.compile(
 _INSTRUCTS = re.compile(
     r"\bplease (?:use|set|call|install|provide|specify|enable|disable|add|run|update|upgrade|convert"
     r"|pass|remove|reduce|implement|rebuild)\b|[.,;] (?:try|consider) \w+(?:ing| to)\b|possible fix"
-    r"|\byou (?:need to|must|should|can) (?:use|set|call|pass|add|install)\b",
+    r"|\byou (?:need to|must|should|can|might want to) (?:use|set|call|pass|add|install)\b",
     re.IGNORECASE,
 )
 # The way round a defect, by the part of TensorRT that reports it.
@@ -167,7 +167,10 @@ def _from_tensorrt(
         or "archive" in place
         or (stage is Stage.LOAD and is_assertion and not is_of_gpu)
     ):
-        advice = f"It is damaged, or another TensorRT version or platform built it. {REBUILD}"
+        advice = (
+            f"Usually it is damaged, or another TensorRT version or platform built it. {REBUILD} If "
+            "this one has just built it, look at its plugins, or try a later release."
+        )
         return worded("engine-unreadable", Fault.ENGINE, "The engine cannot be read", parts, advice)
     if is_of_gpu:
         is_cut = kind != "myelin" and seen.text.count("(") > seen.text.count(")")
@@ -214,6 +217,15 @@ def _from_tensorrt(
         parts.code or _PARSER_CHECK.match(seen.text) or "Myelin Error" in seen.text
     ):
         return refused_model(parts)
+    if parts.reason.strip() == "Unexpected exception":
+        advice = (
+            "It gives no reason; --verbose shows what it was doing. Try without the program's "
+            "calibrator and plugins, and create the CUDA context before the builder. If trtexec "
+            "fails too, try a later release."
+        )
+        return worded(
+            "internal-error", None, f"TensorRT caught an exception{during}", parts, advice
+        )
     is_own = bool(_OWN_CHECK.search(seen.text))
     is_assertion = is_assertion or is_own or (stage is Stage.BUILD and bool(parts.condition))
     if is_assertion and not parts.layer and (stage or parts.code or is_own or kind):
