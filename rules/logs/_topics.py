@@ -80,8 +80,9 @@ TOPICS = [
         r"|(?:this|current) (?:gpu|device|platform)",
         Fault.MACHINE,
         "what the GPU can do",
-        "See that this GPU has the precision or the feature, and that this TensorRT knows the GPU. "
-        f"{REBUILD} With several GPUs, select the right one first. {ENV}",
+        "If this GPU lacks the precision or the feature, build without it or use a later GPU. If it "
+        "has it, this TensorRT or plugin is too old to know the GPU. An engine must be built on the "
+        f"GPU that runs it, so with several select the right one first. {ENV}",
     ),
     topic(
         "driver-failure",

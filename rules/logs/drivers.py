@@ -22,7 +22,8 @@ _NO_GPU = (
 _MIXED_DRIVER = (
     "The driver's library and its kernel module are of different versions, or a compatibility "
     "package of CUDA does not suit this GPU.",
-    "Reboot after a driver update. In a container, update the host's driver, use an older image, "
+    "Reboot after a driver update. In a container whose CUDA is newer than the host's "
+    "driver, update the host's driver, use an older image, "
     f"or take cuda-compat off the library path. {ENV}",
 )
 _NEW_TOOLCHAIN = (

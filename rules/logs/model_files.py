@@ -40,7 +40,8 @@ SIGNATURES = [
             "Failed to parse onnx model from",
         ),
         "The file is missing, damaged, or not an ONNX model.",
-        "Check the path and the file's size; 'onnxdoc check' on it says which.",
+        "Check the path and the file's size, and fetch it again if it is cut short or a Git LFS "
+        "pointer; 'onnxdoc check' on it says which.",
         follows=("not-onnx", "external-weights", "weight-refused", "unsupported-type"),
         is_symptom=True,
         stage=Stage.PARSE,

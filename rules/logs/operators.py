@@ -144,7 +144,8 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
             f"{op} is a standard operator that {title} lacks; "
             f"{when if first else 'no version has it'}."
         )
-        return Reading(message, _FIX, id="unsupported-operator")
+        later = f" Or use {first} or later." if first and not target.is_rtx else ""
+        return Reading(message, _FIX + later, id="unsupported-operator")
     if op in ("ATen", "PythonOp") or op.startswith(("aten::", "prim::")):
         return Reading(
             f"PyTorch's exporter left an operation as {op}, which is no part of ONNX.",

@@ -120,6 +120,7 @@ SIGNATURES = [
             "Could not load the library of tensorrt plugins",
             "failed to load <>libyolo_layer.so",
             "Could not load plugin library",
+            "TensorRT EP could not open shared library from",
             "TensorRT plugin should be compiled",
             "Could not load plugin",
         ),

@@ -20,7 +20,8 @@ SIGNATURES = [
             "only supports input K as an initializer",
         ),
         "A node[[ ({node})]] needs a parameter as a constant, and the graph computes it: {gist}.",
-        "'onnxdoc fix' folds it; if it follows an input's size, add --static-shapes.",
+        "'onnxdoc fix' folds it; if it follows an input's size, add --static-shapes. A later "
+        "TensorRT takes more of these as they are.",
         rules=("resize-computed-scales", "axes-as-input"),
     ),
     Signature(

@@ -241,7 +241,7 @@ SIGNATURES = [
             "must reside in host memory",
         ),
         "A tensor is on the wrong device: {gist}.",
-        "Move the model and its inputs to the GPU with .cuda(). Only a shape tensor stays on the "
+        "Move the model and its inputs to the same GPU, with .cuda(). Only a shape tensor stays on the "
         "host.",
     ),
     _mistake(
@@ -292,7 +292,9 @@ SIGNATURES = [
             "Failed to create execution context",
         ),
         "No execution context could be created.",
-        "Most often GPU memory is short. Free the GPU, or rebuild with smaller maximum shapes. "
+        "Most often GPU memory is short: free the GPU, or rebuild with smaller maximum shapes. Next, "
+        "the engine itself was not loaded, or a plugin or cuDNN failed to start. "
+        " "
         f"{TRY_TRTEXEC}",
         Role.CONSEQUENCE,
         stage=Stage.LOAD,

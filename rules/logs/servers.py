@@ -209,7 +209,6 @@ SIGNATURES = [
             "Invalid TensorRT EP option",
             "Unknown provider option",
             "required to explicitly set the providers parameter",
-            "TensorRT EP could not open shared library from",
             "User needs to provide all the dynamic shape inputs with associated profiles",
         ),
         "onnxruntime refuses the provider's options: {gist}.",

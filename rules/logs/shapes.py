@@ -10,7 +10,8 @@ from .running import shapes_at_run_time
 
 _SMALLEST_IMAGE = 16
 _GIVE_SHAPES = (
-    "Give --minShapes, --optShapes and --maxShapes for each dynamic input, under its real name."
+    "Give --minShapes, --optShapes and --maxShapes for each dynamic input, under its real name; in "
+    "code, add an optimization profile to the config. Or export with static shapes."
 )
 # Layers that no ONNX node has named.
 _UNPARSED = re.compile(r"ERROR: (?:\(Unnamed Layer\* \d+\) \[Shuffle\]:|\[SHUFFLE #)")
@@ -336,5 +337,13 @@ SIGNATURES = [
         "A TopK asks for {k} items of an axis that has {length} at these shapes.",
         "Build for the input size that the model was exported at, raise the profile's minimum, or "
         "export with a lower K.",
+    ),
+    Signature(
+        "dynamic-size-refused",
+        ("at most one dimension may be inferred",),
+        "A reshape has more than one size that is unknown when the engine is built.",
+        "Old parsers write one themselves, around a normalization of a dynamic tensor. Export with "
+        "static shapes, or use another TensorRT release.",
+        fault=Fault.MODEL,
     ),
 ]
