@@ -1,8 +1,10 @@
 """Times whole commands side by side: python -m benchmarks.speed.run [PART...]. Linux only.
 
 The parts are large, residual, nodes, families, folder and external. The last writes 10 GB to the temporary folder.
+The first three also time the first release, which they take from the git history.
 """
 
+import compileall
 import os
 import shutil
 import statistics
@@ -16,6 +18,7 @@ from typing import NamedTuple
 
 Command = tuple[list[str], int | None]
 _IMPORT: Command = [sys.executable, "-c", "import onnx"], 0
+_FIRST_RELEASE = "f34b7b3"
 
 
 class Cost(NamedTuple):
@@ -62,12 +65,30 @@ def _fix(model: str, *flags: str) -> Command:
     return [sys.executable, "-m", "onnxdoc", "fix", model, *options, *flags], 0
 
 
-def _beside_peers(model: str, repeats: int) -> tuple[Cost, Cost, Cost, Cost, Cost]:
-    """The import of onnx, check, trtcheck, fix and onnxslim."""
+def _first_release(folder: Path) -> Path:
+    """A folder in which `python -m onnxdoc` finds that release, compiled."""
+    (source := folder / "first-release").mkdir()
+    archive = subprocess.check_output(["git", "archive", _FIRST_RELEASE, "onnxdoc", "rules"])
+    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+    (source / "rules").rename(source / "onnxdoc_rules")
+    compileall.compile_dir(source, quiet=1)
+    return source
+
+
+def _with_first(name: str, command: Command, source: Path) -> dict[str, Command]:
+    words, status = command
+    return {
+        name: (["env", "-C", str(source.parent), *words], status),
+        f"{name}, first release": (["env", "-C", str(source), *words], status),
+    }
+
+
+def _beside_peers(model: str, folder: Path, repeats: int) -> tuple[Cost, Cost, Cost, Cost, Cost]:
+    """check, the first release's check, trtcheck, fix and onnxslim."""
     tools = Path(sys.executable).parent
     checks: dict[str, Command] = {
         "`import onnx`": _IMPORT,
-        "`check`": _check(model),
+        **_with_first("`check`", _check(model), _first_release(folder)),
         "`trtcheck`": ([str(tools / "trtcheck"), model], None),
     }
     sanitize = [str(tools / "polygraphy"), "surgeon", "sanitize", "--fold-constants"]
@@ -76,17 +97,17 @@ def _beside_peers(model: str, repeats: int) -> tuple[Cost, Cost, Cost, Cost, Cos
         "`onnxslim`": ([str(tools / "onnxslim"), model, f"{model}.slim"], 0),
         "`polygraphy surgeon sanitize`": ([*sanitize, model, "-o", f"{model}.sane.onnx"], 0),
     }
-    baseline, check, trtcheck = _compared(checks, 3 * repeats).values()
+    _, check, first, trtcheck = _compared(checks, repeats**2).values()
     fix, onnxslim, _ = _compared(fixes, repeats).values()
-    return baseline, check, trtcheck, fix, onnxslim
+    return check, first, trtcheck, fix, onnxslim
 
 
 def large(folder: Path) -> dict[str, bool]:
-    baseline, check, trtcheck, fix, onnxslim = _beside_peers(_model("single", 30, folder), 5)
-    ratio, lead = check.seconds / baseline.seconds, trtcheck.seconds / check.seconds
+    check, first, trtcheck, fix, onnxslim = _beside_peers(_model("single", 30, folder), folder, 5)
+    share, lead = check.seconds / first.seconds, trtcheck.seconds / check.seconds
     speedup = onnxslim.seconds / fix.seconds
     return {
-        f"500 MB: check takes {ratio:.2f} times the import of onnx": round(ratio, 1) <= 1.1,
+        f"500 MB: check takes {share:.2f} of the first release's time": share <= 1,
         f"500 MB: check is {lead:.1f} times as fast as trtcheck": lead >= 2,
         f"500 MB: check peaks at {check.mebibytes} MiB": check.mebibytes <= 64,
         f"500 MB: fix is {speedup:.1f} times as fast as onnxslim": speedup >= 3,
@@ -95,24 +116,22 @@ def large(folder: Path) -> dict[str, bool]:
 
 
 def residual(folder: Path) -> dict[str, bool]:
-    baseline, check, _, fix, onnxslim = _beside_peers(_model("residual", 10_000, folder), 3)
-    ratio, speedup = check.seconds / baseline.seconds, onnxslim.seconds / fix.seconds
+    check, first, _, fix, onnxslim = _beside_peers(_model("residual", 10_000, folder), folder, 3)
+    share, speedup = check.seconds / first.seconds, onnxslim.seconds / fix.seconds
     return {
-        f"residuals: check takes {ratio:.1f} times the import of onnx": ratio <= 4,
+        f"residuals: check takes {share:.2f} of the first release's time": share <= 0.43,
         f"residuals: fix is {speedup:.1f} times as fast as onnxslim": speedup > 1,
     }
 
 
 def nodes(folder: Path) -> dict[str, bool]:
-    model = _model("blocked", 100_000, folder)
-    commands = {"`import onnx`": _IMPORT, "`check`": _check(model), "`fix`": _fix(model)}
-    baseline, check, fix = _compared(commands, 3).values()
-    checking, fixing = (each.seconds / baseline.seconds for each in (check, fix))
-    return {
-        f"100,000 nodes: check takes {checking:.1f} times the import of onnx": checking <= 10.5,
-        f"100,000 nodes: fix takes {fixing:.1f} times the import of onnx": fixing <= 37.5,
-        f"100,000 nodes: fix peaks at {fix.mebibytes} MiB": fix.mebibytes <= 1202,
-    }
+    model, source = _model("blocked", 100_000, folder), _first_release(folder)
+    goals = {}
+    for name, command in (("check", _check(model)), ("fix", _fix(model))):
+        now, first = _compared(_with_first(f"`{name}`", command, source), 3).values()
+        share = now.seconds / first.seconds
+        goals[f"100,000 nodes: {name} takes {share:.2f} of the first release's time"] = share <= 0.5
+    return goals | {f"100,000 nodes: fix peaks at {now.mebibytes} MiB": now.mebibytes <= 1202}
 
 
 def families(folder: Path) -> dict[str, bool]:
