@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, TypeVar
 
 from onnxdoc.analysis.index import Index
 from onnxdoc.diagnosis.context import Context
@@ -19,15 +19,16 @@ from onnxdoc.text import count, first_line
 if TYPE_CHECKING:
     from onnxdoc.deployment.config import ServerConfig
 
+_T = TypeVar("_T")
 RULE_CRASHED = "rule-crashed"
 _EXCERPT_LENGTH = 200
 
 
 def diagnose(index: Index, rules: Iterable[Rule], context: Context) -> list[Finding]:
     """The findings, most severe first."""
-    found = (
-        f for rule in rules if rule.applies(context.target) for f in _run(rule, index, context)
-    )
+    nodes_of = cache(partial(_whole_nodes, index))
+    applying = (rule for rule in rules if rule.applies(context.target))
+    found = (each for rule in applying for each in _run(rule, index, context, nodes_of))
     findings = [finding.in_file(index.model.name) for finding in found]
     return by_severity(findings)
 
@@ -43,7 +44,7 @@ def diagnose_config(
             continue
         if not rule.applies(context.target) or not (config.is_readable or rule.reads_syntax):
             continue
-        for finding in _guarded(rule, (), partial(rule.check_config, config, context)):
+        for finding in _guarded(rule, (), rule.check_config, config, context):
             # A value that could not be read is not also missing or wrong.
             if rule.reads_syntax or not any(at in unread for at in finding.subjects):
                 is_unplaced = any(not at.is_set and not at.section for at in finding.subjects)
@@ -57,19 +58,31 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
 
 
-def _run(rule: Rule, index: Index, context: Context) -> Iterator[Finding]:
-    yield from _guarded(rule, (), partial(rule.check_model, index, context))
+def _whole_nodes(index: Index, op: str) -> list[Node]:
+    """Rules may count on a node's required inputs; a missing one is a finding of its own."""
+    nodes = index.by_op.get(op, ())
+    required = required_inputs(op, index.opset) if nodes else {}
+    return [n for n in nodes if all(map(n.optional_input, required)) and n.graph.is_parsed]
+
+
+def _run(
+    rule: Rule, index: Index, context: Context, nodes_of: Callable[[str], list[Node]]
+) -> Iterator[Finding]:
+    yield from _guarded(rule, (), rule.check_model, index, context)
     for op in sorted(rule.ops):
-        # Rules may count on a node's required inputs; a missing one is a finding of its own.
-        required = required_inputs(op, index.opset) if index.by_op.get(op) else {}
-        for node in index.by_op.get(op, ()):
-            if all(map(node.optional_input, required)) and node.graph.is_parsed:
-                yield from _guarded(rule, (node,), partial(rule.check, node, context))
+        for node in nodes_of(op):
+            yield from _guarded(rule, (node,), rule.check, node, context)
 
 
-def _guarded(rule: Rule, at: Sequence[Node], check: Callable[[], Findings]) -> Iterator[Finding]:
+def _guarded(
+    rule: Rule,
+    at: Sequence[Node],
+    check: Callable[[_T, Context], Findings],
+    subject: _T,
+    context: Context,
+) -> Iterator[Finding]:
     try:
-        yield from check()
+        yield from check(subject, context)
     except (InputError, MemoryError):
         raise
     except Exception as error:

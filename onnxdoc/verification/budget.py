@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 
 from onnxdoc import limits, protos
 from onnxdoc.analysis.index import Index
@@ -14,9 +15,10 @@ def too_large(index: Index, sizes: Mapping[str, Sizes] = {}) -> str | None:
     allowance = index.model.weights.allowance
     inner, outer = allowance(limits.TENSOR_BYTES), allowance(limits.BOUNDARY_BYTES)
     boundary = {*index.inputs, *index.outputs}
+    elements = cache(lambda shape: math.prod(protos.static(shape) or ()))
     for value in (each for each in index.values() if not each.is_literal):
-        shape = protos.static(value.shape_at(sizes) if sizes else value.shape)
-        size = math.prod(shape or ()) * (4 if value.dtype is None else value.dtype.itemsize)
+        shape = value.shape_at(sizes) if sizes else value.shape
+        size = elements(shape) * (4 if value.dtype is None else value.dtype.itemsize)
         if size > (limit := outer if value in boundary else inner):
             return (
                 f"'{value.name}' ({dims_text(shape)}) would be too large, at {size >> 20:,} MiB "

@@ -169,7 +169,7 @@ class Comparison:
     def _may_be_rounding(self, records: Collection[Record]) -> bool:
         old, new = self._old.index, self._new.index
         return (
-            (rounds(old.model.proto) or tolerance_for(old, new) > FLOAT32_TOLERANCE)
+            (rounds(old.by_op) or tolerance_for(old, new) > FLOAT32_TOLERANCE)
             and any(record.mismatch or record.chaotic for record in records)
             and not any(record.structural for record in records)
             and not (self._old.plugins or any(change.old.owner for change in self._changes))
@@ -280,7 +280,7 @@ class Comparison:
         changed: list[Callable[[ModelProto], ModelProto]] = []
         if self._old.index.nodes_of(*SIGNAL_SLOTS):
             changed.append(with_transforms_in_float64)
-        if rounds(self._old.index.model.proto):
+        if rounds(self._old.index.by_op):
             shares = (FLOAT32_TOLERANCE, -FLOAT32_TOLERANCE)
             changed += [partial(with_rounding_moved, share=share) for share in shares]
         variants = [partial(variant, change) for change in (None, *changed)]

@@ -56,7 +56,8 @@ def pieces(old: Index, new: Index, samples: Sequence[Tensors], tolerance: float)
         tipped = [
             Runner(with_rounding_moved(model, share), new.model.weights, lenient=True)
             for share in (FLOAT32_TOLERANCE, -FLOAT32_TOLERANCE)
-            if any(str(value.dtype) in _LEVEL_TYPES for value in group) and rounds(model)
+            if any(str(value.dtype) in _LEVEL_TYPES for value in group)
+            and rounds(protos.op_types(model.graph))
         ]
         for sample in map(widened_feeds, samples):
             expected = before(sample)

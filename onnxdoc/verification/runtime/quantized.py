@@ -1,5 +1,7 @@
 """Makes onnxruntime a fair reference for quantized models."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
@@ -26,8 +28,8 @@ ROUNDING_SLOTS = {
 }
 
 
-def rounds(model: ModelProto) -> bool:
-    return any(node.op_type in ROUNDING_SLOTS for node in protos.all_nodes(model.graph))
+def rounds(ops: Iterable[str]) -> bool:
+    return any(op.rpartition(".")[2] in ROUNDING_SLOTS for op in ops)
 
 
 def with_rounding_moved(model: ModelProto, share: float) -> ModelProto:
