@@ -67,7 +67,7 @@ _OF_THE_FIELD = re.compile(
     r"|(?<![a-z])(?:dla|gpu|engine|bindings?|tactics?|plugins?|int8|fp16)(?![a-z])|optimization profile"
     r"|\btensors?\b|\bdimensions?\b|nbdims|unnamed layer|parameter check failed|\) - [\w ]{1,20} error in"
     r"|error code:? \d+: |\bI[A-Z]\w{2,30}(?:Layer\b|::)"
-    r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calibrat|\byolo|\bjetson"
+    r"|torch\.size|dims\b|internal error \(|\bassertion (?:[`']|failed)|calib|\byolo|\bjetson"
     r"|\.cpp::|libnv|serializednetwork|#assertion|assertion error in|(?-i:TRT)|\btorch|network\.|_gie\b|trtorch"
     r"|torch2trt|polygraphy|mmdeploy|nvidia"
     r"|\bnv(?:cc|ml|rtc|ds\w*)\b"
@@ -77,7 +77,7 @@ _OF_THE_FIELD = re.compile(
 _COMPLAINT = re.compile(
     r"\b(?:fail(?:s|ed|ure)?|errors?|cannot|can ?not|can't|could ?not|couldn't|unable|must|invalid"
     r"|unsupported|missing|mismatch\w*|incompatible|exceeds?|not (?:supported|found|allowed|match)"
-    r"|only supports?|doesn't|does not|no such|denied|not (?:\w+ )?(?:specified|registered|implemented"
+    r"|is wrong|only supports?|doesn't|does not|no such|denied|not (?:\w+ )?(?:specified|registered|implemented"
     r"|available|valid|set)|throw)\b",
     re.IGNORECASE,
 )

@@ -106,7 +106,8 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         )
         return worded("bad-path", Fault.CONFIG, "A file cannot be used", parts, advice)
     code = " ".join(lines_before(seen))
-    if name == "Key" and re.search(r"binding|(?:in|out)puts?\[|tensors\[|buffers\[", code):
+    is_lookup = name == "Key" or "is not in list" in parts.reason
+    if is_lookup and re.search(r"binding|(?:in|out)put(?:s?\[|_names)|tensors\[|buffers\[", code):
         advice = "List the real names with get_tensor_name, and use those or export with these."
         start = "The program asks for a tensor that is not among the engine's inputs and outputs"
         return worded("unknown-tensor", Fault.PROGRAM, start, parts, advice)
@@ -119,6 +120,15 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         )
         start = "The program looks up a class id that its list of labels lacks"
         return worded("unexpected-outputs", Fault.PROGRAM, start, parts, advice)
+    if re.search(r"engine.{0,120}\bNone", parts.reason, re.IGNORECASE):
+        return closing("engine-not-loaded")
+    if name == "Name":
+        advice = (
+            "Import or define it. If it is a module's name, see whether its import failed silently."
+        )
+        return worded(
+            "program-error", None, "The program uses a name that it has not defined", parts, advice
+        )
     if "network.get_" in code or "num_layers" in code:
         return closing("no-layer")
     if "values to unpack" in parts.reason and re.search(r"boxes|scores|outputs?\b|preds?\b", code):
@@ -130,8 +140,8 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
     if frames:
         id, fault, start, advice = _FRAMES[max(frames, key=lambda each: seen.before[each].line)]
         return worded(id, fault, start, parts, advice)
-    # A library may refuse what it was given, and a name is undefined after a failed import.
-    is_own = 'File "' in code and "-packages" not in code and name != "Name"
+    # A library may refuse what it was given.
+    is_own = 'File "' in code and "-packages" not in code
     fault = Fault.PROGRAM if is_own else None
     if name in ("Value", "Assertion", "NotImplemented"):
         advice = (
@@ -145,8 +155,6 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
             "Look at the last call in the traceback. Check its arguments, and that the code was "
             "written for the installed versions."
         )
-        if name == "Name":
-            advice = f"If it is a module's name, see whether its import failed silently. {advice}"
         start = "The program raised an exception, and TensorRT reported no error"
         return worded("program-error", fault, start, parts, advice)
     if "in-torch-module" in seen.before:

@@ -60,6 +60,9 @@ _WAYS_ROUND = {
         "shapes if the value follows a size."
     ),
     r"dynamic": "Give that tensor a static shape.",
+    r"::k(?:bool|int32)\b|isbool|validunarytype|elementwisecheck": (
+        "It does not take that type there: cast its operands to float32."
+    ),
     r"dtype|\b(?:types?|u?int\d+|bool|double|float|half)\b": "Cast its operands to float32 or INT32.",
     r"pad": "Write the padding as constant pads on the last two axes, and a negative one as a Slice.",
     r"resize|upsample|interpolat": (
@@ -99,6 +102,13 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
     name = parts.call or parts.function.rpartition("::")[2] or "a call"
     place = f"{parts.call} {parts.source} {parts.function}"
     is_adding = re.match(r"add[A-Z]", name.rpartition("::")[2]) and "Profile" not in name
+    if not is_at_node and is_adding and re.fullmatch(r"\w+ >=? [01]", parts.condition):
+        advice = (
+            "Give a positive number there. A dynamic size is -1; and in a network that is written "
+            "layer by layer, 0 may come from weights that its file lacks."
+        )
+        start = f"{name} was given a size that is not positive"
+        return worded("layer-refused", None, start, parts, advice)
     if not is_at_node and (is_adding or re.search(r"Layer::set(?!Precision|OutputType)", place)):
         advice = (
             "Check that parsing and the calls before it succeeded. If the program writes the "

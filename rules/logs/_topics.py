@@ -64,6 +64,14 @@ TOPICS = [
         "Install its build for the GPU and TensorRT, or compile it with TensorRT switched on.",
     ),
     topic(
+        "compiler-library",
+        r"\bnvrtc\b",
+        Fault.MACHINE,
+        "NVRTC, CUDA's run-time compiler",
+        "Install the CUDA that this TensorRT was built for, put it first on the library path, and "
+        f"build the engine again. {ENV}",
+    ),
+    topic(
         "dla-failure",
         r"\b(?:nv|cu)?dla(?:\b|_)|isdla|dlacore|dlautils|nvmedia|nvmregion",
         None,

@@ -22,7 +22,7 @@ def _no_data(seen: Sighting, log: Log) -> Reading:
 
 
 def _no_entry(seen: Sighting, log: Log) -> Reading:
-    message = "TensorRT looked up something that it does not have, such as a tensor's INT8 scale."
+    message = "A lookup in a map failed, in TensorRT or in the program."
     advice = (
         "In an INT8 build, the calibrator gave no batch: check that it finds its files, and delete "
         "an old cache."
@@ -30,8 +30,8 @@ def _no_entry(seen: Sighting, log: Log) -> Reading:
     around = " ".join(text for _, text in seen.context).lower()
     if "calibration-cache-read" in seen.before or "calib" in around or "int8" in around:
         return Reading(message, advice, id="calibration-failed", stage=Stage.CALIBRATE)
-    otherwise = "Otherwise it is a name that the model lacks, or a defect: try a later release."
-    return Reading(message, f"{advice} {otherwise}", id="internal-error")
+    otherwise = "Otherwise the program misses a key of its config or weights; gdb shows which."
+    return Reading(message, f"{advice} {otherwise}", id="lookup-failed")
 
 
 SIGNATURES = [
@@ -149,5 +149,5 @@ SIGNATURES = [
         "or delete it and calibrate again.",
         fault=Fault.CONFIG,
     ),
-    Signature("calibration-map", ("_Map_base::at",), read=_no_entry, is_symptom=True),
+    Signature("lookup-failed", ("_Map_base::at",), read=_no_entry, is_symptom=True),
 ]

@@ -68,7 +68,8 @@ def from_compiler(parts: ErrorParts, seen: Sighting) -> Reading | None:
         return None
     advice = (
         "Most often the code was written for another release of TensorRT or CUDA than the "
-        f"headers that it finds: use the branch for your release, or install its own. {ENV}"
+        f"headers that it finds: use the branch for your release, or install its own. If the "
+        f"error is inside NVIDIA's own header, reinstall that. {ENV}"
     )
     if re.search(r"\bcv::|'CV_|\"CV_", seen.text):
         advice = "The code was written for another OpenCV: use its cv:: names, or that release."

@@ -1,8 +1,22 @@
 """Models that TF-TRT, torch2trt, Torch-TensorRT or TensorRT-LLM saved, and that do not load."""
 
+from onnxdoc.kit import Log, Reading, Sighting
 from onnxdoc.kit.logs import Stage
 
-from ._advice import ENV, of_config, of_machine, of_program
+from ._advice import ENV, lines_before, of_config, of_machine, of_program
+from .libraries import library_not_loaded
+
+
+def _tensorflow_without_tensorrt(seen: Sighting, log: Log) -> Reading:
+    """The warning before it names the file."""
+    if tried := [text for text in lines_before(seen) if "cannot open shared" in text]:
+        return library_not_loaded(tried[-1])
+    return Reading(
+        "TensorFlow cannot load the TensorRT that it was built for.",
+        "Install the version of libnvinfer that it tried to open, and add its folder to "
+        f"LD_LIBRARY_PATH; or use a TensorFlow for the TensorRT that you have. {ENV}",
+    )
+
 
 SIGNATURES = [
     of_machine(
@@ -21,9 +35,7 @@ SIGNATURES = [
     of_machine(
         "missing-library",
         ("getInferLibVersion symbol not found",),
-        "TensorFlow cannot load the TensorRT that it was built for.",
-        "Install the version of libnvinfer that it tried to open, and add its folder to "
-        f"LD_LIBRARY_PATH; or use a TensorFlow for the TensorRT that you have. {ENV}",
+        read=_tensorflow_without_tensorrt,
     ),
     of_program(
         "checkpoint-unreadable",

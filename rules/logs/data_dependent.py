@@ -10,7 +10,8 @@ SIGNATURES = [
         ),
         "An operator[[ ({node})]] whose size depends on data, such as NonZero or "
         "NonMaxSuppression, cannot be built here.",
-        "'onnxdoc fix' rewrites masks, and with --allow-interface-change pads an NMS.",
+        "'onnxdoc fix' rewrites masks, and with --allow-interface-change pads an NMS. Otherwise do that step "
+        "outside the engine.",
         rules=("unpadded-nms", "computed-size"),
     ),
     Signature(

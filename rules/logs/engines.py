@@ -158,17 +158,17 @@ SIGNATURES = [
         "engine-runtime",
         ("Unexpected call to stub",),
         "The runtime library lacks code that the engine needs.",
-        "Either another TensorRT version built the engine, or the lean or dispatch runtime is "
-        "linked. Link the full nvinfer library of the version that built the engine, or rebuild "
-        f"it. {ENV}",
+        "Most often the lean or dispatch runtime is linked, which loads only version-compatible "
+        "engines: link the full nvinfer, or build with that flag. Otherwise another TensorRT "
+        f"version built the engine. {ENV}",
         fault=Fault.MACHINE,
     ),
     _loading(
         "engine-read-as-text",
         ("codec can't decode byte",),
         "A file was read as text, and is not UTF-8.",
-        "If it is an engine, open it with 'rb'. Ultralytics does this to an engine that it did "
-        "not export, as it expects JSON metadata at the start: export with its own command.",
+        "Ultralytics does this to an engine that it did not export, as it expects JSON metadata at "
+        "the start: export with its own command. In other code, open an engine with 'rb'.",
         is_symptom=True,
         fault=Fault.PROGRAM,
         when=lambda line: not re.search(r"'(?:gbk|cp9\d\d|charmap|ascii)' codec", line),

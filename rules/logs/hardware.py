@@ -21,6 +21,11 @@ def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:
     advice = f"{newer} {older}" if level is None or level == 75 else older if level < 75 else newer
     if level in _JETSONS:
         advice = "On a Jetson, use the TensorRT of its JetPack, and an image for that JetPack."
+    if "container" in seen.text:
+        message = "This release of the container does not support the GPU."
+        return Reading(
+            message, "For a new GPU use a later image, and for an old one an earlier image."
+        )
     which = f" (compute capability {level // 10}.{level % 10})" if level else ""
     return Reading(f"This TensorRT release does not support the GPU{which}.", f"{advice} {ENV}")
 
@@ -52,6 +57,7 @@ SIGNATURES = [
             "<type> is not supported on this platform",
             "<type> precision require<>Ampere",
             "only supported on Turing",
+            "ptxas <> requires .target",
             "platformHasFastInt8()' failed",
             "platformHasFastFp16()' failed",
             "not compatible with GPU arch",

@@ -63,7 +63,28 @@ _OWNERS = {
         "It is in the sources of TensorRT's samples, such as logger.cpp: compile those too."
     ),
     r"\bcudnn[A-Z]|\bcublas[A-Z]": "Install the cuDNN or cuBLAS that TensorRT needs, and put it on the link path.",
+    r"pwgen::": "The stub libnvinfer is linked: take lib/stubs off the link path.",
     r"protobuf": "Link the protobuf whose protoc and headers were used, with the same C++ ABI.",
+    r"reference to .(?:createInfer|createNv|initLib|get(?:Plugin|Infer)|nv|_*cu[A-Zd])|symbol (?:create|_*cu)": (
+        "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or cudart), in "
+        "the release of the headers, and remove other copies from the link path."
+    ),
+}
+# Whose a symbol is that the loader misses.
+_EXPORTERS = {
+    r"symbol: _ZNK?\d(?:c10|torch|at)": (
+        "The symbol is PyTorch's: install the release of this package that goes with this torch, or "
+        "compile it again."
+    ),
+    r"symbol: _ZNK?2cv": "The symbol is OpenCV's: link OpenCV into that library, or drop the include.",
+    r"symbol: \S*protobuf": (
+        "The symbol is protobuf's: link it, in the release and the C++ ABI that the library was compiled "
+        "for. Importing onnx first can also load another protobuf."
+    ),
+    r"symbol: \S*(?:nvinfer|nvonnx|tensorrt|triton|_INTERNAL|get(?:Infer|Builder|Plugin)|cud[an]|cublas)": (
+        "Two libraries are of different releases. Put those of one release first on the library "
+        "path, or use the image or the package that goes with them."
+    ),
 }
 
 
@@ -76,7 +97,17 @@ def library_not_loaded(line: str) -> Reading:
         "Check that it exists, or compile it, and add its folder and those of the libraries that "
         "it needs to {path}.",
     )
-    if re.fullmatch(r"lib(?:cu|nvrtc)\w*\.so\.10(?:\.2)?", name):
+    if is_windows and not name and "tensorrt" not in line.lower():
+        advice = (
+            "Windows does not find a DLL that it depends on. Put the TensorRT, CUDA and cuDNN that it "
+            "was built for on {path}."
+        )
+    if name == "libcurand.so.10":
+        advice = (
+            "In a JetPack 4 container, the host's CUDA is not mounted: use --runtime nvidia, and for "
+            f"docker build make that the default runtime in daemon.json. Elsewhere: {advice}"
+        )
+    elif re.fullmatch(r"lib(?:cu|nvrtc)\w*\.so\.10(?:\.2)?", name):
         advice += (
             " A JetPack 4 container gets it from the host, with --runtime nvidia (for docker build, "
             "as the default runtime)."
@@ -125,14 +156,14 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
         )
     elif re.search("undefined reference|unresolved external", seen.text):
         advice = by_words(_OWNERS, re.split(r"referenced in|\(\?", seen.text)[0]).strip() or (
-            "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or "
-            "cudart), in the release of the headers, and remove other copies from the link path."
+            "If the symbol is the project's own, add its source file to the build. Otherwise link "
+            "the library that has it, in the release of the headers."
         )
     elif re.search(r"WinError 127|error 127|procedure", seen.text):
         advice = (
             "Windows found a DLL of the right name and another version first, often the cuDNN or "
-            "cuBLAS in PyTorch's lib folder. Keep one version of each on PATH, or import tensorrt "
-            "before torch."
+            "cuBLAS in PyTorch's lib folder. Use builds for the same CUDA, keep one version of "
+            "each on PATH, or swap the imports of torch and tensorrt."
         )
     elif "numpy" in seen.text.lower():
         advice = "Install the NumPy that the package was compiled for, most often one below 2."
@@ -141,11 +172,8 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "It was built for a later system or C++ runtime. Use a build for this system, or "
             "update libstdc++; conda's own copy is often the old one."
         )
-    elif re.search(r"_ZNK?\d(?:c10|torch|at)", seen.text):
-        advice = (
-            "The symbol is PyTorch's: install the Torch-TensorRT release that goes with this "
-            "torch, or compile the extension again."
-        )
+    elif owner := by_words(_EXPORTERS, seen.text):
+        advice = owner.strip()
     elif "undefined symbol" in seen.text:
         advice = (
             "See with 'ldd -r' that it links every library that it needs. If so, "
@@ -191,6 +219,7 @@ SIGNATURES = [
             "Failed to dlopen",
             "TensorRT installation path is not in LD_LIBRARY_PATH",
             "Load symbol getPluginRegistry failed",
+            "Load tensorrt api <> failed",
             "error while loading shared libraries",
             "The specified module could not be found",
             "Unable to load any of",

@@ -30,6 +30,7 @@ SIGNATURES = [
             "Failed to parse ONNX model from file",
             "Could not open file <>.onnx",
             "Input file cannot be found",
+            "CaffeParser: Could not parse binary model file",
             "Input is not a regular file",
             "Error parsing text-format <>ModelProto",
             "Error parsing message",
@@ -39,7 +40,7 @@ SIGNATURES = [
             "model file <> was not found",
             "Failed to parse onnx model from",
         ),
-        "The file is missing, damaged, or not an ONNX model.",
+        "The file is missing, damaged, or not a model that the parser reads.",
         "Check the path and the file's size, and fetch it again if it is cut short or a Git LFS "
         "pointer; 'onnxdoc check' on it says which.",
         follows=("not-onnx", "external-weights", "weight-refused", "unsupported-type"),

@@ -34,8 +34,8 @@ SIGNATURES = [
         ),
         "A buffer was given an impossible size.",
         "Most often it is the -1 of a file that did not open, or of a dynamic shape. Check the "
-        "engine's path. With a dynamic engine, set the input shapes first and take the sizes "
-        "from the context.",
+        "engine's path. With a dynamic engine, set the input shapes first and take the sizes from the context. "
+        "If it arose inside a library, try a later release of that.",
         is_symptom=True,
     ),
     Signature(

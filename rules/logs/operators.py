@@ -23,6 +23,7 @@ _REGISTER = (
     "library, with ctypes.CDLL, LD_PRELOAD or trtexec's --plugins. In C++, see that the linker "
     "does not drop it."
 )
+_PRELOAD = "The file that LD_PRELOAD names was not loaded: correct that path. "
 _FIX = "No plugin is needed: 'onnxdoc fix' can express it in other operators."
 
 
@@ -109,7 +110,7 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         return Reading(
             f"The engine uses the plugin {op}, which is not registered in the process that loads "
             "it.",
-            _REGISTER,
+            _PRELOAD * mentions(log, "cannot be preloaded") + _REGISTER,
             id="plugin-not-registered",
             fault=Fault.PROGRAM,
         )
@@ -168,7 +169,8 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     return Reading(
         f"{op} is no standard operator or stock plugin, and no plugin of that name is loaded.",
         "If it is a third-party plugin, load its library both to build and to run; trtexec takes "
-        f"{flag}=LIBRARY. If the exporter made the operator up, export without it.",
+        f"{flag}=LIBRARY. If it is loaded, see that the library itself registers that name "
+        "(REGISTER_TENSORRT_PLUGIN). If the exporter made the operator up, export without it.",
         id="third-party-plugin",
     )
 

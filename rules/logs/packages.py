@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Stage
 
-from ._advice import ENV, of_machine, of_program
+from ._advice import ENV, lines_before, of_machine, of_program
 
 
 def _missing_package(seen: Sighting, log: Log) -> Reading:
@@ -38,6 +38,11 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
         advice = (
             "That is the package's compiled part. It was not built, was built for another Python, or "
             "a folder of sources in the working directory hides the installed package."
+        )
+    elif "." in name and name.partition(".")[0] in " ".join(lines_before(seen)):
+        advice = (
+            "The package is there, and this part of it is not. Install it again with the option that "
+            "builds that part, or in another release."
         )
     elif name in ("uff", "graphsurgeon"):
         advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
@@ -128,9 +133,8 @@ SIGNATURES = [
             "built without TensorRT",
             "Please compile with TENSORRT",
             "tensorrt_subgraph_pass has not been registered",
-            "Load tensorrt api <> failed",
         ),
-        "This build of the framework has no TensorRT support, or cannot load its TensorRT.",
+        "This build of the framework has no TensorRT support.",
         "Install a build that has it, such as NVIDIA's container, with the TensorRT that it "
         "was made for on the library path; or export to ONNX.",
         stage=Stage.START,

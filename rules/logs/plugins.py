@@ -106,12 +106,12 @@ SIGNATURES = [
             "format not recognized or not supported",
             "doesn't report any supported format",
         ),
-        "A plugin takes none of the types that the graph gives it. From 9.0 that may be INT64, "
-        "which was narrowed before; calibration runs it in FP32.",
+        "A plugin takes none of the types that the graph gives it.",
         "Cast its inputs and outputs to the types that it has, or correct its "
-        "supportsFormatCombination. If it worked before an update, take its source for this "
-        "TensorRT and compile it again. A plugin with no kernel for this GPU, such as fused attention "
-        "on an old one, also refuses every type: export without it.",
+        "supportsFormatCombination; from 9.0 INT64 is not narrowed, and calibration runs it in FP32. "
+        "If it worked before an update, take its source for this TensorRT and compile it again. A "
+        "plugin with no kernel for this GPU, such as fused attention on an old one, also refuses "
+        "every type: export without it.",
         rules=("plugin-tensors", "mixed-integer-types"),
     ),
     of_machine(

@@ -23,6 +23,8 @@ _STAGES = {
         "Building engine, please wait",
         "building CUDA engine",
         "Applying generic optimizations",
+        "Compiler backend is used during engine build",
+        "Computing costs",
         "Building engine with configuration",
         "timing cache in use",
         "Graph construction and optimization completed",

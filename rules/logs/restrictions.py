@@ -15,6 +15,7 @@ SIGNATURES = [
             "should be a constant tensor",
             "does not support dynamic CumSum",
             "only supports multi-input conv",
+            "two inputs (data and weights) are allowed only in explicit",
             "does not support dynamic axes",
             "must resolve to a build-time constant",
             "only supports input K as an initializer",
@@ -122,7 +123,10 @@ SIGNATURES = [
     ),
     Signature(
         "pad-mode",
-        ("only supports constant 0 padding",),
+        (
+            "only supports constant 0 padding",
+            'mode == "constant" && value == 0',
+        ),
         "A Pad[[ ({node})]] reflects, repeats the edge or fills with another value than 0, which "
         "takes 8.2.",
         _FIX,

@@ -187,6 +187,7 @@ SIGNATURES = [
             "Tensor name <tensor> is not an input",
             "Invalid Output Name:<tensor>",
             'failed to retrieve tensor for Output "<tensor>"',
+            "failed to retrieve tensor for output '<tensor>'",
             "failed to find requested input layer <tensor> in network",
             "failed to find requested output layer <tensor> in network",
         ),
@@ -213,7 +214,6 @@ SIGNATURES = [
     _mistake(
         "profile-in-use",
         (
-            "has been chosen by another IExecutionContext",
             "profileIndex >= 0 && profileIndex <",
             "exceeds the number of profiles that the engine holds",
             "Can not set the specified optimization profile",
@@ -448,5 +448,12 @@ SIGNATURES = [
         "Define that method, call the base class's __init__, and keep the object alive while "
         "TensorRT uses it.",
         stage=None,
+    ),
+    _mistake(
+        "profile-in-use",
+        ("has been chosen by another IExecutionContext",),
+        "Another execution context holds that optimization profile.",
+        "Build one profile for each context and select it with set_optimization_profile_async, or "
+        "use one context.",
     ),
 ]

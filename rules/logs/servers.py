@@ -206,15 +206,13 @@ SIGNATURES = [
     of_config(
         "provider-option",
         (
-            "Invalid TensorRT EP option",
-            "Unknown provider option",
+            "The format of provider option <> is wrong",
             "required to explicitly set the providers parameter",
             "User needs to provide all the dynamic shape inputs with associated profiles",
         ),
         "onnxruntime refuses the provider's options: {gist}.",
-        "Name the providers, use only options that this version has, and give "
-        "trt_profile_min_shapes, opt and max for every dynamic input or for none. In C, start "
-        "from zeroed options.",
+        "Name the providers, and give trt_profile_min_shapes, opt and max as NAME:1x3x224x224, for "
+        "every dynamic input or for none.",
     ),
     Signature(
         "provider-cache",
@@ -255,7 +253,8 @@ SIGNATURES = [
         ("with truncate_long_and_double enabled", "enable truncate_long_and_double"),
         "The graph holds INT64 or float64 tensors, which this Torch-TensorRT narrows only when "
         "asked.",
-        "Compile with truncate_long_and_double=True; later releases call it truncate_double.",
+        "Compile with truncate_long_and_double=True; later releases call it truncate_double. If it is "
+        "set already, update Torch-TensorRT, or cast those tensors in the model.",
     ),
     of_program(
         "torch-runtime-missing",
@@ -345,5 +344,29 @@ SIGNATURES = [
         ("Attempt to use DefaultLogger but none has been registered",),
         "The program adds a provider before onnxruntime's environment exists.",
         "Create the environment (Ort::Env, OrtEnv.Instance()) first, and keep it alive.",
+    ),
+    of_config(
+        "provider-option",
+        (
+            "Invalid TensorRT EP option: <name>",
+            "Unknown provider option: <name>",
+            "Invalid TensorRT EP option",
+            "Unknown provider option",
+        ),
+        "This onnxruntime does not know a provider option[[, {name}]].",
+        "Drop it, correct its name, or use a release that has it. In C, start from zeroed options.",
+    ),
+    of_machine(
+        "provider-not-loaded",
+        ("no data transfer registered for copying tensors from Device",),
+        "The session runs on the CPU, and is given memory on the GPU.",
+        "Its GPU provider did not load. Install the TensorRT, CUDA and cuDNN that this onnxruntime "
+        f"was built for, and put them on the library path. {ENV}",
+    ),
+    of_config(
+        "triton-syntax",
+        ("backend library for backend '${<name>}'",),
+        "config.pbtxt still holds the placeholder {name}.",
+        "Fill in every placeholder of the template.",
     ),
 ]

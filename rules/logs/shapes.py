@@ -153,6 +153,14 @@ def _channels(seen: Sighting, log: Log) -> Reading:
             "The input is probably NHWC where the model takes NCHW. Check its shape and the "
             "profile.",
         )
+    if "(Unnamed Layer" in seen.text and not seen.fields.get("op"):
+        return Reading(
+            "A convolution is defined with other channel counts than its weights have"
+            + (f": they hold {has} values, and it needs {wanted}." if has and wanted else "."),
+            "The program's network is not the trained model's. Set its class count and its model "
+            "size (width and depth) to those of the weights, and use the code for that release of "
+            "the model. If a parser wrote the layer, check the input's channels.",
+        )
     return Reading(
         message,
         "Check the input's channels, the class count and the model's size against the weights.",
@@ -345,5 +353,11 @@ SIGNATURES = [
         "Old parsers write one themselves, around a normalization of a dynamic tensor. Export with "
         "static shapes, or use another TensorRT release.",
         fault=Fault.MODEL,
+    ),
+    Signature(
+        "shape-mismatch",
+        ("slope tensor must be unidirectional broadcastable",),
+        "The slope of a PRelu does not broadcast to its input.",
+        "MXNet exports it with one axis, which lines up with the width. Reshape it to (1, C, 1, 1).",
     ),
 ]

@@ -34,6 +34,7 @@ _OF_A_STATUS = re.compile(r"CU(?:BLAS|DNN)_STATUS|cudaSuccess|CUDA_SUCCESS")
 _OF_WHAT_IT_WAS_GIVEN = re.compile(r"shapes?analyzer|dims|dynamic shape|formats", re.IGNORECASE)
 _A_LIMIT = re.compile(r"does not support|not supported|only supports?\b", re.IGNORECASE)
 _A_MAXIMUM = re.compile(r"(?<=<= )k?MAX_(?!DIMS|TENSOR|BATCH|NAME)[A-Z_]+")
+_CODE_ONLY = re.compile(r".*(?:[=!<>]=|\|\||\(\)|^!).*")
 _PARSER_CHECK = re.compile(r"\s*(?:\[[4-8]\] )?Assertion failed")
 _OF_SIZES = re.compile(r"shape|dimension|dims\b|volume", re.IGNORECASE)
 _NODE_NAMES = re.compile(r"(?<!\S)/\S*|ForeignNode\[[^}]*")
@@ -267,7 +268,10 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
         return replace(library_not_loaded(seen.text), id="missing-library", fault=Fault.MACHINE)
     if raised in OF_FILES + OF_IMPORTS:
         return None
-    reading = _first_topic(TOPICS, parts, stage)
+    # In a failed check of TensorRT's own, a word is only part of a variable's name.
+    is_own_check = parts.code in (1, 2) and _CODE_ONLY.fullmatch(parts.condition)
+    topics = [each for each in TOPICS if not is_own_check or each.fault is not Fault.MODEL]
+    reading = _first_topic(topics, parts, stage)
     # Once the engine is built, its profile is a given.
     if reading and reading.id == "profile-refused" and stage is Stage.RUN:
         advice = (
