@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import click
 
+from onnxdoc import garbage
 from onnxdoc.cli.commands import cli
 from onnxdoc.cli.output import complain, notify
 from onnxdoc.errors import OnnxdocError
@@ -32,8 +33,7 @@ def main() -> NoReturn:
     for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
-    # A graph is millions of small objects that live to the end, so sweeping them often is waste.
-    gc.set_threshold(400_000, 50)
+    garbage.collect_rarely()
     if {"fix", "package", "verify", "build"} & set(sys.argv[1:2]) and has_two_onnxruntimes():
         notify(_TWO_ONNXRUNTIMES)
     status = run(sys.argv[1:])

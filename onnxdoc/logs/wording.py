@@ -12,7 +12,7 @@ _ERROR = re.compile(
     r"|\b(?i:cuda (?:failure|error)):|^(?:[Ee]rror|E): |\b[Ff]atal error\b|[\d)]: error(?: [A-Z]+\d+)?: "
     r"|\bINTERNAL_ERROR: |\bCMake Error\b|\bDCHECK\(|\bexport failure\b"
     r"|\b(?:Internal|API Usage|Shape) Error \(|(?:^|\): )Assertion [`']|\bAssertion Error in "
-    r"|\berror: #error|\bnvcc fatal\b|^Error (?:during|while) [\w ]{1,40}: "
+    r"|\berror: #error|\bnvcc fatal\b|^Python exception: |^Error (?:during|while) [\w ]{1,40}: "
 )
 _WARNING = re.compile(
     r"\[(?:W|(?i:warning|warn))\]|\[W:onnxruntime|\bWARN(?:ING)?\b(?:\]|:| +nvinfer| - )"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from onnxdoc import garbage
 from onnxdoc.analysis.index import Index
 from onnxdoc.files.atomic import scratch_folder
 from onnxdoc.files.reader import ModelSource, read_model
@@ -22,7 +23,9 @@ def open_model(source: ModelSource, target: Target) -> tuple[Index, Target]:
 
 def read_index(source: ModelSource, target: Target) -> Index:
     known = {*target.plugins, *target.assumed, *(key.name for key in target.loaded)}
-    return Index(read_model(source, known))
+    model = read_model(source, known)
+    garbage.allow_for(len(model.proto.graph.node))
+    return Index(model)
 
 
 def with_registry(target: Target, index: Index) -> Target:

@@ -76,8 +76,8 @@ _WAYS_ROUND = {
         "A name in the graph is undefined or used twice: export again, or clean up after an edit."
     ),
     r"weights has count|weights count|number of \w+ weights": (
-        "Its weights do not fit the layer's sizes. In a network that is written layer by layer, "
-        "the code and the weights file are for different models."
+        "Its weights do not fit the layer's sizes. Check the sizes that reach it and, in a network that is "
+        "written layer by layer, that the code and the weights file are for one model."
     ),
 }
 

@@ -119,6 +119,8 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         return Reading("", "", Role.CONSEQUENCE)
     if failed:
         return _with_reason(start, gist(failed[0][1].get("reason", "")), failed[0][0], log)
+    if checked := [(n, text) for n, text in seen.context if n < line and "DCHECK(" in text]:
+        return _with_reason(start, gist(checked[0][1]), checked[0][0], log)
     if "dla" in (log.facts.command or "").lower() or "DLA" in node:
         return Reading(
             f"{start} in a build for the DLA.",

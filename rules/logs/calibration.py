@@ -82,7 +82,6 @@ SIGNATURES = [
             "Assertion min_ <= max_ failed",
             "Assertion min <= max failed",
             "Assertion maxRange >= 0",
-            "is uniformly zero",
             'identifier "inff" is undefined',
             'identifier "nanf" is undefined',
         ),
@@ -120,7 +119,7 @@ SIGNATURES = [
     ),
     _calibration(
         "calibration-zero-scale",
-        ("Assertion getter(i) != 0", "Assertion scale > 0"),
+        ("Assertion getter(i) != 0", "is uniformly zero", "Assertion scale > 0"),
         "An INT8 scale is zero: the calibration cache is not one for this model, the data left a "
         "tensor at zero, or a channel's weights are all zero.",
         "Give a cache that TensorRT wrote for this model, or calibrate again with real data. If "

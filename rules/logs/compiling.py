@@ -12,6 +12,7 @@ _COMPILER = re.compile(
     r"\.(?:cpp|cc|cxx|cu|h|hpp|cuh)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error"
     r"|^error: .*nvinfer1::"
 )
+_OF_NVIDIA = re.compile(r"nvinfer|nvonnx|\bI[A-Z][a-z]|\bcu(?:da|dnn|blas)|\.cuh?\b|Dims|overrid")
 _LINKER = re.compile(r"\bLNK\d{4}\b|\bld(?:\.\w+)?: ")
 _ABSENT = re.compile(r"no such file|file not found|cannot (?:open|find)", re.IGNORECASE)
 # Where a header, a library or a CMake package comes from, by its name.
@@ -31,7 +32,7 @@ _SOURCES = {
         "It comes with DeepStream, under sources/includes; a container needs the development image."
     ),
     r"\bcub\b|cuda|cublas|nvrtc|thrust|\bnpp|crt/": (
-        "It comes with the CUDA toolkit; see that the version in the build's paths is installed."
+        "It comes with the CUDA toolkit; see that the version in the build's paths (CUDA_VER) is installed."
     ),
     r"opencv": "It comes with OpenCV's development package, under include/opencv4.",
     r"proto|onnx": "Install protobuf's development package, and clone the project with its submodules.",
@@ -42,7 +43,8 @@ _OWN = "If it is the project's own, fetch its submodules, and take all its parts
 
 def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
     near = " ".join(text for number, text in seen.context if number >= seen.lines[0])
-    source = by_words(_SOURCES, seen.fields.get("name") or near)
+    header = re.search(r"error: (\S{1,200}): No such file", seen.text)
+    source = by_words(_SOURCES, header[1] if header else seen.fields.get("name") or near)
     # A part that was dropped explains nothing if the rest is missing too.
     if re.search("cannot find -lnv(?:infer|onnx)", " ".join(text for _, text in seen.context)):
         source = by_words(_SOURCES, "nvinfer")
@@ -71,6 +73,11 @@ def from_compiler(parts: ErrorParts, seen: Sighting) -> Reading | None:
         f"headers that it finds: use the branch for your release, or install its own. If the "
         f"error is inside NVIDIA's own header, reinstall that. {ENV}"
     )
+    if not _OF_NVIDIA.search(" ".join(text for _, text in seen.context)):
+        advice = (
+            "The first error has the reason. See which releases of its libraries and which compiler "
+            "the code was written for, or take a later release of it."
+        )
     if re.search(r"\bcv::|'CV_|\"CV_", seen.text):
         advice = "The code was written for another OpenCV: use its cv:: names, or that release."
     elif re.search(r"of 'std'|namespace .std.|std=(?:c|gnu)\+\+", seen.text):
@@ -147,8 +154,6 @@ SIGNATURES = [
     of_machine(
         "no-cuda-toolkit",
         (
-            "Failed building wheel for pycuda",
-            "Could not build wheels for pycuda",
             "cuda.h: No such file",
             "nvcc not in path",
             "nvcc: not found",
@@ -179,6 +184,13 @@ SIGNATURES = [
         f"with one job, and read the first line that says 'error'. {ENV}",
         Role.CONSEQUENCE,
         is_general=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "host-compiler",
+        ("Microsoft Visual C++ <> or greater is required",),
+        "A package must be compiled, and Microsoft's C++ compiler is not installed.",
+        "Install the C++ Build Tools, or a wheel that is already compiled.",
         stage=Stage.START,
     ),
 ]

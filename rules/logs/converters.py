@@ -54,6 +54,7 @@ SIGNATURES = [
         "world-size",
         (
             "mpiSize == tp * pp",
+            "MPI size <> != TP size",
             "Engine world size <> != Runtime world size",
             "worldSize is expected to be equal to",
         ),

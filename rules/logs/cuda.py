@@ -311,7 +311,8 @@ SIGNATURES = [
         ),
         "A copy to or from a buffer failed: {gist}.",
         "Most often the two differ in size. Size each buffer from the engine's shape and type, "
-        "with the batch, and prepare the input to match.",
+        "with the batch, and prepare the input to match; for a larger batch, rebuild with a dynamic "
+        "one.",
         is_symptom=True,
     ),
     Signature(

@@ -25,7 +25,8 @@ _BAD_VALUE = ("1", "11")
 _BAD_DEVICE = ("10", "101")
 _KNOWN = {*drivers.BY_NUMBER, *_LISTED, *_BAD_ACCESS, *_BAD_HANDLE, *_BAD_VALUE, *_BAD_DEVICE}
 _NUMBERED = re.compile(
-    r"(?:cuda (?:runtime )?(?:failure|failed|error)(?: in \S+| code| with (?:error|status|code))?"
+    r"(?:cuda (?:runtime )?(?:failure|failed|error)"
+    r"(?: in file \S+ (?:at )?line \d+| in \S+| code| with (?:error|status|code))?"
     r"|myelin error in \w+(?=: 7\d\d)|err_no|cudaError_?t?|"
     r"CUresult|cu[A-Z]\w+ failed)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,

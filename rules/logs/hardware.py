@@ -42,7 +42,6 @@ SIGNATURES = [
             "KTM assertion failure<>.smVer",
             "Target GPU SM <sm> is not supported",
             "is not yet supported in this version of the container",
-            "No supported GPU(s) detected to run this container",
             "Unsupported compute capability",
             "GPU, which is not supported by this container",
         ),
@@ -57,6 +56,7 @@ SIGNATURES = [
             "<type> is not supported on this platform",
             "<type> precision require<>Ampere",
             "only supported on Turing",
+            "Unsupported SM version for <type...>",
             "ptxas <> requires .target",
             "platformHasFastInt8()' failed",
             "platformHasFastFp16()' failed",
@@ -80,5 +80,13 @@ SIGNATURES = [
         ("Unknown embedded device detected. Please update", "Assertion upperBound != 0"),
         "This TensorRT does not know the Jetson module, or the size of its memory.",
         f"Update JetPack to a release that supports the module. {ENV}",
+    ),
+    of_machine(
+        "no-driver",
+        ("No supported GPU(s) detected to run this container",),
+        "The container finds no GPU that it can use.",
+        "If nvidia-smi in it lists none, start it with --gpus all, and see that nothing on the host "
+        "holds the GPU, such as an MPS server. If it lists one, use an image of that GPU's time.",
+        is_symptom=True,
     ),
 ]

@@ -72,6 +72,7 @@ SIGNATURES = [
         (
             "Saving engine to file failed",
             "Failed to save engine",
+            "failed to open engine cache file for writing",
             "Cannot write to FileStreamWriter",
             "Serialize engine failed",
             "failed to serialize cuda engine to file",

@@ -48,6 +48,10 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
         advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
     elif name.startswith("pycuda"):
         advice = "Install pycuda into this Python; it is compiled, so nvcc must be on PATH."
+    elif name == "cuda" and "import name" in seen.text:
+        advice = (
+            "cuda-python 13 dropped those modules: pin it below 13, or import from cuda.bindings."
+        )
     elif name.startswith("cuda"):
         advice = "Install cuda-python. From 13 on, import from cuda.bindings."
     what = f"what the program asks of {name}" if "import name" in seen.text else name
@@ -241,6 +245,15 @@ SIGNATURES = [
         "what 'apt-cache madison' lists: each release exists for only some CUDAs, and its major "
         "version is in the package's name.",
         is_general=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "no-cuda-toolkit",
+        ("Failed building wheel for pycuda", "Could not build wheels for pycuda"),
+        "pycuda does not compile.",
+        "Most often the CUDA toolkit is not found: install it, put its bin folder on PATH, and set "
+        f"CUDA_HOME. Next, a C++ compiler or Python's headers are missing. {ENV}",
+        is_symptom=True,
         stage=Stage.START,
     ),
 ]

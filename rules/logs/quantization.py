@@ -110,9 +110,9 @@ SIGNATURES = [
     Signature(
         "quantized-type",
         ("invalid weights type of Int8",),
-        "An INT8 constant passes through a node such as Identity, and this TensorRT takes one only in "
-        "a Q/DQ node.",
-        "It is most often a shared zero point. Fold the constants, so that each Q/DQ node reads its "
-        "own, or use a later TensorRT.",
+        "The model has an INT8 constant in a place where this TensorRT takes none.",
+        "Most often it is a zero point that is shared through an Identity. Fold the constants, so that "
+        "each Q/DQ node reads its own. For a weight or a bias, quantize again and keep those in "
+        "float. A later TensorRT takes more.",
     ),
 ]

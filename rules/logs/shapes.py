@@ -100,7 +100,8 @@ def _misfit(seen: Sighting, log: Log) -> Reading:
         f"The shapes that reach a node{node} do not fit it, at some sizes of the profile or at "
         f"all: {gist(seen.text)}.",
         "Check min, opt and max against the sizes that the model takes; with no profile, trtexec "
-        "takes 1 for each dynamic axis. 'onnxdoc check' with the same shapes names the node.",
+        "takes 1 for each dynamic axis. Sizes that differ by one call for a height and a width that "
+        "are multiples of the stride. 'onnxdoc check' with the same shapes names the node.",
     )
 
 

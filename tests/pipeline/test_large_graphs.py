@@ -1,5 +1,6 @@
 """What is done in parts or in groups for a large graph gives what the whole would."""
 
+import gc
 import itertools
 import math
 
@@ -73,6 +74,12 @@ def test_a_huge_result_that_is_not_valid_onnx_is_rolled_back(small_parts, monkey
     monkeypatch.setattr(parity, "checker_complaint", complaint)
     result = onnxdoc.fix(model_of(FAMILIES["residual"], 24), target="jetpack-5", build=False)
     assert not result.applied and "not valid ONNX (made up)" in result.rolled_back[0].no_fix
+
+
+def test_the_api_leaves_the_collector_as_its_caller_set_it():
+    before = gc.get_threshold()
+    onnxdoc.check(model_of(FAMILIES["residual"], 24))
+    assert gc.get_threshold() == before
 
 
 def test_inference_in_parts_finds_the_same_shapes_and_faults(monkeypatch):
