@@ -6,7 +6,7 @@ from onnxdoc.kit.logs import Fault, Stage, gist
 
 from ._advice import number, of_config
 from ._stages import stage_of
-from .running import shapes_at_run_time
+from .input_shapes import shapes_at_run_time
 
 _SMALLEST_IMAGE = 16
 _GIVE_SHAPES = (
