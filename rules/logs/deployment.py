@@ -3,7 +3,7 @@
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
-from ._advice import of_config, of_machine
+from ._advice import ENV, of_config, of_machine
 
 _CHECK = "'onnxdoc check' on nvinfer's config compares it with the model."
 
@@ -173,7 +173,8 @@ SIGNATURES = [
         ),
         "GStreamer cannot create an element, whose plugin is missing or does not load: {gist}.",
         "Delete ~/.cache/gstreamer-1.0 and run gst-inspect-1.0 on that element, "
-        "which names the library that is missing. DeepStream needs exactly its own TensorRT and CUDA. {ENV}",
+        "which names the library that is missing. DeepStream needs exactly its own TensorRT and "
+        f"CUDA. {ENV}",
         when=lambda line: "encoder" not in line,
         stage=Stage.START,
     ),

@@ -134,6 +134,13 @@ def test_plugin_not_found_is_told_apart_by_name_and_version(op, version, rule, w
 SIGNATURES = [each for each in log_knowledge().signatures if each.phrases]
 
 
+def test_a_signature_words_only_fields_that_it_is_given():
+    for signature in SIGNATURES:
+        given = {"gist", "node", "op", *re.findall(r"<(\w+)", " ".join(signature.phrases))}
+        used = set(re.findall(r"\{(\w+)\}", signature.message + signature.help))
+        assert used <= given, signature.id
+
+
 @pytest.mark.parametrize("signature", SIGNATURES, ids=[each.id for each in SIGNATURES])
 def test_each_phrase_is_recognised_and_worded(signature):
     assert set(signature.rules) <= all_rules().keys()
