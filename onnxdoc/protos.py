@@ -46,12 +46,7 @@ def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
 
 
 def op_types(graph: GraphProto) -> set[str]:
-    ops = set()
-    for node in graph.node:
-        ops.add(node.op_type)
-        for _, child in subgraphs(node) if node.attribute else ():
-            ops |= op_types(child)
-    return ops
+    return {node.op_type for node in all_nodes(graph)}
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:

@@ -158,7 +158,7 @@ class Node:
 
     @property
     def is_unused(self) -> bool:
-        for value in self.outputs:  # noqa: SIM110 (three times as fast, and asked of every node)
+        for value in self.outputs:  # noqa: SIM110 (several times as fast, and asked of every node)
             if value and (value.uses or value.is_output):
                 return False
         return True
@@ -194,12 +194,10 @@ class Graph:
     ) -> None:
         self.proto, self.index, self.owner, self.role = proto, index, owner, role
         index.graphs.append(self)
-        stored = protos.stored_names(proto)
-        fed = [info.name for info in proto.input if info.name not in stored]
-        self.values = {name: Value(name, self) for name in sorted({*stored, *fed})}
+        self.values = {name: Value(name, self) for name in sorted(protos.given_names(proto))}
         for tensor in proto.initializer:
             self.values[tensor.name].tensor = tensor
-        self.inputs = [self.values[name] for name in fed]
+        self.inputs = [self.values[info.name] for info in protos.real_inputs(proto)]
         self.input_set = frozenset(self.inputs)
         self.nodes = [self._add(node, position) for position, node in enumerate(proto.node)]
         self.outputs = [self.value(info.name) for info in proto.output]

@@ -71,12 +71,12 @@ def _unless_summed_up(
     One that comes just before it, or is TensorRT's own, may still be the reason.
     """
     closing = [(s, r) for s, r in read if r.role is Role.CONSEQUENCE]
-    if not any(sums_up(*each) for each in closing):
+    summed = next((s.lines[0] for s, r in closing if sums_up(s, r)), None)
+    if summed is None:
         return causes
     start = closing[0][0].lines[0]
     unread = [s for s, r in read if r.id == UNKNOWN_ERROR.id]
     # C++ announces that it terminates before it says why.
-    summed = next(s.lines[0] for s, r in closing if sums_up(s, r))
     unread = [s for s in unread if not ("what():" in s.text and s.lines[0] < summed)]
     noise = [s for s in unread if s.lines[0] > start or _is_far_noise(s, start)]
     return [each for each in causes if not any(each is other for other in noise)]

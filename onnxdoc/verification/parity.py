@@ -20,7 +20,7 @@ from onnxdoc.verification.fp16_parity import Fp16Comparator, rounded_names
 from onnxdoc.verification.interface import interface_mismatch
 from onnxdoc.verification.piecewise import pieces
 from onnxdoc.verification.reference import Reference
-from onnxdoc.verification.runtime.adapter import Tensors
+from onnxdoc.verification.runtime.adapter import Tensors, adapted
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.parts import HUGE_NODES
 from onnxdoc.verification.runtime.runner import AllocationError, RunError
@@ -77,9 +77,7 @@ def spans(reference: Reference, candidate: Stage) -> list[tuple[Reference, Stage
 
 
 def rebased(reference: Reference, stage: Stage) -> Reference:
-    samples = list(reference.samples)
-    for adapter in stage.adapters if samples else ():
-        samples = adapter.convert_samples(samples)
+    samples = adapted(list(reference.samples), stage.adapters) if reference.samples else []
     return replace(reference, index=stage.index, samples=samples)
 
 
@@ -165,8 +163,7 @@ def _rounds(reference: Reference, candidate: Stage) -> Iterator[tuple[Stage, Sta
     history = candidate.history if candidate.previous else [Stage(reference.index), candidate]
     for old, new in pairwise(history):
         yield old, new, samples
-        for adapter in new.adapters[len(old.adapters) :]:
-            samples = adapter.convert_samples(samples)
+        samples = adapted(samples, new.adapters[len(old.adapters) :])
 
 
 def _nms_checks(reference: Reference, candidate: Stage) -> list[NmsCheck] | None:

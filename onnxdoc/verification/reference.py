@@ -13,7 +13,7 @@ from onnxdoc.graph.profile import Profile
 from onnxdoc.progress import Progress, silent
 from onnxdoc.protos import Array
 from onnxdoc.verification.budget import too_large
-from onnxdoc.verification.runtime.adapter import Run, Tensors, emulation
+from onnxdoc.verification.runtime.adapter import Run, Tensors, adapted, emulation
 from onnxdoc.verification.runtime.extraction import Runnable
 from onnxdoc.verification.runtime.runner import RunError, Runner
 from onnxdoc.verification.samples.sampler import Sampler, plan_sizes
@@ -72,17 +72,12 @@ class Reference:
             except RunError as error:
                 raise InputError(f"The model does not run on the given inputs: {error}") from error
 
-        def converted(samples: list[Tensors]) -> list[Tensors]:
-            for adapter in candidate.adapters:
-                samples = adapter.convert_samples(samples)
-            return samples
-
         # The first samples that come to hand usually run, and a huge graph takes them best together.
         if runner.is_huge:
-            likely = converted(first := drawn(dict))
+            likely = adapted(first := drawn(dict), candidate.adapters)
             if runner.run_ahead(first, alongside and partial(alongside, runner, likely)):
                 return runner, likely
-        return runner, converted(drawn(runner.run_and_keep))
+        return runner, adapted(drawn(runner.run_and_keep), candidate.adapters)
 
     def _shape_values(self, profile: Profile) -> Tensors:
         given = {v: profile[v.name].opt for v in self.index.inputs if v.name in profile}

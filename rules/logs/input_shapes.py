@@ -1,13 +1,10 @@
 """An engine that is run with shapes or a profile that it does not take."""
 
-from functools import partial
-
 from onnxdoc.kit import Reading, Role, Signature
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Stage
 
-from ._advice import TRY_TRTEXEC
+from ._advice import TRY_TRTEXEC, of_running_program
 
-_mistake = partial(Signature, fault=Fault.PROGRAM, stage=Stage.RUN)
 _BAD_SHAPE = (
     "outside-profile",
     "static-shape",
@@ -31,7 +28,7 @@ def shapes_at_run_time(reason: str) -> Reading:
 
 
 SIGNATURES = [
-    _mistake(
+    of_running_program(
         "outside-profile",
         (
             "Supplied binding dimension <shape> for bindings<>maximum dimension in profile is "
@@ -60,7 +57,7 @@ SIGNATURES = [
         "input. Of several profiles only the first is used, unless another is selected (in Triton, "
         "in instance_group).",
     ),
-    _mistake(
+    of_running_program(
         "static-shape",
         (
             "Static dimension mismatch while setting input shape",
@@ -75,7 +72,7 @@ SIGNATURES = [
         "Give the shape that the engine was built for, in its layout; or export with that axis "
         "dynamic, and rebuild with a profile.",
     ),
-    _mistake(
+    of_running_program(
         "wrong-rank",
         (
             "engineDims.nbDims == dims.nbDims",
@@ -86,7 +83,7 @@ SIGNATURES = [
         "The input has another number of axes than the engine's.",
         "Often the batch axis is missing. Give the full shape, as get_tensor_shape shows it.",
     ),
-    _mistake(
+    of_running_program(
         "shape-not-set",
         (
             "allInputDimensionsSpecified",
@@ -104,7 +101,7 @@ SIGNATURES = [
         "each run, with a shape inside the profile, and check its result.",
         follows=(*_BAD_SHAPE, "shape-not-taken"),
     ),
-    _mistake(
+    of_running_program(
         "implicit-batch-call",
         (
             "batchSize > 0 && batchSize <= mEngine.getMaxBatchSize",
@@ -117,7 +114,7 @@ SIGNATURES = [
         "shape, and call execute_v2 or a later form. An implicit-batch engine takes execute, up "
         "to its max_batch_size.",
     ),
-    _mistake(
+    of_running_program(
         "profile-in-use",
         (
             "profileIndex >= 0 && profileIndex <",
@@ -129,7 +126,7 @@ SIGNATURES = [
         "Build one profile for each context and select it with set_optimization_profile_async, "
         f"or use one context. {TRY_TRTEXEC}",
     ),
-    _mistake(
+    of_running_program(
         "shape-of-output",
         ("setBindingDimensions<>bindingIsInput(bindingIndex)", "setInputShape<>is not an input"),
         "The program sets the shape of an output.",
@@ -144,7 +141,7 @@ SIGNATURES = [
         "The line that TensorRT logged before it has the reason.",
         Role.CONSEQUENCE,
     ),
-    _mistake(
+    of_running_program(
         "shape-refused",
         (
             "Failed to set input shape",
@@ -188,7 +185,7 @@ SIGNATURES = [
         is_symptom=True,
         stage=Stage.RUN,
     ),
-    _mistake(
+    of_running_program(
         "profile-in-use",
         ("has been chosen by another IExecutionContext",),
         "Another execution context holds that optimization profile.",

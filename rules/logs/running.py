@@ -1,14 +1,12 @@
 """Mistakes of the program that runs an engine."""
 
 import re
-from functools import partial
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage, gist
 
-from ._advice import TRY_TRTEXEC
+from ._advice import TRY_TRTEXEC, of_running_program
 
-_mistake = partial(Signature, fault=Fault.PROGRAM, stage=Stage.RUN)
 _OF_AN_ADDRESS = re.compile(
     r"address|pointer|ptr|buffer|memory|byte|binding|isAligned", re.IGNORECASE
 )
@@ -47,7 +45,7 @@ def _reshaped(seen: Sighting, log: Log) -> Reading:
 
 
 SIGNATURES = [
-    _mistake(
+    of_running_program(
         "dynamic-buffer",
         (
             "negative dimensions are not allowed",
@@ -63,7 +61,7 @@ SIGNATURES = [
         "profile's maximum.",
         is_symptom=True,
     ),
-    _mistake(
+    of_running_program(
         "buffer-not-set",
         (
             "Address is not set for input tensor <tensor>. Call",
@@ -78,7 +76,7 @@ SIGNATURES = [
         read=_no_buffer,
         follows=("unknown-tensor",),
     ),
-    _mistake(
+    of_running_program(
         "unknown-tensor",
         (
             "Cannot find binding of given name: <tensor>",
@@ -105,7 +103,7 @@ SIGNATURES = [
         "After torch2trt, an operation that it could not convert has cut the input off.",
         follows=("torch-unsupported",),
     ),
-    _mistake(
+    of_running_program(
         "shared-context",
         (
             "already loaded binary graph",
@@ -115,7 +113,7 @@ SIGNATURES = [
         "Most often two threads share an execution context. Give each thread its own context and "
         "stream, or lock around the call. If each has, try a later TensorRT.",
     ),
-    _mistake(
+    of_running_program(
         "input-on-host",
         (
             "Expected input tensors to have device cuda",
@@ -126,7 +124,7 @@ SIGNATURES = [
         "Move the model and its inputs to the same GPU, with .cuda(). Only a shape tensor stays on the "
         "host.",
     ),
-    _mistake(
+    of_running_program(
         "binding-type",
         (
             "Expected input tensors to have type <wanted>, found type <got>",
@@ -136,7 +134,7 @@ SIGNATURES = [
         "An input is sent as {got}, and the model takes {wanted}.",
         "Cast it. An FP16 build keeps FP32 inputs, and INT64 is bound as INT32 up to 8.6.",
     ),
-    _mistake(
+    of_running_program(
         "not-contiguous",
         ("ndarray is not contiguous", "is not contiguous in memory"),
         "An array that is copied to the GPU is not contiguous, as after a transpose.",
@@ -206,14 +204,14 @@ SIGNATURES = [
         "that overflow.",
         stage=Stage.RUN,
     ),
-    _mistake(
+    of_running_program(
         "buffer-alignment",
         ("must be aligned", "must have at least 256", "isAligned"),
         "A buffer does not start at an address that TensorRT can use: {gist}.",
         "Allocate each on its own, or align offsets to 256 bytes.",
         when=lambda line: "must be aligned" not in line or _OF_AN_ADDRESS.search(line),
     ),
-    _mistake(
+    of_running_program(
         "wrong-arguments",
         (
             "<call>(): incompatible function arguments",
@@ -228,26 +226,26 @@ SIGNATURES = [
         stage=None,
         when=lambda line: "deserialize_cuda_engine" not in line and "__init__" not in line,
     ),
-    _mistake(
+    of_running_program(
         "output-size",
         ("cannot reshape array of size", "is invalid for input of size"),
         read=_reshaped,
         is_symptom=True,
     ),
-    _mistake(
+    of_running_program(
         "context-memory",
         ("noDeviceMemory", "createExecutionContextWithoutDeviceMemory<>setDeviceMemory"),
         "The context was created without device memory, and was given none or too little.",
         "Call set_device_memory with a buffer of the engine's device_memory_size before the run.",
     ),
-    _mistake(
+    of_running_program(
         "run-by-name",
         ("execute_async_v3(): incompatible function arguments",),
         "execute_async_v3 takes only a stream, and the program passes bindings as to the old call.",
         "Call set_tensor_address for every input and output, and then "
         "execute_async_v3(stream_handle).",
     ),
-    _mistake(
+    of_running_program(
         "callback-result",
         ("Unable to cast Python instance",),
         "A Python value has not the type that the C++ side needs.",
@@ -264,7 +262,7 @@ SIGNATURES = [
         "overflow; if it stays, give real inputs in place of random ones.",
         stage=Stage.RUN,
     ),
-    _mistake(
+    of_running_program(
         "method-missing",
         ("Tried to call pure virtual function",),
         "A Python class lacks a method that TensorRT calls: {gist}.",

@@ -19,7 +19,7 @@ from .compiling import from_compiler
 from .libraries import library_not_loaded
 from .shapes import sizes_assumed
 
-_CODE_ONLY = re.compile(r".*(?:[=!<>]=|\|\||\(\)|^!).*")
+_CODE_ONLY = re.compile(r"[=!<>]=|\|\||\(\)|^!")
 _OF_SIZES = re.compile(r"shape|dimension|dims\b|volume", re.IGNORECASE)
 _NODE_NAMES = re.compile(r"(?<!\S)/\S*|ForeignNode\[[^}]*")
 _NOT_LOADED = re.compile(
@@ -59,7 +59,7 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
     if raised in OF_FILES + OF_IMPORTS:
         return None
     # In a failed check of TensorRT's own, a word is only part of a variable's name.
-    is_own_check = parts.code in (1, 2) and _CODE_ONLY.fullmatch(parts.condition)
+    is_own_check = parts.code in (1, 2) and _CODE_ONLY.search(parts.condition)
     topics = [each for each in TOPICS if not is_own_check or each.fault is not Fault.MODEL]
     reading = _first_topic(topics, parts, stage)
     # Once the engine is built, its profile is a given.

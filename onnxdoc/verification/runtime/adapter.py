@@ -87,3 +87,10 @@ def emulation(run_original: Run, adapters: Sequence[Adapter]) -> Run:
     for adapter in adapters:
         run = partial(adapter.emulate, run)
     return run
+
+
+def adapted(samples: list[Tensors], adapters: Sequence[Adapter]) -> list[Tensors]:
+    """Inputs of the original model, taken through every interface change."""
+    for adapter in adapters:
+        samples = adapter.convert_samples(samples)
+    return samples

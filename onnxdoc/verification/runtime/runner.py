@@ -126,7 +126,7 @@ class Runner:
             if alongside:
                 alongside()
             results = wait()
-        self._ahead = [*zip(samples, results, strict=False)]
+        self._ahead = [*zip(samples, results, strict=True)] if results else []
         return bool(results)
 
     def _run_all(self, samples: Sequence[Tensors]) -> list[Tensors]:
