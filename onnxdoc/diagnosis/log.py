@@ -92,6 +92,8 @@ class Sighting:
     """The last one that the log announced before the first line."""
     is_mild: bool = False
     """Whether every line is marked as a warning or as information."""
+    after: list[str] = field(default_factory=list)
+    """Up to 30 lines after the first, for a message that goes on. They are not shown."""
 
 
 class Scratch(NamedTuple):

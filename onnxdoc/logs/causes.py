@@ -7,7 +7,7 @@ from onnxdoc.diagnosis.signature import Fault, Reading, Role
 from onnxdoc.logs.scanner import UNKNOWN_ERROR
 from onnxdoc.logs.wording import is_of_the_field
 
-TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF]\] ")
+TENSORRT_MARKS = re.compile(r"\[TRT\]|Error Code \d|\[[EWF!]\] ")
 _SAME_BURST = 3
 _SAME_FAILURE = 20  # lines within which a symptom and a known cause are one event
 

@@ -26,7 +26,10 @@ _BARE_KIND = re.compile(
     r"\b(Internal Error|API Usage Error|Shape Error|Myelin|Cuda Runtime|Cuda Driver) \("
 )
 _STATUS = re.compile(r"\((\w{1,60})\): ([A-Z]{3,20}_[A-Z_]{2,30}): ")
-_EXCEPTION = re.compile(r"(?:^|\s)((?:\w{1,60}\.){0,6}[A-Z]\w{0,40}(?:Error|Exception))(?::|$)")
+_EXCEPTION = re.compile(
+    r"(?:^|\s)((?:\w{1,60}\.){0,6}[A-Z]\w{0,40}(?:Error|Exception)"
+    r"|^(?:(?:[a-z_]\w{0,60}\.){1,8}[A-Z][a-z]\w{0,60}|Exception|StopIteration))(?::|$)"
+)
 _CONDITION = re.compile(
     r"condition: (.{1,300}?)(?:\.\s|\.?\s?\)?$)|[Aa]ssertion (?!failed)(.{1,300}?) failed"
 )

@@ -111,8 +111,11 @@ def _decide(state: State, outlived: list[Sighting]) -> int:
     # After a run that passed, only a message that is known to stop one overturns it.
     if success and not state.is_about_tensorrt:
         errors = [each for each in errors if each.signature is not UNKNOWN_ERROR]
+    raised = [each for each in log.sightings if each.errors]
     if errors:
         log.passed, log.verdict_line = False, max(each.last_line for each in errors)
+    elif state.traceback_at > max([success, state.worked_at, *(s.last_line for s in raised)]):
+        log.passed, log.verdict_line = False, state.traceback_at
     elif success:
         log.passed, log.verdict_line = True, success
     return success
@@ -297,7 +300,7 @@ def _is_recognised(state: State, read: list[tuple[Sighting, Reading]], excerpt: 
     )
     if (
         state.endings
-        or state.has_traceback
+        or state.traceback_at
         or "[TRT]" in excerpt
         or is_a_run
         or log.kernels

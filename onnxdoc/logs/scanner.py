@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
-from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting
+from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Log, Mark, Sighting, Stage
 from onnxdoc.diagnosis.phrase import Phrase, lowered, words_of
 from onnxdoc.diagnosis.signature import Role, Signature
 from onnxdoc.logs.prefixes import strip_prefixes
@@ -22,14 +22,17 @@ from onnxdoc.logs.wording import (
     is_aside,
     is_calm,
     is_code,
+    is_diagnostic,
     is_identifier,
+    is_raised,
+    is_underline,
     level_of,
     shortened,
     tells_of_failure,
     unmarked_errors,
     unprefixed,
 )
-from onnxdoc.logs.wrapping import following, joinings, runs_on, unwrap
+from onnxdoc.logs.wrapping import following, is_quoted, joinings, runs_on, unwrap
 
 UNKNOWN_ERROR = Signature("unknown-error", (), by="gist", is_general=True)
 UNKNOWN_WARNING = Signature("unknown-warning", (), role=Role.REMARK, is_general=True)
@@ -45,6 +48,7 @@ _EXCERPT = 20_000
 _MAX_GROUPS = 40
 _MAX_JOINS = 2000  # each costs as much as a hundred lines
 _CONTEXT_LINES = 2
+_AFTER, _AFTER_LENGTH = 30, 1000
 _NODE_REACH = 12  # lines after which the parser is no longer taken to speak of the same node
 
 
@@ -214,6 +218,8 @@ class Scanner:
         signatures = [(phrase, each) for phrase, each in found if isinstance(each, Signature)]
         if level != "error" and signatures:
             signatures = [(p, each) for p, each in signatures if not _only_names(p, each, text)]
+        if signatures and is_diagnostic(text[:_LEVEL_REACH]):
+            signatures = [(p, each) for p, each in signatures if _is_of_compiling(p, each)]
         is_mild = level == "warning" or (
             not level and bool(signatures) and is_start and is_calm(text[:_LEVEL_REACH])
         )
@@ -236,16 +242,17 @@ class Scanner:
         lower, level = lowered(text), plan.level
         if self._awaiting_context and text:
             self._add_context(number, text)
-        if state.next_line and text:
-            expected, state.next_line = state.next_line, ""
-            if expected == "quoted" and raw.startswith("  "):
-                return None
-            if expected == "source" and not level:
-                # Code that names an error has not met it; it shows at most what has failed.
-                closing = [each for each in plan.signatures if each[1].role is Role.CONSEQUENCE]
-                plan = plan._replace(signatures=closing)
-            elif expected == "error" and not plan.is_mild:
-                level = level or "error"
+        expected = state.next_line if text else ""
+        if expected and not (expected == "raised" and is_underline(text)):
+            state.next_line = "raised" if expected == "source" else ""
+        if expected == "quoted" and raw.startswith("  "):
+            return None
+        if (expected == "error" and not plan.is_mild) or (expected == "raised" and is_raised(text)):
+            level = level or "error"
+        elif plan.signatures and not level and (expected == "source" or is_quoted(block, at)):
+            # Code that names an error has not met it; it shows at most what has failed.
+            closing = [each for each in plan.signatures if each[1].role is Role.CONSEQUENCE]
+            plan = plan._replace(signatures=closing)
         is_taken = bool(state.follower and state.follower(Line(number, text, lower, level, {})))
         if not is_taken:
             state.follower = None
@@ -281,6 +288,8 @@ class Scanner:
             is_next = not "".join(parts[count : end - 1]).strip()
             is_open = is_next and runs_on(best[0], parts[end - 1])
             alone = self._matched(parts[end - 1])[1]
+            if alone and alone.signature.role is Role.CONTEXT:
+                break  # it would hide the error that it is joined to
             joined = [self._matched(each) for each in joinings(parts[:end])]
             longer = max(joined, key=lambda each: _merit(each[1]))
             is_split = _merit(longer[1]) > max(_merit(alone), _merit(best[1]))
@@ -313,6 +322,7 @@ class Scanner:
                 signature, line.text, fields, dict(state.latest), context
             )
             group.stage, group.is_mild = state.stage, True
+            group.after = [each[:_AFTER_LENGTH] for each in block[at + 1 : at + 1 + _AFTER]]
             self._group_counts[signature.id] += 1
             self._awaiting_context.append(group)
             state.log.sightings.append(group)
@@ -355,6 +365,12 @@ def _only_names(phrase: Phrase, signature: Signature, text: str) -> bool:
     """A name from a program's source also turns up in listings, and in the log of its build."""
     is_failure = signature.role in (Role.CAUSE, Role.CONSEQUENCE)
     return is_failure and is_identifier(phrase.text) and not tells_of_failure(text)
+
+
+def _is_of_compiling(phrase: Phrase, signature: Signature) -> bool:
+    """A compiler quotes the names and the conditions that the program would print as it ran."""
+    is_later = signature.stage in (Stage.PARSE, Stage.BUILD, Stage.LOAD, Stage.RUN, Stage.EXIT)
+    return not (is_later or is_identifier(phrase.text))
 
 
 def _match(plan: _Plan, text: str, lower: str) -> _Match | None:

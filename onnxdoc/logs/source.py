@@ -63,6 +63,7 @@ _CHINESE = {
 _SHAPE = re.compile(r"(?<![^\s:=,(\[+])-?\d+(?:[x\u00d7]-?\d+)+(?![^\s,.)\]+'\"])")
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#x?[0-9a-fA-F]{2,4});")
 _MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]])")
+_BOLD = re.compile(r"(?<![\w*(])\*\*(?!kw)([\w\[][^*\n]{3,2000}(?<=\S))\*\*(?![\w*])")
 _TAG = re.compile(
     r"</?(?:br|p|pre|code|span|div|b|i|em|strong)\b[^<>\n]{0,200}>|\[/?(?:code|quote)\]"
 )
@@ -175,6 +176,8 @@ def _cleaned(text: str) -> str:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
     if "\\" in text and ("\\_" in text or "\\[" in text):
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
+    if "*" in text and "**" in text:
+        text = _BOLD.sub(r"\1", text)
     for mark, plain in _INVISIBLE.items():
         text = text.replace(mark, plain)
     for marks, pattern, plain in _TYPOGRAPHY:

@@ -33,13 +33,14 @@ class State:
     is_about_tensorrt: bool = False
     follower: Callable[[Line], bool] | None = None
     """It is given each line for as long as it answers True."""
-    next_line: Literal["", "error", "source", "quoted"] = ""
-    """What the next line is known to be: an error with no mark of its own, a traceback's code, or,
-    if it is indented, the code that a warning quotes."""
+    next_line: Literal["", "error", "source", "raised", "quoted"] = ""
+    """What the next line is known to be: an error with no mark of its own, a traceback's code, its
+    exception unless a frame follows, or, if it is indented, the code that a warning quotes."""
     stage: Stage | None = None
     worked_at: int = 0
     """The last line that shows TensorRT at work."""
-    has_traceback: bool = False
+    traceback_at: int = 0
+    """The line at which the last one starts."""
     heading: str = ""
     timed_layer: str = ""
     node: Mark | None = None

@@ -7,8 +7,9 @@ _ERROR = re.compile(
     r"\[(?:E|F|!|(?i:error|fatal|critical))\]|\[E:onnxruntime|\bERROR\b(?:\]| {0,9}:| from "
     r"| +nvinfer| - | \[)"
     r"|\bError(?: Code:? ?|\[)\d|(?:^|\s)[EF]\d{4} \d\d:|: [EF] tensorflow/|\[ONNXRuntimeError\]"
-    r"|(?:^|[\s.])[A-Z][A-Za-z]{0,40}(?:Error|Exception)(?::|$)|\bAssertion\b[^\n]{0,300}?failed|#assertion"
-    r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what\(\): |\) - \w+ Error in "
+    r"|(?:^|[\s.])[A-Z][A-Za-z]{0,40}(?:Error|Exception)(?::|$)|^Exception: "
+    r"|\bAssertion\b[^\n]{0,300}?failed|#assertion"
+    r"|\): [A-Z]{3,20}_[A-Z_]{2,30}: |\bUNAVAILABLE: |Parameter check failed|what ?\(\) ?: |\) - \w+ Error in "
     r"|\b(?i:cuda (?:failure|error)):|^(?:[Ee]rror|E): |\b[Ff]atal error\b|[\d)]: error(?: [A-Z]+\d+)?: "
     r"|\bINTERNAL_ERROR: |\bCMake Error\b|\bDCHECK\(|\bexport failure\b"
     r"|\b(?:Internal|API Usage|Shape) Error \(|(?:^|\): )Assertion [`']|\bAssertion Error in "
@@ -26,6 +27,7 @@ _CALM = re.compile(
 _RELAYED = re.compile(
     r"(?:[\w.]{1,40}:| ){0,3}(?:\[[\d/:-]{8,20}\] ?)?(?:\[(?:TRT|TensorRT)\] )?(?:\[[EF]\]|ERROR: )"
 )
+_PASSED_ON = re.compile(r": Error Code |TensorRT: export failure")
 LEVEL_WORDS = frozenset(
     b"e f w error fatal critical warn warning assertion exception unavailable failed failure what"
     b" unsupported invalid".split()
@@ -107,6 +109,12 @@ _IDENTIFIER = re.compile(
 )
 _FAILING = re.compile(r"condition:|assert|abort|^\S+$", re.IGNORECASE)
 _ASIDE = re.compile(r"\[V\] |\bVERBOSE: |[.,] (?i:trying|disabling|skipping|ignoring|proceeding) ")
+_UNDERLINE = re.compile(r"[ |]{0,400}~{0,400}\^[~^ ]{0,400}$")
+_DIAGNOSTIC = re.compile(
+    r"\.(?:cpp|cc|cxx|cu|h|hpp|cuh)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: "
+    r"(?:fatal )?(?:error(?!: \(-\d)|note|warning)\b"
+)
+_RAISED = re.compile(r"(?:\w{1,60}\.){0,8}[A-Z][a-z]\w{1,60}(?:: |$)")
 _FRAGMENT_LINES = 6
 
 
@@ -114,7 +122,7 @@ def level_of(line: str) -> str:
     """'error', 'warning' or ''. The level that a logger gave counts for more than the words."""
     error, other = _ERROR.search(line), _WARNING.search(line) or _CALM.search(line)
     # Some programs pass TensorRT's errors on to their own log at a lower level.
-    is_passed_on = " ERROR] " in line or (": Error Code " in line and other and other.re is _CALM)
+    is_passed_on = " ERROR] " in line or (other and other.re is _CALM and _PASSED_ON.search(line))
     if error and other and other.re is _CALM and _RELAYED.match(line, other.end()):
         return level_of(line[other.end() :])
     if other and not is_passed_on and (error is None or other.start() < error.start()):
@@ -156,6 +164,21 @@ def is_aside(line: str) -> bool:
 
 def is_code(line: str) -> bool:
     return bool(_CODE.match(line))
+
+
+def is_underline(line: str) -> bool:
+    """As compilers and Python print under the code that they quote."""
+    return bool(_UNDERLINE.match(line))
+
+
+def is_diagnostic(line: str) -> bool:
+    """Whether it is a compiler's, about a line of C++."""
+    return bool(_DIAGNOSTIC.search(line))
+
+
+def is_raised(line: str) -> bool:
+    """Whether it has the form of a traceback's last line."""
+    return bool(_RAISED.match(line))
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from onnxdoc.logs.prefixes import is_prefixed
+from onnxdoc.logs.wording import is_underline
 
 # How a message starts: a time, a level, or the name of what reports it.
 _START = re.compile(
@@ -12,14 +13,14 @@ _START = re.compile(
     r"|\[(?:[EFWIV!]|TRT|TensorRT|(?i:error|warn|warning|info))\]|(?:\*\* )?(?:ERROR|WARNING|INFO)\b"
     r"|(?:[\w.]{1,120}\.)?(?:[A-Z]\w{0,60})?(?:Error|Exception|Warning): |In node -?\d"
     r"|\[\d\] Assertion|I[A-Z]\w+::\w+: Error"
-    r"|Killed|Segmentation fault|Aborted|terminate called|Parameter check failed"
+    r"|Killed|Segmentation fault|Aborted|terminate called|\s*what ?\(\)|Parameter check failed"
     r"|\S{1,200}:\d+:\d+: (?:fatal )?error|\S{1,200}:\d+: \w{1,40}Warning: "
 )
 # A function's name and its status, cut so that the rest looks like an exception.
 _END_OF_A_NAME = re.compile(r"(?!KeyError)[A-Za-z]{0,60}Error: \d{1,3}(?: \(|$)")
 _UNFINISHED = re.compile(
     r"(?:Error Code(?: \d+:[\w ]{0,25})?|condition:(?: \(?\w+\)?)?(?: [!=<>]=)?"
-    r"|(?:[Ee]rror|Exception|initialization|\(\w+\)):|\.cc:\d+|but got false)$"
+    r"|(?:[Ee]rror|Exception|initialization|\(\w+\)):|\.cc:\d+|but got false| [<>=]=| [<>])$"
 )
 _TAGGED = re.compile(r".{0,60}?(?:- (?:INFO|WARNING|ERROR) - |\[(?:[EWIV]|TRT|info|error)\] )")
 _RULED = re.compile(r"\|.*\|$|[-+=*#~^_ ]+$")  # a table's rows are all of one length
@@ -119,11 +120,16 @@ def _goes_on(row: str, line: str) -> bool:
 def following(lines: Sequence[str], at: int) -> list[str]:
     """The lines after this one that may be the rest of its message."""
     rest = []
-    for line in lines[at + 1 : at + _MOST_LINES]:
-        if len(line) > _LONGEST or _starts(line) or _TAGGED.match(line):
+    for number, line in enumerate(lines[at + 1 : at + _MOST_LINES], at + 1):
+        if len(line) > _LONGEST or _starts(line) or _TAGGED.match(line) or is_quoted(lines, number):
             break
         rest.append(line)
     return rest
+
+
+def is_quoted(lines: Sequence[str], at: int) -> bool:
+    """Whether the line is code that the next one underlines."""
+    return at + 1 < len(lines) and is_underline(lines[at + 1])
 
 
 def joinings(parts: Sequence[str]) -> list[str]:

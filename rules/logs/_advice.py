@@ -19,6 +19,7 @@ TORCH_CONVERTER = (
 
 NEWEST_OPSET = 99
 
+_NAME = re.compile(r"(?<!\S)(?=\S*?(?:[/\\]|::\w+::))\S+")
 _SUSPECTS = {
     ("mark all",): "Marking all outputs breaks TensorRT's fusions, so mark only a few.",
     ("usedlacore",): "Build without the DLA first, to see whether it is the cause.",
@@ -57,6 +58,11 @@ def by_words(table: Mapping[str, str], text: str) -> str:
     found = (advice for words, advice in table.items() if re.search(words, text, re.IGNORECASE))
     advice = next(found, "")
     return advice and f"{advice} "
+
+
+def without_names(text: str) -> str:
+    """A path or a function's name may hold any word. Only a file's extension is kept."""
+    return _NAME.sub(lambda name: "".join(re.findall(r"\.\w+(?=\W*$)", name[0])), text)
 
 
 def number(text: str | None) -> int | None:

@@ -7,7 +7,7 @@ from onnxdoc.kit import Reading
 from onnxdoc.kit.logs import ErrorParts
 
 from . import aftermath, engines, running
-from ._advice import as_listed
+from ._advice import as_listed, without_names
 
 _FAILS = re.compile(r"\b(?:fail\w*|unable|could ?n[o']t|can ?not|can't|error)\b")
 _ENGINE = r"engine|\bplan\b|\.trt\b|(?:tensorrt|trt) model"
@@ -16,7 +16,7 @@ _DEEDS = {
     "parse-failed": (r"\bpars|\bload|\bimport", r"onnx|\bpars\w+ (?:the )?(?:model|network)"),
     "no-context": (r"\bcreat", r"execution ?context|(?:tensorrt|trt) context"),
     "start-failed": (r"\bcreat|\binit", r"\bbuilder\b|\bruntime\b|initiali[sz]e tensorrt(?:\.|$)"),
-    "engine-not-loaded": (r"deserializ|\binit|\bload|\bread|\bopen", _ENGINE),
+    "engine-not-loaded": (r"deserializ|\binit|\bload|\bread|\bopen(?!cv)", _ENGINE),
     "build-failed": (
         r"\bbuil[dt]|generat|\bconver|\bexport|\bserializ|\bcreat(?!or)",
         f"{_ENGINE}|tensorrt|\\btrt\\b|network",
@@ -40,7 +40,8 @@ def closing(id: str) -> Reading:
 
 
 def from_closing(parts: ErrorParts) -> Reading | None:
-    words = parts.reason.removeprefix(parts.exception.rpartition(".")[2]).lower().replace("_", " ")
+    reason = parts.reason.removeprefix(parts.exception.rpartition(".")[2])
+    words = without_names(reason).lower().replace("_", " ")
     if parts.code or parts.kind or parts.condition or len(words.split()) > _MOST_WORDS:
         return None
     if "import module" in words or _OF_A_PART.search(words) or _GIVES_REASON.search(words):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnxdoc.kit import Log, Reading, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage
 
-from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, by_words, worded
+from ._advice import ENV, REBUILD, REDUCE, TRY_TRTEXEC, by_words, without_names, worded
 from ._refusals import OF_THE_NETWORK, engine_refused, plugin_refused, refused_call, refused_model
 from ._tactics import no_implementation
 from ._tools import converter_refused
@@ -166,6 +166,11 @@ def from_tensorrt(
             "Check the shapes, types and attributes that the plugin is given, and that it was "
             "compiled for this TensorRT and GPU. Its initialize and enqueue must return 0."
         )
+        if "status" not in parts.reason.lower() and "runner" in place:
+            advice = (
+                "The check is TensorRT's own, so it may be a defect: try a later release, or that "
+                f"plugin in FP16 or FP32. {advice}"
+            )
         return worded("plugin-failed", None, f"A plugin failed{during}", parts, advice)
     if is_check and "torch_tensorrt" in seen.text and "::add" in f"::{parts.call}{parts.function}":
         return converter_refused(parts)
@@ -215,7 +220,7 @@ def from_tensorrt(
             return engine_refused(parts)
         return worded("api-misuse", Fault.PROGRAM, "TensorRT refuses an argument", parts, advice)
     is_of_network = (parts.code or _MARKED.search(seen.text)) and OF_THE_NETWORK.search(
-        parts.reason
+        without_names(parts.reason)
     )
     is_of_parser = "nbDims" in parts.reason or _PARSER_CHECK.match(seen.text)
     if is_at_node or is_of_network or is_of_parser or "_" in kind or (parts.layer and seen.errors):

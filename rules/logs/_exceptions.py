@@ -1,12 +1,14 @@
 """Reads an unlisted exception of Python, from its class and the frames of its traceback."""
 
 import re
+from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault, parts_of
 
 from ._advice import ENV, TORCH_CONVERTER, lines_before, worded
 from ._closings import closing
+from .libraries import library_not_loaded
 
 MISTAKES = (
     "Type",
@@ -20,6 +22,8 @@ MISTAKES = (
     "Overflow",
 )
 _OF_TENSORRT = re.compile(r"TRT|TensorRT|\[[EF]\] ")
+_IN_THE_GRAPH = re.compile(r"graph\.(?:node|output|input)s?\[|unpack.{0,60}ITensor")
+_PACKAGE = re.compile(r"-packages[/\\](\w+)")
 _SAME_FAILURE = 3
 OF_IMPORTS = ("Import", "ModuleNotFound")
 OF_FILES = ("FileNotFound", "Permission", "IsADirectory", "NotADirectory")
@@ -41,7 +45,8 @@ _FRAMES = {
         "checkpoint-unreadable",
         Fault.CONFIG,
         "PyTorch cannot load the checkpoint, before TensorRT is reached",
-        "Check the file, and load it with the code and the release that saved it.",
+        "Check that the file is whole, and load it with the code and the release that saved it. An "
+        "engine is no checkpoint: load that with TensorRT's runtime.",
     ),
     "in-onnx-tool": (
         "graph-tool-failed",
@@ -88,6 +93,17 @@ def _is_noise(earlier: Sighting, seen: Sighting) -> bool:
     return earlier.signature.id == "unknown-error" and is_far and not is_ours
 
 
+def _warned_of(seen: Sighting, log: Log) -> Reading | None:
+    """A package warns that its library does not load, and then lacks the names that it would hold."""
+    frames = set(_PACKAGE.findall(" ".join(lines_before(seen))))
+    for warning in log.seen("optional-library"):
+        if frames & set(_PACKAGE.findall(warning.text)) and "cannot open shared" in warning.text:
+            return replace(
+                library_not_loaded(warning.text), id="missing-library", fault=Fault.MACHINE
+            )
+    return None
+
+
 def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
     """A script that goes on after a failure raises anything, so only a first error is read."""
     failures = (Role.CAUSE, Role.CONSEQUENCE)
@@ -95,10 +111,17 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
     if any(each.signature.role in failures and not _is_noise(each, seen) for each in earlier):
         return None
     name = parts.exception.rpartition(".")[2].removesuffix("Error")
+    if name in OF_IMPORTS and (library := _warned_of(seen, log)):
+        return library
     if name in OF_IMPORTS:
         advice = (
             f"Install the package into this Python, in the version that the program expects. {ENV}"
         )
+        if "cannot import name" in parts.reason:
+            advice = (
+                "The package is there, in a release that lacks that name. Install the one that its "
+                f"caller was written for (for UFF, TensorFlow 1), or update the caller. {ENV}"
+            )
         return worded("import-failed", Fault.MACHINE, "An import failed", parts, advice)
     if name in OF_FILES:
         advice = (
@@ -122,6 +145,25 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         return worded("unexpected-outputs", Fault.PROGRAM, start, parts, advice)
     if re.search(r"engine.{0,120}\bNone", parts.reason, re.IGNORECASE):
         return closing("engine-not-loaded")
+    if "IHostMemory" in parts.reason:
+        advice = (
+            "It is a buffer: write it to a file that is open with 'wb'. Its size is its nbytes."
+        )
+        return worded(
+            "api-misuse",
+            Fault.PROGRAM,
+            "The program mistakes a built engine's bytes",
+            parts,
+            advice,
+        )
+    if re.search(r"of '(?:ITensor|I\w*Layer)' object has no setter", parts.reason):
+        advice = (
+            "A strongly typed network takes its types from the graph: put them there ('onnxdoc fix "
+            "--precision'), or use the TensorRT that the program was written for."
+        )
+        return worded(
+            "removed-api", Fault.PROGRAM, "The program sets what is now read-only", parts, advice
+        )
     if name == "Name":
         advice = (
             "Import or define it. If it is a module's name, see whether its import failed silently."
@@ -129,6 +171,13 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         return worded(
             "program-error", None, "The program uses a name that it has not defined", parts, advice
         )
+    if name in ("Index", "Key", "Type", "Value") and _IN_THE_GRAPH.search(f"{code} {parts.reason}"):
+        advice = (
+            "Export the model with that project's own script, with or without NMS as it expects, and "
+            "from the release of the model that it names."
+        )
+        start = "The program edits or reads a graph that has not the form that it expects"
+        return worded("unexpected-outputs", Fault.PROGRAM, start, parts, advice)
     if "network.get_" in code or "num_layers" in code:
         return closing("no-layer")
     if "values to unpack" in parts.reason and re.search(r"boxes|scores|outputs?\b|preds?\b", code):
@@ -143,7 +192,7 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
     # A library may refuse what it was given.
     is_own = 'File "' in code and "-packages" not in code
     fault = Fault.PROGRAM if is_own else None
-    if name in ("Value", "Assertion", "NotImplemented"):
+    if name in ("Value", "Assertion", "NotImplemented", "Exception"):
         advice = (
             "Look at the check in the traceback's last line: compare the names, shapes and types "
             "that it expects with the engine's, and the tool's version with the one it asks for."

@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Reading
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage
 
-from ._advice import ENV, REBUILD, REDUCE, by_words, worded
+from ._advice import ENV, REBUILD, REDUCE, by_words, without_names, worded
 from ._topics import TOPICS
 
 _SETTINGS = re.compile(
@@ -145,7 +145,7 @@ def refused_call(parts: ErrorParts, stage: Stage | None, is_at_node: bool) -> Re
         )
         start = f"TensorRT refuses the settings in {name}"
         return worded("builder-setting", Fault.CONFIG, start, parts, advice)
-    if OF_THE_NETWORK.search(parts.reason):
+    if OF_THE_NETWORK.search(without_names(parts.reason)):
         return refused_model(parts)
     advice = (
         f"{needs}Check what the program passes against that condition, and drop any option that "

@@ -32,6 +32,14 @@ SURROUNDINGS = [
         "must be compiled, the lines above name what is missing.",
     ),
     topic(
+        "opencv-failed",
+        r"opencv|\bcv2?(?:::|\.error)",
+        None,
+        "a call of OpenCV",
+        "Before inference, the image is most often empty: check its path or the camera. After it, the "
+        "engine's outputs are not those that the program expects: export with that project's own script.",
+    ),
+    topic(
         "triton-request",
         r"InferenceServerException",
         None,
@@ -48,6 +56,13 @@ SURROUNDINGS = [
         "If it is the program's first, check the driver and the device's number. If it follows a "
         "copy or an inference, check the buffers' sizes and the thread's CUDA context; "
         f"CUDA_LAUNCH_BLOCKING=1 shows which call failed. {TRY_TRTEXEC} {ENV}",
+    ),
+    topic(
+        "port-in-use",
+        r"(?:address|socket|port).{0,60}already in use",
+        Fault.MACHINE,
+        "a port that another process holds",
+        "Stop the other server or container, or give this one other ports.",
     ),
     topic(
         "program-error",

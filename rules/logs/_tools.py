@@ -114,7 +114,7 @@ _TOOLS = [
         "Raise minimum_segment_size, give static shapes, or export to ONNX.",
     ),
     _Tool(
-        r"\[TensorRT-LLM\]",
+        r"\[(?:TensorRT|TRT)-LLM\]",
         "llm-failed",
         None,
         "TensorRT-LLM's own check failed",

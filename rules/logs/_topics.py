@@ -39,6 +39,14 @@ TOPICS = [
         "ONNX operator, this TensorRT lacks it: use a later one. 'onnxdoc check' tells which.",
     ),
     topic(
+        "plugin-registered-twice",
+        r"(?:creator|plugin).{0,80}(?:exists already|already (?:exists|registered))",
+        Fault.PROGRAM,
+        "a plugin that is registered twice",
+        "Load its library once and in one way: a plugin that registers itself needs no loadLibrary. "
+        "If two plugins share the name, give one another version or namespace.",
+    ),
+    topic(
         "plugin-not-registered",
         r"(?:not|unable to|failed to|n't) (?:get|find|found|load|regist)\w*\b.{0,60}\b(?:plugin ?)?creator"
         r"|(?:creator|plugin)\b.{0,40} not (?:found|registered|loaded)"
@@ -152,8 +160,10 @@ TOPICS = [
     ),
     topic(
         "bad-path",
-        r"\b(?:file(?:name)?|path|directory|folder)\b.{0,280}(?:not found|does(?: not|n't) exist)"
-        r"|no such file|(?:not|unable to|failed to) (?:find|open|read) (?:\w+ ){0,3}file",
+        r"\b(?:file(?:name)?|path|directory|folder)\b.{0,280}(?:not found|does(?: not|n't) exist|is missing$)"
+        r"|no such file|(?:not|unable to|failed to) (?:find|open|read) (?:\w+ ){0,3}file"
+        r"|(?:not|unable to|failed to) (?:find|open|read|load) .{0,200}"
+        r"\.(?:json|txt|ya?ml|names|cfg|avi|mp4|jpe?g|png)\b",
         Fault.CONFIG,
         "a file that is not found",
         "Check the path, the working folder and, in a container, the mounts. If a download or a "
@@ -179,6 +189,7 @@ TOPICS = [
         r"|\b(?:tensorrt|trt|cuda|cudnn|jetpack|torch) (?:version (?:must|should) be"
         r"|(?:must|should) be [a-z ]{0,25}\d+\.\d|(?:must|should) be (?:at least|[>=]|version|\d))"
         r"|not supported (?:in|by|with) (?:tensorrt|cuda|jetpack) \d.{0,60}requir"
+        r"|version .{1,30} is installed, but version"
         r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b",
         Fault.MACHINE,
         "a version that the program does not take",
@@ -187,7 +198,7 @@ TOPICS = [
     topic(
         "export-failed",
         r"(?:failed to|cannot|unsupported:?) (?:export an onnx|onnx export of)|onnx symbolic"
-        r"|to onnx opset",
+        r"|to onnx opset|(?:while|failed to) export\w* \w+ to onnx",
         Fault.MODEL,
         "the export to ONNX, before TensorRT was reached",
         "Export at a later opset or with a later PyTorch. If a value must be constant, make it a "
@@ -195,11 +206,21 @@ TOPICS = [
     ),
     topic(
         "unexpected-outputs",
-        r"(?:unexpected|wrong|incorrect) (?:number of (?:bindings|outputs)|output (?:dim|shape|size))",
+        r"(?:unexpected|wrong|incorrect) (?:number of (?:bindings|outputs)|output (?:dim|shape|size))"
+        r"|\boutputs?\b.{0,30}(?:unexpected|wrong|incorrect) (?:length|dim|shape|size)",
         Fault.PROGRAM,
         "outputs that are not those that the program expects",
         "Compare their number, order and shapes with the code's. Export with that project's own "
         "script and the release of the model that it names.",
+    ),
+    topic(
+        "unknown-tensor",
+        r"expected (?:tensors?|inputs?|outputs?|bindings?) (?:\w+ )?(?:not found|missing)"
+        r"|(?:tensor|binding) names? .{0,40}(?:not the same|do(?:es)? not match)",
+        Fault.PROGRAM,
+        "names of inputs or outputs that the engine lacks",
+        "Build the engine with the release and the export script of the program that runs it, or "
+        "use the names that get_tensor_name lists.",
     ),
     topic(
         "binding-type",
@@ -217,8 +238,17 @@ TOPICS = [
         "lists, in its original name, size and type.",
     ),
     topic(
+        "batch-too-large",
+        r"batch.{0,60}(?:exceed|greater|larger|more than|[<>]).{0,40}max\w*.?batch"
+        r"|max\w*.?batch.{0,60}(?:at least|too small|is (?:less|smaller))|exceeds? (?:the )?max\w*.batch",
+        Fault.CONFIG,
+        "a batch above the maximum that was set",
+        "Raise the maximum batch size, and build the engine again for it; or send smaller batches.",
+    ),
+    topic(
         "outside-profile",
-        r"(?:shape|size|dim).{0,120}(?:within|between|out of|outside|exceeds?).{0,30}\bmin.{0,20}\bmax",
+        r"(?:shape|size|dim).{0,120}(?:within|between|out of|outside|exceeds?).{0,30}\bmin.{0,20}\bmax"
+        r"|\blength.{0,40}exceeds?.{0,20}\bmax",
         Fault.CONFIG,
         "an input outside the range of shapes that was set",
         "Widen the range and build the engine again, or resize, pad or split the input.",

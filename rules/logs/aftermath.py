@@ -59,8 +59,8 @@ SIGNATURES = [
         ),
         "The network has no output or no input.",
         "Nearly always parsing failed and the program went on to build. Print the parser's "
-        "errors; marking an output by hand does not help. Only a network that is written layer "
-        "by layer needs mark_output.",
+        "errors, and up to TensorRT 8 create the network with the EXPLICIT_BATCH flag. A network that "
+        "is written layer by layer, or parsed from Caffe or UFF, needs its outputs marked.",
         Role.CONSEQUENCE,
         stage=Stage.PARSE,
     ),
@@ -81,7 +81,6 @@ SIGNATURES = [
             "assert cuda_engine",
             "assert serialized_engine",
             "'NoneType' object has no attribute 'serialize'",
-            "deserialize_cuda_engine(): incompatible function arguments",
         ),
         *_NO_ENGINE,
         Role.CONSEQUENCE,
@@ -139,6 +138,7 @@ SIGNATURES = [
             "Building serialized network failed in TensorRT",
             "Building TensorRT engine failed",
             "Engine building failed",
+            "Attempting to access an empty engine",
             "failed to build CUDA engine",
             "Engine creation failed",
             "Building engine failed",
@@ -241,6 +241,7 @@ SIGNATURES = [
         "against the model's size and class count.",
         Role.CONSEQUENCE,
     ),
+    Signature("follow-up", ('.cpp:<>: input: "',), role=Role.CONSEQUENCE),
     Signature("node-dumped", ('op_type: "<op>"',), role=Role.CONTEXT, is_general=True),
     Signature(
         "parse-failed",
@@ -251,4 +252,5 @@ SIGNATURES = [
         Role.CONSEQUENCE,
         stage=Stage.PARSE,
     ),
+    Signature("empty-engine", ("Created engine with size: 0 MiB",), role=Role.CONTEXT),
 ]

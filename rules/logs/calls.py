@@ -171,6 +171,8 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         )
     if name in _REMOVED and (is_ours or "_" in name):
         version, advice = _REMOVED[name]
+        if name == "IInt8EntropyCalibrator2":
+            advice += " A TensorRT before 5.1 lacks it too, and must be updated."
         return Reading(
             f"The program uses {name}, which TensorRT removed in {version}.",
             f"{advice} Or install the older TensorRT that the program was written for."

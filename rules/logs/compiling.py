@@ -9,7 +9,7 @@ from onnxdoc.kit.logs import ErrorParts, Fault, Stage, gist
 from ._advice import ENV, by_words, of_machine, worded
 
 _COMPILER = re.compile(
-    r"\.(?:cpp|cc|cxx|cu|h|hpp|cuh)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error"
+    r"\.(?:cpp|cc|cxx|cu|h|hpp|cuh)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error(?!: \(-\d)"
     r"|^error: .*nvinfer1::"
 )
 _OF_NVIDIA = re.compile(r"nvinfer|nvonnx|\bI[A-Z][a-z]|\bcu(?:da|dnn|blas)|\.cuh?\b|Dims|overrid")
@@ -18,9 +18,12 @@ _ABSENT = re.compile(r"no such file|file not found|cannot (?:open|find)", re.IGN
 # Where a header, a library or a CMake package comes from, by its name.
 _SOURCES = {
     r"nvcaffe|nvuff|nvutils|nvparsers|nvcaffe_parser": (
-        "TensorRT 10 no longer has it: drop it from the sources and the build, or use 8.6."
+        "Up to 8.6 it is part of nvparsers. TensorRT 10 no longer has it: drop it from the sources and "
+        "the build, or use 8.6."
     ),
-    r"myelin": "Only TensorRT 7 has it: drop it from the build.",
+    r"myelin": "Only TensorRT 7 has it: use the branch for your release, or drop it from the build.",
+    r"cublaslt": "It comes with the CUDA toolkit from 10.1 on.",
+    r"\bcub\b": "It comes with the CUDA toolkit from 11 on; before that, fetch the project's submodule.",
     r"nvinfer|nvonnx|tensorrt": (
         "It comes with TensorRT's development packages or its archive, and not with pip's wheel."
     ),
@@ -31,7 +34,7 @@ _SOURCES = {
     r"nvds|nvbuf|gstnv": (
         "It comes with DeepStream, under sources/includes; a container needs the development image."
     ),
-    r"\bcub\b|cuda|cublas|nvrtc|thrust|\bnpp|crt/": (
+    r"cuda|cublas|nvrtc|thrust|\bnpp|crt/": (
         "It comes with the CUDA toolkit; see that the version in the build's paths (CUDA_VER) is installed."
     ),
     r"opencv": "It comes with OpenCV's development package, under include/opencv4.",
@@ -44,9 +47,12 @@ _OWN = "If it is the project's own, fetch its submodules, and take all its parts
 def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
     near = " ".join(text for number, text in seen.context if number >= seen.lines[0])
     header = re.search(r"error: (\S{1,200}): No such file", seen.text)
-    source = by_words(_SOURCES, header[1] if header else seen.fields.get("name") or near)
+    unset = " ".join(re.findall(r"(\w{1,80})-NOTFOUND", seen.text))
+    source = by_words(_SOURCES, header[1] if header else unset or seen.fields.get("name") or near)
     # A part that was dropped explains nothing if the rest is missing too.
-    if re.search("cannot find -lnv(?:infer|onnx)", " ".join(text for _, text in seen.context)):
+    if re.search(
+        "cannot find -lnv(?:infer|onnx)|INFER-NOTFOUND", " ".join(text for _, text in seen.context)
+    ):
         source = by_words(_SOURCES, "nvinfer")
     if re.search(r"\b(?!NvInfer)(?i:nvinfer)\w*\.h\b", seen.text):
         source = "The header's name starts with NvInfer, and on Linux the case matters. "
@@ -100,6 +106,7 @@ SIGNATURES = [
         (
             "fatal error: <name>: No such file",
             "NvInfer.h: No such file",
+            "cannot stat '<>NvInfer<>.h'",
             "NvOnnxParser.h: No such file",
             "cuda_runtime_api.h: No such file",
             "Cannot open include file: <name>",

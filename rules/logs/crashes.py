@@ -147,6 +147,17 @@ SIGNATURES = [
         ("terminate called", "what(): std::exception"),
         role=Role.CONSEQUENCE,
     ),
+    Signature("abort", ("Aborted",), role=Role.CONSEQUENCE, is_general=True, when="Aborted".__eq__),
+    Signature(
+        "interrupted",
+        ("KeyboardInterrupt",),
+        "The run was stopped by hand.",
+        "If it seemed to hang in a build, wait: that can take an hour on a small board, and "
+        "--verbose shows its progress. Otherwise the traceback shows where it waited.",
+        Role.CONSEQUENCE,
+        is_general=True,
+        when=lambda line: line.endswith("KeyboardInterrupt"),
+    ),
     Signature(
         "crashed-in-plugin",
         ("#1 <> from <>libnvinfer_plugin", "#0 <> from <>libnvinfer_plugin"),

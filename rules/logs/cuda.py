@@ -58,8 +58,8 @@ def illegal_access(seen: Sighting, log: Log) -> Reading:
         start += " Its address was not aligned, as when several buffers share one allocation."
     advice = (
         "Most often a buffer is too small for the shapes and types in use, is in host memory, was "
-        "freed, or the bindings are in the wrong order; next, two threads share a context, or an "
-        f"index is out of range. {TRY_TRTEXEC}"
+        "freed, or the bindings are in the wrong order; next, two threads share a context, a buffer "
+        f"is on another GPU than the engine, or an index is out of range. {TRY_TRTEXEC}"
     )
     return Reading(start, advice, fault=Fault.PROGRAM)
 

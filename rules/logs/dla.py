@@ -121,10 +121,30 @@ SIGNATURES = [
     ),
     of_model(
         "dla-standalone",
-        ("DLA should only have one graph", "DLA Standalone is enabled but layer"),
+        (
+            "DLA should only have one graph",
+            "Safe DLA is enabled but not all layers",
+            "DLA Standalone is enabled but layer",
+        ),
         "A standalone loadable must run whole on the DLA, as one part, and this network does not: {gist}.",
         "Replace or cut off the layers that the DLA lacks; 'onnxdoc check --dla' lists them. Q/DQ "
         "nodes are among those, so give the scales as a cache. Or drop --buildDLAStandalone and "
         "allow GPU fallback.",
+    ),
+    of_machine(
+        "dla-loadable",
+        ("Failed to deserialize DLA loadable",),
+        "The DLA's part of the engine cannot be loaded.",
+        "Most often the DLA is out of reach or its memory is full: in a container use --runtime "
+        "nvidia, and load fewer DLA engines or parts at once. Next, another JetPack built the "
+        "engine: rebuild it on this board.",
+    ),
+    of_model(
+        "dla-buffer",
+        ("CBUF size requirement for layer <node> is", "CBUF validation failed"),
+        "A layer[[ ({node})]] does not fit the DLA's convolution buffer.",
+        "Leave it to the GPU with --allowGPUFallback, or give it fewer channels, a smaller kernel "
+        "or a narrower input.",
+        when=lambda line: "[E]" in line or "ERROR" in line,
     ),
 ]

@@ -43,8 +43,8 @@ def _not_an_engine(seen: Sighting, log: Log) -> Reading:
     return Reading(
         "The file is not an engine that this TensorRT can read.",
         "Most often another version built it; or Ultralytics put JSON metadata ahead of it; or "
-        "it is another file, such as the ONNX model, or is damaged. 'onnxdoc explain FILE' on "
-        f"the engine tells which. {REBUILD}",
+        "it is another file, such as the ONNX model or a DLA loadable for cuDLA, or is damaged. "
+        f"'onnxdoc explain FILE' on the engine tells which. {REBUILD}",
     )
 
 

@@ -64,7 +64,13 @@ SIGNATURES = [
     ),
     of_config(
         "no-image",
-        ("!ssize.empty()", "!_src.empty()", "size.width>0 && size.height>0", "ssize.width > 0"),
+        (
+            "!ssize.empty()",
+            "!_src.empty()",
+            "scn == 3 || scn == 4",
+            "size.width>0 && size.height>0",
+            "ssize.width > 0",
+        ),
         "OpenCV was given an empty image: a path or a camera is wrong, or a crop has no area. The "
         "engine is not at fault.",
         "Check the path and the working folder, that the folder holds only images, and that boxes "
@@ -87,7 +93,8 @@ SIGNATURES = [
         ),
         "Two of PyTorch's tensors do not fit each other: {gist}.",
         "Give an input of the size, the channels and the batch that the model and the engine were "
-        "made for, such as a multiple of the stride, and use the code that goes with the checkpoint.",
+        "made for, such as a multiple of the stride, and use the code that goes with the checkpoint. "
+        "If the model runs in PyTorch and fails only in a converter, that is the converter's defect: update it.",
         is_symptom=True,
     ),
     Signature(
@@ -101,11 +108,11 @@ SIGNATURES = [
     of_program(
         "weights-type",
         (
-            "add_constant(): incompatible function arguments",
+            "Could not implicitly convert NumPy data type",
             "Cannot implicitly convert to tensorrt.Weights",
         ),
         "A constant has a type that TensorRT's weights lack.",
-        "Most often it is INT64. In torch2trt that is a batch norm's counter in training mode, "
+        "Most often it is INT64 or float64. In torch2trt that is a batch norm's counter in training mode, "
         "or a size or an index. Call model.eval() first. Otherwise cast it to float32 or INT32, "
         "or export to ONNX.",
         follows=("torch-unsupported",),

@@ -65,6 +65,7 @@ SIGNATURES = [
             "engineDims.d[i] == dimensions.d[i]",
             "built with static shapes for input tensor",
             "Got invalid dimensions for input",
+            "Received incompatible shape: <shape...>",
             "input size <shape> not equal to max model size",
             "AssertionError: (torch.Size(",
         ),
@@ -76,6 +77,7 @@ SIGNATURES = [
         "wrong-rank",
         (
             "engineDims.nbDims == dims.nbDims",
+            "engineDims.nbDims == dimensions.nbDims",
             "dimensions.nbDims ==",
             "model expected <> dimensions but received",
             "Invalid rank for input",
@@ -191,5 +193,16 @@ SIGNATURES = [
         "Another execution context holds that optimization profile.",
         "Build one profile for each context and select it with set_optimization_profile_async, or "
         "use one context.",
+    ),
+    of_running_program(
+        "static-shape",
+        (
+            "inconsistent with the model. Expect <wanted> in model description, but got <shape> in runtime",
+            "shapes are inconsistent with the model. Expect",
+        ),
+        "Paddle built the engine for one shape[[, {wanted},]] and it is given another[[, {shape}]].",
+        "Resize the input to that shape, and see that each input gets the tensor of its own name; or "
+        "give ranges with set_trt_dynamic_shape_info.",
+        quotes=True,
     ),
 ]

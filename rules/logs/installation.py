@@ -78,7 +78,8 @@ SIGNATURES = [
             "failed to serialize cuda engine to file",
         ),
         "The engine was built, and its file cannot be written.",
-        "Give a folder that exists and that this user may write to, with room on the disk.",
+        "Give a file's name, in a folder that exists and that this user may write to, with room on the "
+        "disk. On Windows, keep the path under 260 characters.",
     ),
     of_machine(
         "egl-display",

@@ -2,12 +2,13 @@
 
 import re
 
-from onnxdoc.kit import Log, Reading, Sighting
+from onnxdoc.kit import Log, Reading, Role, Sighting
 from onnxdoc.kit.logs import Stage
 
 from ._advice import ENV, of_machine
 
 _LIBRARY = re.compile(r"[\w.+-]{1,100}\.(?:so(?:\.\d+){0,4}|dll)(?!\w)", re.IGNORECASE)
+_OF_THE_GPU = re.compile(r"trt|cu|onnx|pybind|bindings|driver|_C$", re.IGNORECASE)
 OF_JETSON = ("nvdla", "nvmedia", "nvcudla", "nvos", "nvrm", "nvbuf")
 _ON_A_JETSON = (
     "It belongs to the Jetson's own system. Start a container with --runtime nvidia (for docker "
@@ -69,6 +70,17 @@ def library_not_loaded(line: str) -> Reading:
             "Windows does not find a DLL that it depends on. Put the TensorRT, CUDA and cuDNN that it "
             "was built for on {path}."
         )
+        module = re.search(r"while importing (\w{1,60})", line)
+        if module and not _OF_THE_GPU.search(module[1]):
+            advice = (
+                f"Install the native library that {module[1]} wraps, or the Visual C++ runtime, and "
+                "put it on {path}. If it uses the GPU, so too the CUDA and TensorRT that it was built for."
+            )
+    if re.match(r"lib(?:ssl|crypto|python|ffi|opencv|protobuf|boost)", name):
+        advice = (
+            "The program was built for a system that has this version of it. Use a build of the "
+            "program for this system or JetPack, or install that version and add its folder to {path}."
+        )
     if name == "libcurand.so.10":
         advice = (
             "In a JetPack 4 container, the host's CUDA is not mounted: use --runtime nvidia, and for "
@@ -100,6 +112,8 @@ def library_not_loaded(line: str) -> Reading:
             "In a container on a Jetson, that is a file which the NVIDIA runtime did not mount: "
             "use --runtime nvidia. Otherwise reinstall it."
         )
+    if is_windows:
+        advice = advice.partition(" If it is there, glibc")[0]
     advice = advice.format(path="PATH" if is_windows else "LD_LIBRARY_PATH")
     return Reading(message, f"{advice} {ENV}", values={"library": name})
 
@@ -141,6 +155,7 @@ SIGNATURES = [
             "needed by <>not found (try using -rpath",
             "Could not find: <>.dll",
             "Failed to dlopen",
+            "TensorRT that Paddle depends on is not configured",
             "TensorRT installation path is not in LD_LIBRARY_PATH",
             "Load symbol getPluginRegistry failed",
             "Load tensorrt api <> failed",
@@ -158,5 +173,19 @@ SIGNATURES = [
         "A library that needs thread-local storage is loaded too late.",
         "On a Jetson it is most often libgomp. Name it in LD_PRELOAD, or import its package first.",
         quotes=True,
+    ),
+    of_machine(
+        "missing-library",
+        ("Failed to load plugin '<>libnvdsgst_infer.so': <>cannot open shared object file",),
+        read=_missing,
+        quotes=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "paddle-probe",
+        ("but TensorRT dynamic library is not found",),
+        "Paddle does not find TensorRT's library, which matters only if it is to use TensorRT.",
+        f"Install the TensorRT that this Paddle was built for, and put it on the library path. {ENV}",
+        Role.RISK,
     ),
 ]

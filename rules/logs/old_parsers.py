@@ -72,4 +72,12 @@ SIGNATURES = [
         "axes.allValuesKnown()",
     ),
     _lacks("a Dropout from opset 10 on", "export in eval mode", "ctx->getOpsetVersion() < 10"),
+    of_model(
+        "old-format",
+        ('Message type "ditcaffe.<>" has no field named "<name>"',),
+        "The prototxt has a field, {name}, that TensorRT's Caffe parser does not know.",
+        "Correct it if it is misspelt. Otherwise take that block out and give its layer to a plugin, or "
+        "export to ONNX.",
+        stage=Stage.PARSE,
+    ),
 ]

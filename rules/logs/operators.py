@@ -191,7 +191,12 @@ def _no_importer(seen: Sighting, log: Log) -> Reading:
 
 
 SIGNATURES = [
-    Signature("no-importer", ("No importer registered for op: <op>",), by="op", read=_no_importer),
+    Signature(
+        "no-importer",
+        ("No importer registered for op: <op>", "No converter registered for op type: <op>"),
+        by="op",
+        read=_no_importer,
+    ),
     Signature("plugin-created", ("Successfully created plugin: <op>",), role=Role.CONTEXT, by="op"),
     Signature(
         "plugin-not-found",

@@ -10,12 +10,12 @@ from ._advice import ENV, lines_before, of_machine, of_program
 
 def _missing_package(seen: Sighting, log: Log) -> Reading:
     name = seen.fields.get("name", "")
-    if "pip-step" in seen.before and name != "torch":
+    if ("install-failed-step" in seen.before or name.endswith("_stub")) and name != "torch":
         return Reading(
             f"pip could not build a package, whose setup script cannot import {name}.",
             "Update pip, setuptools and wheel. Install that package's real wheel first, with "
             "--no-cache-dir and from NVIDIA's index if it is NVIDIA's, or use "
-            f"--no-build-isolation. {ENV}",
+            f"--no-build-isolation. If that release has no wheel for this system, pin an earlier one. {ENV}",
             id="install-failed",
         )
     advice = (
@@ -28,11 +28,16 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
             "such as tensorrt-cu12-bindings and tensorrt-cu12-libs, in the same version and "
             "without pip's cache."
         )
+    elif name == "tensorrt.tensorrt":
+        advice = (
+            "The package is there without its compiled module, or has one for another Python. Install "
+            "the wheel for this Python; if you compiled the bindings, look at that build's errors."
+        )
     elif name.startswith("tensorrt") and not name.startswith("tensorrt_llm"):
         advice = (
             "Install tensorrt into this Python, with its bindings and libs packages in one "
             "version. On a Jetson it comes with JetPack, for the system's Python only: make the "
-            "environment with --system-site-packages."
+            "environment with --system-site-packages, or compile the bindings for another."
         )
     elif re.search(r"\.\w*(?:bindings|_C)\b", name):
         advice = (
@@ -58,6 +63,27 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
     return Reading(f"Python cannot import {what}.", f"{advice} {ENV}")
 
 
+def _not_installed(seen: Sighting, log: Log) -> Reading:
+    if "Failed to build '" in seen.text:  # as uv words it
+        return Reading(
+            "uv cannot build the tensorrt package, whose setup script fetches the real wheels with pip.",
+            "Install pip, setuptools and wheel first, and pass --no-build-isolation; or install its "
+            "bindings and libs packages by name, from NVIDIA's index.",
+        )
+    if needed := re.search(r"requirement (\S{1,80}) \(from (tensorrt[^\s)]{0,40})", seen.text):
+        return Reading(
+            f"pip does not find {needed[1]}, which {needed[2]} needs.",
+            "Let it search both PyPI and NVIDIA's index: give that with --extra-index-url, and not "
+            "with -i. Otherwise that release has no wheel for this platform and Python.",
+        )
+    return Reading(
+        "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
+        "There are wheels only for Linux and Windows, and on a Jetson TensorRT comes with JetPack. "
+        "Update pip and wheel, use a Python version that the release supports, and allow NVIDIA's "
+        f"package index. {ENV}",
+    )
+
+
 SIGNATURES = [
     of_machine(
         "missing-package",
@@ -76,6 +102,7 @@ SIGNATURES = [
         (
             "Failed building wheel for tensorrt",
             "Failed to build tensorrt",
+            "Failed to build 'tensorrt",
             "No matching distribution found for <>tensorrt",
             "TensorRT does not currently build wheels for Tegra",
             "TensorRT currently only builds wheels for",
@@ -87,9 +114,7 @@ SIGNATURES = [
             "pip<>install<>tensorrt<> returned non-zero exit status",
             "Failed to build installable wheels for some pyproject.toml based projects (tensorrt",
         ),
-        "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
-        "On a Jetson, use the TensorRT of JetPack. Elsewhere update pip and wheel, use a Python "
-        f"version that the release supports, and allow NVIDIA's package index. {ENV}",
+        read=_not_installed,
         when=lambda line: (
             not re.search(r"build tensorrt (?!tensorrt|nvidia)\w|extra == ", line, re.IGNORECASE)
         ),
@@ -143,11 +168,13 @@ SIGNATURES = [
         "was made for on the library path; or export to ONNX.",
         stage=Stage.START,
     ),
-    Signature("pip-step", ("subprocess-exited-with-error",), role=Role.CONTEXT),
     of_machine(
         "install-failed-step",
         (
             "metadata-generation-failed",
+            "subprocess-exited-with-error",
+            "The build backend returned an error",
+            "BackendUnavailable",
             "finished with status 'error'",
             "python setup.py egg_info did not run successfully",
         ),
@@ -254,6 +281,14 @@ SIGNATURES = [
         "Most often the CUDA toolkit is not found: install it, put its bin folder on PATH, and set "
         f"CUDA_HOME. Next, a C++ compiler or Python's headers are missing. {ENV}",
         is_symptom=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "package-retired",
+        ("THIS PROJECT '<name>' IS DEPRECATED",),
+        "Something asks pip for {name}, a retired name that refuses to install.",
+        "Install the package that the message names in its place. If TensorRT asks for it, use a "
+        "later release, or tensorrt-cu12.",
         stage=Stage.START,
     ),
 ]

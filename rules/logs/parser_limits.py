@@ -342,4 +342,10 @@ SIGNATURES = [
         "node.",
         rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
     ),
+    Signature(
+        "axes-as-input",
+        ("Attribute not found: axes",),
+        "A node[[ ({op})]] has its axes as an input, as from opset 13 on, and this parser wants an attribute.",
+        "Export at opset 11, or use TensorRT 8 or later; 'onnxdoc fix' for this version converts it.",
+    ),
 ]

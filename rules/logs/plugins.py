@@ -86,7 +86,12 @@ SIGNATURES = [
     ),
     Signature(
         "plugin-attribute",
-        ("missing required field<>", "Could not create plugin", "Could not create the plugin"),
+        (
+            "missing required field<>",
+            "missing required fields",
+            "Could not create plugin",
+            "Could not create the plugin",
+        ),
         "A plugin[[ ({op})]] was found, and could not be created.",
         "Most often one of its attributes is missing, misspelt or of the wrong type; 'onnxdoc "
         "check' says which. Otherwise read what the plugin printed before it: it may lack this "

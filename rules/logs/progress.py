@@ -58,7 +58,10 @@ def _declared_end(state: State, line: Line) -> None:
     "Load new model:<> sucessfully",
 )
 def _built(state: State, line: Line) -> None:
-    state.end_run(line.number, passed=True)
+    # trtexec times a build, and says so, even if it gave no engine.
+    empty = state.latest.get("empty-engine")
+    if not (empty and line.number - empty.line <= 2):
+        state.end_run(line.number, passed=True)
 
 
 def _enter(stage: Stage, state: State, line: Line) -> None:
@@ -76,7 +79,7 @@ for _stage, _phrases in _STAGES.items():
 
 @reads("Traceback (most recent call last)")
 def _traceback(state: State, line: Line) -> None:
-    state.has_traceback = True
+    state.traceback_at = line.number
 
 
 @reads('File "<>", line')

@@ -111,4 +111,11 @@ SIGNATURES = [
         Role.RISK,
         quotes=True,
     ),
+    Signature(
+        "tensorflow-version",
+        ("TensorRT mismatch. Compiled against version <built>, but loaded <loaded>",),
+        "TensorFlow was made for TensorRT {built}, and this process loaded {loaded}.",
+        "If TF-TRT fails, install the TensorRT that it was made for, or use NVIDIA's container.",
+        Role.RISK,
+    ),
 ]

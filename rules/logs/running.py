@@ -89,6 +89,7 @@ SIGNATURES = [
             "bindingIndex >= 0 && bindingIndex <",
             "bindingIsInput(bindingIndex)",
             "Invalid Feed Input Name:<tensor>",
+            "Required inputs (<>) are missing from input feed",
             "Tensor name <tensor> is not an input",
             "Invalid Output Name:<tensor>",
             'failed to retrieve tensor for Output "<tensor>"',
@@ -212,21 +213,6 @@ SIGNATURES = [
         when=lambda line: "must be aligned" not in line or _OF_AN_ADDRESS.search(line),
     ),
     of_running_program(
-        "wrong-arguments",
-        (
-            "<call>(): incompatible function arguments",
-            "incompatible constructor arguments",
-            "did not match C++ signature",
-        ),
-        "The program calls[[ {call} of]] a binding with arguments that it does not take.",
-        "Compare the 'Invoked with' line with the forms listed above it. A None there comes from "
-        "an earlier step that failed; sizes and pointers must be plain ints; and signatures "
-        "change between releases.",
-        is_symptom=True,
-        stage=None,
-        when=lambda line: "deserialize_cuda_engine" not in line and "__init__" not in line,
-    ),
-    of_running_program(
         "output-size",
         ("cannot reshape array of size", "is invalid for input of size"),
         read=_reshaped,
@@ -237,13 +223,6 @@ SIGNATURES = [
         ("noDeviceMemory", "createExecutionContextWithoutDeviceMemory<>setDeviceMemory"),
         "The context was created without device memory, and was given none or too little.",
         "Call set_device_memory with a buffer of the engine's device_memory_size before the run.",
-    ),
-    of_running_program(
-        "run-by-name",
-        ("execute_async_v3(): incompatible function arguments",),
-        "execute_async_v3 takes only a stream, and the program passes bindings as to the old call.",
-        "Call set_tensor_address for every input and output, and then "
-        "execute_async_v3(stream_handle).",
     ),
     of_running_program(
         "callback-result",

@@ -144,6 +144,8 @@ SIGNATURES = [
         (
             "inference request batch-size must be",
             "unexpected shape for input",
+            "got unexpected numpy array shape",
+            "got unexpected datatype <> from numpy array",
             "input byte size mismatch for input",
             "unexpected total byte size",
             "bytes for input <>, expects",
@@ -300,7 +302,7 @@ SIGNATURES = [
         (
             "dynamic shape info not set",
             "please enable trt dynamic_shape mode",
-            "Input shapes are inconsistent with the model. Expect",
+            "please enable trt dynamic shape mode",
         ),
         "Paddle gives TensorRT a part of the graph whose input is dynamic and has no range of "
         "sizes. That may be a tensor inside the model.",

@@ -244,12 +244,13 @@ SIGNATURES = [
             "profile has min=<least>, <>max=<most> but tensor has <fixed>",
             "does not match network definition",
             "Dimension mismatch for tensor <tensor> and profile",
-            "Static model does not take explicit shapes",
+            "dimensions in profile <> are <asked> but input has static dimensions <declared>",
             "dimensions in profile <> but input has static dimensions",
         ),
         "The profile tries to change a size that the model fixes[[: axis {axis} is {fixed}, and "
-        "the profile has {least} to {most}]].",
-        "Match the model or drop the shapes; 'onnxdoc fix --dynamic-batch' frees a batch size.",
+        "the profile has {least} to {most}]][[: the input is {declared}, and the profile has {asked}]].",
+        "Match the model or drop the shapes; or export with that axis dynamic. 'onnxdoc fix "
+        "--dynamic-batch' frees a batch size.",
     ),
     Signature(
         "frozen-size",
@@ -288,6 +289,10 @@ SIGNATURES = [
             "last dimension of input0 = <> and second to last dimension of input1",
             "ISliceLayer has out of bounds access",
             "broadcast with incompatible dimensions",
+            "mismatched inputs : <> and <> in",
+            "aMatrix.second == bMatrix.first",
+            "out of bounds slice, input dimensions",
+            "not consistent with axis <> of length",
             "dimensions not compatible for",
             "Attempt to multiply two matrices with mismatching dimensions",
             "slice is out of input range",
@@ -360,5 +365,11 @@ SIGNATURES = [
         ("slope tensor must be unidirectional broadcastable",),
         "The slope of a PRelu does not broadcast to its input.",
         "MXNet exports it with one axis, which lines up with the width. Reshape it to (1, C, 1, 1).",
+    ),
+    of_config(
+        "profile-mismatch",
+        ("Static model does not take explicit shapes",),
+        "Shapes were given for a model whose inputs are all fixed.",
+        "Drop the shape options; or export with dynamic axes, or use 'onnxdoc fix --dynamic-batch'.",
     ),
 ]

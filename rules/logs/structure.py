@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 
 from onnxdoc.kit import Log, Reading, Sighting, Signature
 from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
@@ -9,6 +10,7 @@ from onnxdoc.kit.logs import ErrorParts, Fault, Stage, parts_of
 from ._advice import REBUILD, TRY_TRTEXEC, first_try, worded
 from ._assertions import from_assertion
 from ._closings import from_closing
+from ._conditions import CONDITIONS
 from ._error_classes import DOING, from_tensorrt
 from ._exceptions import MISTAKES, OF_FILES, OF_IMPORTS
 from ._stages import stage_of
@@ -28,10 +30,15 @@ _NOT_LOADED = re.compile(
     r"|open shared object",
     re.IGNORECASE,
 )
+_GIVES_REASON = re.compile(r"\[Hint: |: cannot |No such file|Permission denied|Caused by")
+_UNMARKED = re.compile(r"(?!\[?\d|[IWEF]\d{4}|\[(?!Hint)|[A-Z]{4})")
+_REASON_FOLLOWS = 6
 # Whoever wrote the check knew its cure better than a guess from its form does.
 _INSTRUCTS = re.compile(
     r"\bplease (?:use|set|call|install|provide|specify|enable|disable|add|run|update|upgrade|convert"
     r"|pass|remove|reduce|implement|rebuild)\b|[.,;] (?:try|consider) \w+(?:ing| to)\b|possible fix"
+    r"|\bplease (?:make sure|ensure|download|increase|re-?export|choose|select|change)\b"
+    r"|[.:;!] (?-i:Set|Use|Pass|Increase|Install|Update|Upgrade|Make sure) \S"
     r"|\byou (?:need to|must|should|can|might want to) (?:use|set|call|pass|add|install)\b",
     re.IGNORECASE,
 )
@@ -72,15 +79,34 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
     return reading
 
 
+def _by_condition(parts: ErrorParts, seen: Sighting) -> Reading | None:
+    """A converter's calls are not the program's, so those are left to the reader of its errors."""
+    known = next((each for each in CONDITIONS if each.words.search(seen.text)), None)
+    if known is None or "torch_tensorrt" in seen.text:
+        return None
+    is_parsers = known.fault is Fault.PROGRAM and "op" in seen.fields
+    return None if is_parsers else worded(known.id, known.fault, known.subject, parts, known.help)
+
+
+def _by_next_lines(seen: Sighting, stage: Stage | None) -> Reading | None:
+    """Bazel, Paddle and others announce an error, and give its reason further down."""
+    unmarked = takewhile(_UNMARKED.match, seen.after[:_REASON_FOLLOWS])
+    reasons = filter(_GIVES_REASON.search, unmarked)
+    readings = (_by_topic(parts_of(each), replace(seen, text=each), stage) for each in reasons)
+    return next(filter(None, readings), None)
+
+
 def _by_structure(seen: Sighting, log: Log) -> Reading:
     parts, stage = parts_of(seen.text), stage_of(seen, log)
     reading = (
         from_assertion(parts, seen)
+        or _by_condition(parts, seen)
         or _by_topic(parts, seen, stage)
         or ("op" not in seen.fields and from_closing(parts))
         or from_tensorrt(parts, seen, log, stage)
         or from_tool(parts, seen, log)
         or _first_topic(SURROUNDINGS, parts, stage)
+        or _by_next_lines(seen, stage)
     )
     # After its own builds onnxdoc finds the nodes itself, and gives its own advice.
     if reading is None or log.facts.tool == "onnxdoc":

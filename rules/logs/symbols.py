@@ -8,6 +8,7 @@ from onnxdoc.kit.logs import gist
 from ._advice import ENV, by_words, of_machine
 from .libraries import OF_JETSON
 
+_UNDEFINED = re.compile(r"([\w.+-]{1,100}): undefined symbol: (\w{1,200})")
 # What to link, by a symbol that the linker misses.
 _OWNERS = {
     r"vtable for": "That class's own source file is not in the build, or lacks a virtual method.",
@@ -16,6 +17,8 @@ _OWNERS = {
         "It is in the sources of TensorRT's samples, such as logger.cpp: compile those too."
     ),
     r"\bcudnn[A-Z]|\bcublas[A-Z]": "Install the cuDNN or cuBLAS that TensorRT needs, and put it on the link path.",
+    r"nvrtc\w+@libnvrtc": "This TensorRT needs the NVRTC of the CUDA that the symbol names: install that.",
+    r"_static\.a\(": "A static TensorRT needs nvrtc, cudart and dl linked too; or link the shared one.",
     r"pwgen::": "The stub libnvinfer is linked: take lib/stubs off the link path.",
     r"protobuf": "Link the protobuf whose protoc and headers were used, with the same C++ ABI.",
     r"reference to .(?:createInfer|createNv|initLib|get(?:Plugin|Infer)|nv|_*cu[A-Zd])|symbol (?:create|_*cu)": (
@@ -33,6 +36,10 @@ _EXPORTERS = {
     r"symbol: \S*protobuf": (
         "The symbol is protobuf's: link it, in the release and the C++ ABI that the library was compiled "
         "for. Importing onnx first can also load another protobuf."
+    ),
+    r"symbol: (?:createInfer|get(?:Infer|Builder))": (
+        "The symbol is TensorRT's, so an older TensorRT is loaded than it was built for. Install "
+        "that release, and put it first on the library path."
     ),
     r"symbol: \S*(?:nvinfer|nvonnx|tensorrt|triton|_INTERNAL|get(?:Infer|Builder|Plugin)|cud[an]|cublas)": (
         "Two libraries are of different releases. Put those of one release first on the library "
@@ -77,6 +84,9 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             f"{advice[0].lower()}{advice[1:]}"
         )
     start = "Two libraries are of versions that do not fit"
+    if missing := _UNDEFINED.search(seen.text):
+        library, symbol = missing.groups()
+        return Reading(f"{library} needs {symbol}, which no loaded library has.", f"{advice} {ENV}")
     if "undefined symbol" in seen.text:
         start = "A library needs a symbol that no loaded library has"
     if re.search("undefined reference|unresolved external", seen.text):
