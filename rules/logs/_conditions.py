@@ -27,7 +27,7 @@ CONDITIONS = [
     ),
     topic(
         "layer-refused",
-        r"nbInputs > 0",
+        r"nbInputs ?> ?0",
         None,
         "A layer was given no inputs",
         "The program found none of the tensors that it looks for. Check that the model was parsed, "

@@ -241,7 +241,7 @@ SIGNATURES = [
         "against the model's size and class count.",
         Role.CONSEQUENCE,
     ),
-    Signature("follow-up", ('.cpp:<>: input: "',), role=Role.CONSEQUENCE),
+    Signature("follow-up", ('.cpp:<>: input: "', "CUDA Error: File:"), role=Role.CONSEQUENCE),
     Signature("node-dumped", ('op_type: "<op>"',), role=Role.CONTEXT, is_general=True),
     Signature(
         "parse-failed",
