@@ -63,7 +63,7 @@ _CHINESE = {
 _SHAPE = re.compile(r"(?<![^\s:=,(\[+])-?\d+(?:[x\u00d7]-?\d+)+(?![^\s,.)\]+'\"])")
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#x?[0-9a-fA-F]{2,4});")
 _MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]])")
-_BOLD = re.compile(r"(?<![\w*(])\*\*(?!kw)([\w\[][^*\n]{3,2000}(?<=\S))\*\*(?![\w*])")
+_BOLD = re.compile(r"\*\*(?<![\w*(]\*\*)(?!kw)([\w\[][^*\n]{3,2000}(?<=\S))\*\*(?![\w*])")
 _TAG = re.compile(
     r"</?(?:br|p|pre|code|span|div|b|i|em|strong)\b[^<>\n]{0,200}>|\[/?(?:code|quote)\]"
 )

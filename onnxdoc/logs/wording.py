@@ -102,7 +102,7 @@ _PROGRESS = re.compile(
 _CODE = re.compile(
     r"[\s\u2502\u2771]{0,20}(?:-+> {0,9})?\d{1,5}[\s|\u2502]{1,80}(?:raise |assert |#|//|throw |if |return )"
     r"|[\s\d|\u2502\u2771>-]{0,80}(?:print\w?\(|(?:self\.)?\w{0,9}(?i:log(?:ger"
-    r"|ging)?)\.\w{3,9}\(|std::c(?:out|err) <<)"
+    r"|ging)?)\.\w{3,9}\(|std::c(?:out|err) <<|f\")"
 )
 _IDENTIFIER = re.compile(
     r"(?!\d|.*(?i:error|assert))(?=.*(?:[a-z][A-Z_]|[A-Z]{2}[a-z]{2}|\.cpp))[\w.:()]+"

@@ -54,7 +54,7 @@ _TOOLS = [
         "a defect of Torch-TensorRT: try a later release.",
     ),
     _Tool(
-        r"Error thrown at \S{0,120}core/",
+        r"Error thrown at \S{0,120}core/|(?:TRTorch|Torch-TensorRT[\w ]{0,20}) Conversion Context\]",
         "torch-conversion",
         Fault.MODEL,
         "Torch-TensorRT cannot convert the graph",

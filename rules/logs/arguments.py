@@ -165,11 +165,16 @@ def _values(rest: str) -> str:
     return next(filter(_is_whole, joined), joined[-1])
 
 
+def _class_in(forms: str) -> str:
+    found = re.search(r"1\. (?:\w{1,40}\.){0,4}(\w{1,60})\(", forms)
+    return found[1] if found else "a binding"
+
+
 def _refused(seen: Sighting, log: Log) -> Reading:
     listed, is_invoked, rest = "\n".join([seen.text, *seen.after]).partition("Invoked with:")
     listed, invoked = " ".join(listed.split()), _values(rest)
     named = _CALL.search(seen.text)
-    call = named[1] if named and named[1] != "__init__" else "a class"
+    call = named[1] if named and named[1] != "__init__" else _class_in(listed)
     forms = [_parameters(each) for each in _FORM.findall(listed)] if is_invoked else []
     fitting = [bound for form in forms if (bound := _bound(form, invoked)) is not None]
     name, misfit = next(filter(None, map(_misfit, fitting)), ("", None))

@@ -25,7 +25,8 @@ _SOURCES = {
     r"cublaslt": "It comes with the CUDA toolkit from 10.1 on.",
     r"\bcub\b": "It comes with the CUDA toolkit from 11 on; before that, fetch the project's submodule.",
     r"nvinfer|nvonnx|tensorrt": (
-        "It comes with TensorRT's development packages or its archive, and not with pip's wheel."
+        "It comes with TensorRT's development packages or its archive, and not with pip's wheel; on "
+        "Windows, from 10.0, a library's name ends in its version (nvinfer_10)."
     ),
     r"cudnn": "It comes with cuDNN's development package.",
     r"cublas_device": (
@@ -119,6 +120,7 @@ SIGNATURES = [
             "cannot find -lcudnn",
             "Could NOT find <name> (missing",
             "Cannot find TensorRT lib",
+            "tensorrt libraries are not found",
             'By not providing "<name>.cmake"',
             'package configuration file provided by "<name>"',
             "but they are set to NOTFOUND",

@@ -33,6 +33,13 @@ def _crash(seen: Sighting, log: Log) -> Reading:
             "another release of onnx.",
             fault=Fault.MACHINE,
         )
+    if any("nvinfer1::LogStream" in each for each in seen.after):
+        return Reading(
+            "The process crashed as TensorRT wrote to its logger.",
+            "TensorRT keeps only a pointer to it. Use one logger that outlives every TensorRT object.",
+            id="destroyed-early",
+            fault=Fault.PROGRAM,
+        )
     if log.seen("crashed-in-plugin"):
         return Reading(
             "The process crashed inside a plugin.",

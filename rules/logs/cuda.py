@@ -18,7 +18,7 @@ _OTHER_CONTEXT = (
     "Most often the engine, its stream or its memory belongs to another thread or device, or to "
     "PyCUDA's context beside PyTorch's. Create and use them under one context. In a thread, push "
     "it before each call and pop it after; beside PyTorch, import pycuda.autoprimaryctx and not "
-    "autoinit.",
+    "autoinit. With several GPUs, select the engine's own before it is loaded.",
 )
 
 
@@ -81,6 +81,12 @@ def at_teardown() -> Reading:
 
 
 def _context_gone(seen: Sighting, log: Log) -> Reading:
+    if "stream" in parts_of(seen.text).function.lower() and stage_of(seen, log) is not Stage.EXIT:
+        return Reading(
+            "A stream was used after it, or its CUDA context, had been destroyed.",
+            "Keep every stream that the execution context was given, and that CUDA context, for as "
+            "long as the execution context lives.",
+        )
     if "enqueue" not in seen.text.lower():
         return at_teardown()
     return Reading(

@@ -27,7 +27,7 @@ _KNOWN = {*drivers.BY_NUMBER, *_LISTED, *_BAD_ACCESS, *_BAD_HANDLE, *_BAD_VALUE,
 _NUMBERED = re.compile(
     r"(?:cuda (?:runtime )?(?:failure|failed|error)"
     r"(?: in file \S+ (?:at )?line \d+| in \S+| code| with (?:error|status|code))?"
-    r"|myelin error in \w+(?=: 7\d\d)|err_no|cudaError_?t?|"
+    r"|myelin \(.{0,200} failed(?= \()|myelin error in \w+(?=: 7\d\d)|err_no|cudaError_?t?|"
     r"CUresult|cu[A-Z]\w+ failed)[ :=(]{1,4}(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,
 )
@@ -101,6 +101,7 @@ SIGNATURES = [
             "Cuda runtime error",
             "err_no",
             "Myelin Error in",
+            "Myelin (<> failed (",
             "cudaError",
             "CUresult",
             "cuGraphicsEGLRegisterImage failed",

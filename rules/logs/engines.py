@@ -37,6 +37,20 @@ def _other_version(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _damaged(seen: Sighting, log: Log) -> Reading:
+    causes = "it was cut short in a copy, or written or read as text"
+    if "::rt::" in seen.text:  # only Microsoft's compiler gives the whole name of a function
+        causes = (
+            "on Windows it was written or read as text (std::ios::binary); next, it was cut short"
+        )
+    return Reading(
+        "The engine's size or checksum is not the one in its header.",
+        f"Most often {causes}; less often, it is whole and another release wrote it. Compare its size "
+        "with the original's, and open it in binary mode. If they are equal, rebuild it here, and "
+        "delete any cached engine.",
+    )
+
+
 def _not_an_engine(seen: Sighting, log: Log) -> Reading:
     if _is_of_timing_cache(seen, log):
         return Reading("", "", Role.CONSEQUENCE)
@@ -90,10 +104,7 @@ SIGNATURES = [
             "checksum does not match",
             "CRC-32 checksum",
         ),
-        "The engine's size or checksum is not the one in its header.",
-        "Most often it was cut short in a copy, or written or read as text; less often, it is "
-        "whole and another release wrote it. Compare its size with the original's, and open it "
-        "in binary mode. If they are equal, rebuild it here, and delete any cached engine.",
+        read=_damaged,
         when=lambda line: "download" not in line.lower(),
     ),
     _loading(
@@ -151,7 +162,8 @@ SIGNATURES = [
         "The engine is version-compatible, so it holds code, and the runtime was not told to "
         "trust that.",
         "Set runtime.engine_host_code_allowed = True before loading it; trtexec takes "
-        "--versionCompatible.",
+        "--versionCompatible, and Triton --backend-config=tensorrt,version-compatible=true. Or build "
+        "without that flag.",
         fault=Fault.PROGRAM,
     ),
     _loading(

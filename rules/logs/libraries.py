@@ -32,7 +32,7 @@ _SOURCES = {
         "Add that folder to {path}. If it is there, glibc 2.41 or later refuses its executable stack: "
         "run 'patchelf --clear-execstack' on it."
     ),
-    ("nvinfer", "nvonnxparser", "nvparsers", "myelin", "tensorrt_rtx"): (
+    ("nvinfer", "nvonnxparser", "nvparsers", "nvcaffe", "myelin", "tensorrt_rtx"): (
         "Install the TensorRT whose major version is in that name, and add its lib folder (pip's is "
         "tensorrt_libs) to {path}. If you have another version, as a Jetson's is fixed by JetPack, use a "
         "build of the program for that one."

@@ -24,7 +24,7 @@ SIGNATURES = [
         (
             "MODEL_DESERIALIZE_FAILED",
             "ParseFromCodedStream",
-            "TextFormat::Parse",
+            "Assertion failed: <>TextFormat::Parse",
             "deserialize_onnx_model",
             "Unable to parse proto from file",
             "Failed to parse ONNX model from file",

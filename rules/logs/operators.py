@@ -21,7 +21,7 @@ from ._advice import NEWEST_OPSET, mentions
 _REGISTER = (
     "Before loading it, call trt.init_libnvinfer_plugins(logger, '') and load a custom plugin's "
     "library, with ctypes.CDLL, LD_PRELOAD or trtexec's --plugins. In C++, see that the linker "
-    "does not drop it."
+    "does not drop it. If it is loaded, another release of it built the engine: build again."
 )
 _PRELOAD = "The file that LD_PRELOAD names was not loaded: correct that path. "
 _FIX = "No plugin is needed: 'onnxdoc fix' can express it in other operators."
@@ -60,7 +60,8 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
         f"The stock plugin {op} is not found in this process.",
         "Call trt.init_libnvinfer_plugins(logger, '') before "
         f"{'loading the engine' if is_loading else 'parsing'}, "
-        f"and check plugin_version and plugin_namespace.{doubt * (not log.has_version)}",
+        "or in a server preload its library (LD_PRELOAD); and check plugin_version and "
+        f"plugin_namespace.{doubt * (not log.has_version)}",
         id="plugin-not-registered",
         fault=Fault.PROGRAM,
         rules=("missing-plugin", "plugin-namespace", "plugin-attribute"),

@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Stage
 
-from ._advice import ENV, lines_before, of_machine, of_program
+from ._advice import ENV, lines_before, of_config, of_machine, of_program
 
 
 def _missing_package(seen: Sighting, log: Log) -> Reading:
@@ -50,7 +50,7 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
             "builds that part, or in another release."
         )
     elif name in ("uff", "graphsurgeon"):
-        advice = "UFF is no longer part of TensorRT. Export the model to ONNX."
+        advice = "Up to TensorRT 8.6, its wheel is in the archive. Later ones have no UFF: export to ONNX."
     elif name.startswith("pycuda"):
         advice = "Install pycuda into this Python; it is compiled, so nvcc must be on PATH."
     elif name == "cuda" and "import name" in seen.text:
@@ -78,7 +78,8 @@ def _not_installed(seen: Sighting, log: Log) -> Reading:
         )
     return Reading(
         "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
-        "There are wheels only for Linux and Windows, and on a Jetson TensorRT comes with JetPack. "
+        "On a Jetson TensorRT comes with JetPack; on Windows before 10.0, install the wheel in its zip; "
+        "macOS has none. "
         "Update pip and wheel, use a Python version that the release supports, and allow NVIDIA's "
         f"package index. {ENV}",
     )
@@ -125,14 +126,15 @@ SIGNATURES = [
         (
             "trtexec: command not found",
             "trtexec: not found",
+            "trtexec: No such file",
             "trtexec command not found",
             "command not found: trtexec",
             "trtexec' is not recognized",
             "No such file or directory: 'trtexec'",
         ),
-        "trtexec is not on PATH.",
-        "It lies in /usr/src/tensorrt/bin, or in the bin folder of the archive; pip's wheel "
-        f"lacks it. {ENV}",
+        "trtexec is not installed, or not on PATH.",
+        "TensorRT's packages and images have it in /usr/src/tensorrt/bin, and its archive in bin; pip's "
+        f"wheel lacks it. Install one of those. {ENV}",
         stage=Stage.START,
     ),
     of_machine(
@@ -196,6 +198,7 @@ SIGNATURES = [
         "newest of each, and TensorRT's need one exact version and its CUDA.",
         "Give the same =VERSION for every libnvinfer, libnvonnxparsers and tensorrt package, or "
         "pin the repository. CUDA must come from apt too; otherwise use the tar archive.",
+        follows=("jetpack-conflict",),
         is_general=True,
         stage=Stage.START,
     ),
@@ -271,6 +274,7 @@ SIGNATURES = [
         "Add NVIDIA's repository for this system or JetPack, and run 'apt-get update'. Choose from "
         "what 'apt-cache madison' lists: each release exists for only some CUDAs, and its major "
         "version is in the package's name.",
+        when=lambda line: not line.endswith(".deb"),
         is_general=True,
         stage=Stage.START,
     ),
@@ -289,6 +293,22 @@ SIGNATURES = [
         "Something asks pip for {name}, a retired name that refuses to install.",
         "Install the package that the message names in its place. If TensorRT asks for it, use a "
         "later release, or tensorrt-cu12.",
+        stage=Stage.START,
+    ),
+    of_config(
+        "bad-path",
+        ("Unable to locate package <>.deb",),
+        "apt takes the name of a file for that of a package.",
+        "Give it as a path, with ./ before it, or use 'dpkg -i'.",
+        is_general=True,
+        stage=Stage.START,
+    ),
+    of_machine(
+        "jetpack-conflict",
+        ("nvidia-jetpack : Depends: <package> (<>) but",),
+        "apt cannot install JetPack's packages[[, because of {package}]].",
+        "They need the very Ubuntu and L4T release that they were made for: check the system and "
+        "NVIDIA's entry in apt's sources against it. 'apt-get install' on that package names what it lacks.",
         stage=Stage.START,
     ),
 ]

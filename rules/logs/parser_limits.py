@@ -273,7 +273,8 @@ SIGNATURES = [
         "at least <> dimensions are required for input",
         help="Check the rank that the input declares, and whether a batch axis is missing or "
         "was squeezed away; an earlier layer that failed, or an implicit batch, does this too. "
-        "'onnxdoc fix' adds an axis where that is exact.",
+        "'onnxdoc fix' adds an axis where that is exact. The parser of TensorRT 6 drops the batch axis "
+        "itself: use 7 or later.",
     ),
     Signature(
         "shape-tensor-operator",
@@ -338,8 +339,8 @@ SIGNATURES = [
         ("Axis must be in the range", "axis >= 0 && axis < nbDims"),
         "The [[{op} ]]node[[ {node}]] names an axis that its input lacks. An earlier node failed or "
         "gives the wrong rank, or an old parser is asked for the batch axis or a part of a shape.",
-        "Fold the constants with static shapes, or use a later TensorRT. 'onnxdoc check' names the "
-        "node.",
+        "In an old parser that is most often x.view(x.size(0), -1): use flatten or a fixed size. Fold "
+        "the constants with static shapes, or use a later TensorRT. 'onnxdoc check' names the node.",
         rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
     ),
     Signature(
@@ -347,5 +348,12 @@ SIGNATURES = [
         ("Attribute not found: axes",),
         "A node[[ ({op})]] has its axes as an input, as from opset 13 on, and this parser wants an attribute.",
         "Export at opset 11, or use TensorRT 8 or later; 'onnxdoc fix' for this version converts it.",
+    ),
+    Signature(
+        "output-type",
+        ("For INT32 tensors, the output type must also be INT32",),
+        "An output is INT32 in the network, and the model declares another type for it.",
+        "Declare that output as INT32, or put a Cast before it.",
+        fault=Fault.MODEL,
     ),
 ]

@@ -160,4 +160,12 @@ SIGNATURES = [
         "open sources and replace the installed one, or use a later TensorRT.",
         stage=Stage.PARSE,
     ),
+    Signature(
+        "plugin-attribute",
+        ("[F] [TRT] Validation failed: <>",),
+        "A plugin refuses its attributes or its inputs: {gist}.",
+        "Give its node every attribute that it needs, in the right size and type; a warning before "
+        "this line names one that is missing, and so does 'onnxdoc check'.",
+        is_symptom=True,
+    ),
 ]

@@ -29,7 +29,8 @@ SIGNATURES = [
         "topk-limit",
         ("K exceeds the maximum value allowed",),
         "A TopK[[ ({node})]] has a K above the limit of 3840.",
-        "Lower K, such as a detector's pre_top_k; a sort is exported as a TopK of everything.",
+        "Lower K, such as a detector's pre_top_k; a sort is exported as a TopK of everything, so "
+        "sort in parts or outside the engine.",
     ),
     Signature(
         "bool-operand",

@@ -75,7 +75,7 @@ SIGNATURES = [
     Signature(
         "tensorflow-probe",
         ("Could not load dynamic library '<library>'; dlerror", "TF-TRT Warning"),
-        "TensorFlow looked for a GPU library[[ ({library})]] as it started, and did not find it.",
+        "TensorFlow looked for a GPU library[[ ({library})]] as it started, and could not load it.",
         f"That matters only if TensorFlow itself is to use the GPU or TF-TRT. {ENV}",
         Role.RISK,
         quotes=True,

@@ -153,7 +153,8 @@ SIGNATURES = [
         ),
         "The client's request does not fit the model's config: {gist}.",
         "Send the shape and the type that config.pbtxt gives, with the batch axis first and no "
-        "larger than max_batch_size.",
+        "larger than max_batch_size. Or change that: raise it, or set it to 0 if the first axis is no "
+        "batch (--disable-auto-complete-config).",
         stage=Stage.RUN,
     ),
     of_config(
@@ -319,7 +320,11 @@ SIGNATURES = [
     ),
     of_config(
         "tensorflow-fallback",
-        ("The native segment will be used instead", "Running native segment for"),
+        (
+            "The native segment will be used instead",
+            "Running native segment for",
+            "subgraph conversion error for <>SKIPPING",
+        ),
         "TF-TRT could not build an engine for a part of the graph, and TensorFlow runs that part.",
         "The results are right, and slower. TensorRT's reason is in the lines before it.",
         Role.RISK,

@@ -58,6 +58,11 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "The container or wheel is for another JetPack than the host's. Use one for the same "
             "L4T release, with --runtime nvidia."
         )
+        if "undefined reference" in seen.text:
+            advice = (
+                "The Jetson's own libraries are missing, as in docker build: make nvidia Docker's "
+                f"default runtime. If they are there: {advice}"
+            )
     elif re.search("undefined reference|unresolved external", seen.text):
         advice = by_words(_OWNERS, re.split(r"referenced in|\(\?", seen.text)[0]).strip() or (
             "If the symbol is the project's own, add its source file to the build. Otherwise link "
