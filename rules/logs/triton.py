@@ -1,11 +1,11 @@
-"""Triton, onnxruntime's TensorRT provider and Torch-TensorRT."""
+"""What Triton asks of its repository, its configs and its requests."""
 
 from functools import partial
 
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Fault, Line, Stage, State, reads
 
-from ._advice import ENV, of_config, of_machine, of_model, of_program
+from ._advice import of_config, of_machine, of_program
 
 _triton = partial(Signature, fault=Fault.CONFIG, stage=Stage.LOAD)
 _CHECK = "'onnxdoc check config.pbtxt' compares it with the model."
@@ -174,99 +174,6 @@ SIGNATURES = [
         "Start it with a larger --shm-size.",
         quotes=True,
     ),
-    of_model(
-        "provider-needs-shapes",
-        ("TensorRT input: <tensor> has no shape specified",),
-        "onnxruntime's TensorRT provider finds no recorded shape for {tensor}, where it divides "
-        "the graph.",
-        "Run onnxruntime's symbolic_shape_infer on the model first.",
-    ),
-    of_machine(
-        "provider-not-loaded",
-        (
-            "Please install TensorRT libraries as mentioned",
-            "Failed to create TensorrtExecutionProvider",
-            "Failed to create CUDAExecutionProvider",
-            "CUDA_PATH is set but CUDA wasn",
-        ),
-        "onnxruntime cannot load its GPU provider, and falls back to another if it may.",
-        "Install the TensorRT, CUDA and cuDNN versions that this onnxruntime was built for, and "
-        f"put their folders on PATH or LD_LIBRARY_PATH. {ENV}",
-        follows=("missing-library", "library-mismatch"),
-        stage=Stage.START,
-    ),
-    of_machine(
-        "provider-missing",
-        (
-            "is not in available provider names",
-            "TensorRT execution provider is not enabled in this build",
-        ),
-        "This onnxruntime has no such provider.",
-        "Most often the CPU package is installed, perhaps over the GPU one. Uninstall both, and "
-        f"install only onnxruntime-gpu; a Jetson needs the build for its JetPack. {ENV}",
-        stage=Stage.START,
-    ),
-    of_config(
-        "provider-option",
-        (
-            "The format of provider option <> is wrong",
-            "required to explicitly set the providers parameter",
-            "User needs to provide all the dynamic shape inputs with associated profiles",
-        ),
-        "onnxruntime refuses the provider's options: {gist}.",
-        "Name the providers, and give trt_profile_min_shapes, opt and max as NAME:1x3x224x224, for "
-        "every dynamic input or for none.",
-    ),
-    Signature(
-        "provider-cache",
-        ("TensorRT EP could not deserialize engine from cache",),
-        "The provider cannot load its cached engine.",
-        "It is from another TensorRT, GPU or model, or is damaged. Delete the files under "
-        "trt_engine_cache_path, so that it is built again.",
-        fault=Fault.ENGINE,
-        stage=Stage.LOAD,
-    ),
-    of_model(
-        "torch-outputs",
-        tuple(f"'{kind}' object has no attribute '_trt'" for kind in ("list", "dict", "tuple")),
-        "torch2trt met a list or a dictionary where it needs a tensor.",
-        "Most often it is what the model returns. Wrap the model so that it takes and returns a "
-        "flat tuple of tensors, or export to ONNX.",
-    ),
-    of_model(
-        "torch-unsupported",
-        (
-            "requested, but no such converter",
-            "Not all operations in graph are supported by the compiler",
-            "Unsupported operators listed below",
-            "unable to convert all operations to TensorRT",
-            "Full compilation specified but node",
-            "Conversion of function <op> not currently supported",
-            "Encountered known unsupported method <op>",
-            "object has no attribute '_trt'",
-            "Unsupported operator: <op>",
-            "Unable to get schema for Node",
-        ),
-        "The PyTorch converter has no TensorRT form for an operation[[ ({op})]].",
-        "Let it run in PyTorch (require_full_compilation=False, torch_executed_ops), replace it, "
-        "write a converter, or export to ONNX.",
-    ),
-    of_config(
-        "torch-64-bit",
-        ("with truncate_long_and_double enabled", "enable truncate_long_and_double"),
-        "The graph holds INT64 or float64 tensors, which this Torch-TensorRT narrows only when "
-        "asked.",
-        "Compile with truncate_long_and_double=True; later releases call it truncate_double. If it is "
-        "set already, update Torch-TensorRT, or cast those tensors in the model.",
-    ),
-    of_program(
-        "torch-runtime-missing",
-        ("__torch__.torch.classes.tensorrt.Engine'",),
-        "The module holds a TensorRT engine, and Torch-TensorRT's runtime is not loaded.",
-        "Import torch_tensorrt before loading it. In C++, link libtorchtrt_runtime with "
-        "--no-as-needed.",
-        stage=Stage.LOAD,
-    ),
     _triton(
         "triton-ensemble",
         (
@@ -285,13 +192,6 @@ SIGNATURES = [
         "Raise the client's grpc.max_receive_message_length, or use a smaller batch or shared "
         "memory.",
     ),
-    Signature(
-        "provider-unused",
-        ("No graph will run on TensorRT",),
-        "onnxruntime's TensorRT provider took no part of the model, which runs on the next provider.",
-        "'onnxdoc check' shows what TensorRT refuses in it.",
-        Role.RISK,
-    ),
     _triton(
         "triton-autofill",
         ("either all model tensor configuration should specify their dims or none",),
@@ -299,42 +199,11 @@ SIGNATURES = [
         f"List them all, each with its dims, or none. {_CHECK}",
     ),
     of_config(
-        "paddle-shapes",
-        (
-            "dynamic shape info not set",
-            "please enable trt dynamic_shape mode",
-            "please enable trt dynamic shape mode",
-        ),
-        "Paddle gives TensorRT a part of the graph whose input is dynamic and has no range of "
-        "sizes. That may be a tensor inside the model.",
-        "Give min, opt and max for each tensor that the log names with set_trt_dynamic_shape_info, "
-        "or record them with collect_shape_range_info and use enable_tuned_tensorrt_dynamic_shape.",
-        quotes=True,
-    ),
-    of_config(
         "triton-unreachable",
         ("InferenceServerException<>failed to connect", "InferenceServerException<>Socket closed"),
         "The client cannot reach Triton: it is not running, has stopped, or listens elsewhere.",
         "Read the server's log. Check the port (8000 for HTTP, 8001 for gRPC) and that the "
         "container publishes it.",
-    ),
-    of_config(
-        "tensorflow-fallback",
-        (
-            "The native segment will be used instead",
-            "Running native segment for",
-            "subgraph conversion error for <>SKIPPING",
-        ),
-        "TF-TRT could not build an engine for a part of the graph, and TensorFlow runs that part.",
-        "The results are right, and slower. TensorRT's reason is in the lines before it.",
-        Role.RISK,
-        quotes=True,
-    ),
-    of_config(
-        "tensorflow-shapes",
-        ("has an unknown non-batch",),
-        "TF-TRT builds ahead of time, and a size other than the batch is dynamic.",
-        "Fix the input's shape, or convert with is_dynamic_op=True or use_dynamic_shape=True.",
     ),
     Signature(
         "triton-failed",
@@ -345,30 +214,6 @@ SIGNATURES = [
         f"release's image. {_CHECK}",
         Role.CONSEQUENCE,
         stage=Stage.LOAD,
-    ),
-    of_program(
-        "provider-no-logger",
-        ("Attempt to use DefaultLogger but none has been registered",),
-        "The program adds a provider before onnxruntime's environment exists.",
-        "Create the environment (Ort::Env, OrtEnv.Instance()) first, and keep it alive.",
-    ),
-    of_config(
-        "provider-option",
-        (
-            "Invalid TensorRT EP option: <name>",
-            "Unknown provider option: <name>",
-            "Invalid TensorRT EP option",
-            "Unknown provider option",
-        ),
-        "This onnxruntime does not know a provider option[[, {name}]].",
-        "Drop it, correct its name, or use a release that has it. In C, start from zeroed options.",
-    ),
-    of_machine(
-        "provider-not-loaded",
-        ("no data transfer registered for copying tensors from Device",),
-        "The session runs on the CPU, and is given memory on the GPU.",
-        "Its GPU provider did not load. Install the TensorRT, CUDA and cuDNN that this onnxruntime "
-        f"was built for, and put them on the library path. {ENV}",
     ),
     of_config(
         "triton-syntax",
