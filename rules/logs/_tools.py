@@ -122,6 +122,14 @@ _TOOLS = [
         "and the TensorRT-LLM release are those that the engine was built for.",
     ),
     _Tool(
+        r"\[!\] |\[E\] Unrecognized Options",
+        "polygraphy-refused",
+        Fault.CONFIG,
+        "Polygraphy refuses what it was given",
+        "Correct the option or the input that it names. --help lists the options, and 'polygraphy "
+        "inspect model' the model's names, shapes and types.",
+    ),
+    _Tool(
         r"onnx\.onnx_cpp2py_export",
         "invalid-model",
         Fault.MODEL,

@@ -1,10 +1,11 @@
 """Finds the argument that a Python binding refused, from the forms and the values that it prints."""
 
 import re
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from onnxdoc.kit import Log, Reading, Role, Sighting
+from onnxdoc.kit import Log, Reading, Sighting
 
 from ._advice import ENV, of_program
 from ._closings import closing
@@ -179,10 +180,9 @@ def _refused(seen: Sighting, log: Log) -> Reading:
     fitting = [bound for form in forms if (bound := _bound(form, invoked)) is not None]
     name, misfit = next(filter(None, map(_misfit, fitting)), ("", None))
     if call == "deserialize_cuda_engine" and misfit in (None, _NONE):
-        return closing("no-engine")
+        return replace(closing("no-engine"), role=None)
     if misfit:
-        role = Role.CONSEQUENCE if misfit is _NONE else None
-        return Reading(f"The argument {name} of {call} is {misfit.what}.", misfit.help, role)
+        return Reading(f"The argument {name} of {call} is {misfit.what}.", misfit.help)
     if call == "execute_async_v3" and not fitting:
         return Reading(
             "execute_async_v3 takes only a stream, and the program passes bindings as to the old call.",

@@ -13,6 +13,7 @@ _KILLED = re.compile(
     r"(?:^|[\]|>.] ?|\d |\.\.\.)Killed(?:: 9)?$|\d [Kk]illed \S|^Killed trtexec|zsh: killed"
     r"|(?:code|status):? \(?(?:137|-9)\b|SIGKILL|OOMKilled|Kill(?:ed)? process"
 )
+_ABORTED = re.compile(r"^Aborted$|: +\d+ Aborted ")
 
 
 def _crash(seen: Sighting, log: Log) -> Reading:
@@ -154,7 +155,7 @@ SIGNATURES = [
         ("terminate called", "what(): std::exception"),
         role=Role.CONSEQUENCE,
     ),
-    Signature("abort", ("Aborted",), role=Role.CONSEQUENCE, is_general=True, when="Aborted".__eq__),
+    Signature("abort", ("Aborted",), role=Role.CONSEQUENCE, is_general=True, when=_ABORTED.search),
     Signature(
         "interrupted",
         ("KeyboardInterrupt",),

@@ -1,6 +1,5 @@
 """Torch-TensorRT, torch2trt, TF-TRT and Paddle, which hand parts of a graph to TensorRT."""
 
-
 from onnxdoc.kit import Role
 from onnxdoc.kit.logs import Stage
 

@@ -36,6 +36,8 @@ SIGNATURES = [
             "Error parsing message",
             "Protobuf parsing failed",
             "INVALID_PROTOBUF",
+            "No graph was found in the protobuf",
+            "does not have an ir_version set",
             "Does the model file exist and contain a valid ONNX model",
             "model file <> was not found",
             "Failed to parse onnx model from",

@@ -67,4 +67,13 @@ SIGNATURES = [
         "Try a later release, FP32 or static shapes.",
         Role.CONSEQUENCE,
     ),
+    Signature(
+        "index-out-of-range",
+        ("what(): vector::_M_range_check",),
+        "An index is past the end of a list.",
+        "Most often the engine has fewer inputs or outputs than the program expects, or the labels "
+        "have fewer lines than the model has classes. If it arose in the parser, a node lacks an "
+        "input, which 'onnxdoc check' finds.",
+        is_symptom=True,
+    ),
 ]

@@ -70,6 +70,12 @@ def _not_installed(seen: Sighting, log: Log) -> Reading:
             "Install pip, setuptools and wheel first, and pass --no-build-isolation; or install its "
             "bindings and libs packages by name, from NVIDIA's index.",
         )
+    if "not a supported wheel" in seen.text:
+        return Reading(
+            "The wheel is for another Python or platform.",
+            "Take the one whose name has this Python's version (cp311 for 3.11) and this platform; "
+            "'pip debug --verbose' lists what fits.",
+        )
     if needed := re.search(r"requirement (\S{1,80}) \(from (tensorrt[^\s)]{0,40})", seen.text):
         return Reading(
             f"pip does not find {needed[1]}, which {needed[2]} needs.",

@@ -65,7 +65,9 @@ def _built(state: State, line: Line) -> None:
 
 
 def _enter(stage: Stage, state: State, line: Line) -> None:
-    state.stage, state.worked_at = stage, line.number
+    # Polygraphy says so before it has loaded or built anything.
+    if "activating and starting inference" not in line.lower:
+        state.stage, state.worked_at = stage, line.number
 
 
 @reads("[MemUsageChange] Init")

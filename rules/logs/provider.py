@@ -1,6 +1,5 @@
 """onnxruntime's TensorRT provider."""
 
-
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
@@ -32,6 +31,7 @@ SIGNATURES = [
         "provider-missing",
         (
             "is not in available provider names",
+            "Could not find specified ONNX-Runtime execution provider",
             "TensorRT execution provider is not enabled in this build",
         ),
         "This onnxruntime has no such provider.",
