@@ -4,11 +4,6 @@ from onnxdoc.kit.logs import Fault
 
 from ._topics import topic
 
-_OR_WEIGHTS = (
-    "If the program writes the network layer by layer, check the model size, the class count and "
-    "the weights file that it is given, and that it was written for this TensorRT."
-)
-
 # The first that fits is taken.
 CONDITIONS = [
     topic(
@@ -38,7 +33,8 @@ CONDITIONS = [
         r"nbOutput(?:Channels|Maps|s) >=? [01]",
         None,
         "A layer was given no output channels, or too many",
-        _OR_WEIGHTS,
+        "If the program writes the network layer by layer, check the model size, the class count and "
+        "the weights file that it is given, and that it was written for this TensorRT.",
     ),
     topic(
         "builder-setting",

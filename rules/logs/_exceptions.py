@@ -1,7 +1,6 @@
 """Reads an unlisted exception of Python, from its class and the frames of its traceback."""
 
 import re
-from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault, parts_of
@@ -93,15 +92,19 @@ def _is_noise(earlier: Sighting, seen: Sighting) -> bool:
     return earlier.signature.id == "unknown-error" and is_far and not is_ours
 
 
-def _warned_of(seen: Sighting, log: Log) -> Reading | None:
-    """A package warns that its library does not load, and then lacks the names that it would hold."""
+def _import_failed(parts: ErrorParts, seen: Sighting, log: Log) -> Reading:
+    # A package warns that its library does not load, and then lacks the names that it would hold.
     frames = set(_PACKAGE.findall(" ".join(lines_before(seen))))
     for warning in log.seen("optional-library"):
         if frames & set(_PACKAGE.findall(warning.text)) and "cannot open shared" in warning.text:
-            return replace(
-                library_not_loaded(warning.text), id="missing-library", fault=Fault.MACHINE
-            )
-    return None
+            return library_not_loaded(warning.text)
+    advice = "Install the package into this Python, in the version that the program expects."
+    if "cannot import name" in parts.reason:
+        advice = (
+            "The package is there, in a release that lacks that name. Install the one that its "
+            "caller was written for (for UFF, TensorFlow 1), or update the caller."
+        )
+    return worded("import-failed", Fault.MACHINE, "An import failed", parts, f"{advice} {ENV}")
 
 
 def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
@@ -111,18 +114,8 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
     if any(each.signature.role in failures and not _is_noise(each, seen) for each in earlier):
         return None
     name = parts.exception.rpartition(".")[2].removesuffix("Error")
-    if name in OF_IMPORTS and (library := _warned_of(seen, log)):
-        return library
     if name in OF_IMPORTS:
-        advice = (
-            f"Install the package into this Python, in the version that the program expects. {ENV}"
-        )
-        if "cannot import name" in parts.reason:
-            advice = (
-                "The package is there, in a release that lacks that name. Install the one that its "
-                f"caller was written for (for UFF, TensorFlow 1), or update the caller. {ENV}"
-            )
-        return worded("import-failed", Fault.MACHINE, "An import failed", parts, advice)
+        return _import_failed(parts, seen, log)
     if name in OF_FILES:
         advice = (
             "Check the path, the working folder and the permissions; in a container, the mounts."

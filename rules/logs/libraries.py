@@ -3,7 +3,7 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit.logs import Fault, Stage
 
 from ._advice import ENV, of_machine
 
@@ -14,6 +14,10 @@ _ON_A_JETSON = (
     "It belongs to the Jetson's own system. Start a container with --runtime nvidia (for docker "
     "build, make that the default runtime), from an image for the host's JetPack; on the host, "
     "install the JetPack package that has it, such as nvidia-l4t-dla-compiler."
+)
+_STACK = (
+    " If it is there, glibc 2.41 or later refuses its executable stack: run "
+    "'patchelf --clear-execstack' on it."
 )
 # By a part of the library's name: what to do when it is missing.
 _SOURCES = {
@@ -29,8 +33,7 @@ _SOURCES = {
     ): "TensorRT 10.2.0 asks for it by mistake: use another release.",
     ("builder_resource",): (
         "It comes with TensorRT, and must lie beside the nvinfer library of the same version. "
-        "Add that folder to {path}. If it is there, glibc 2.41 or later refuses its executable stack: "
-        "run 'patchelf --clear-execstack' on it."
+        "Add that folder to {path}.{stack}"
     ),
     ("nvinfer", "nvonnxparser", "nvparsers", "nvcaffe", "myelin", "tensorrt_rtx"): (
         "Install the TensorRT whose major version is in that name, and add its lib folder (pip's is "
@@ -112,10 +115,14 @@ def library_not_loaded(line: str) -> Reading:
             "In a container on a Jetson, that is a file which the NVIDIA runtime did not mount: "
             "use --runtime nvidia. Otherwise reinstall it."
         )
-    if is_windows:
-        advice = advice.partition(" If it is there, glibc")[0]
-    advice = advice.format(path="PATH" if is_windows else "LD_LIBRARY_PATH")
-    return Reading(message, f"{advice} {ENV}", values={"library": name})
+    path, stack = ("PATH", "") if is_windows else ("LD_LIBRARY_PATH", _STACK)
+    return Reading(
+        message,
+        f"{advice.format(path=path, stack=stack)} {ENV}",
+        id="missing-library",
+        values={"library": name},
+        fault=Fault.MACHINE,
+    )
 
 
 def _missing(seen: Sighting, log: Log) -> Reading:

@@ -62,7 +62,7 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
     if reading := from_compiler(parts, seen):
         return reading
     if _NOT_LOADED.search(parts.reason):
-        return replace(library_not_loaded(seen.text), id="missing-library", fault=Fault.MACHINE)
+        return library_not_loaded(seen.text)
     if raised in OF_FILES + OF_IMPORTS:
         return None
     # In a failed check of TensorRT's own, a word is only part of a variable's name.
