@@ -96,8 +96,8 @@ _MISFITS = [
     _Misfit(
         r"Weights$",
         r"array\(.*dtype=(?:float32|float16|int32)",
-        "an array of a type that it takes, and so probably not contiguous",
-        "Pass np.ascontiguousarray(weights).",
+        "an array that is refused although its type is right",
+        "It is probably not contiguous: pass np.ascontiguousarray(weights).",
     ),
     _Misfit(
         r"Weights$",

@@ -15,12 +15,11 @@ _COMPILER = re.compile(
 _OF_NVIDIA = re.compile(r"nvinfer|nvonnx|\bI[A-Z][a-z]|\bcu(?:da|dnn|blas)|\.cuh?\b|Dims|overrid")
 _LINKER = re.compile(r"\bLNK\d{4}\b|\bld(?:\.\w+)?: ")
 _ABSENT = re.compile(r"no such file|file not found|cannot (?:open|find)", re.IGNORECASE)
+_REMOVED_IN_10 = "TensorRT 10 no longer has it: drop it from the sources and the build, or use 8.6."
 # Where a header, a library or a CMake package comes from, by its name.
 _SOURCES = {
-    r"nvcaffe|nvuff|nvutils|nvparsers|nvcaffe_parser": (
-        "Up to 8.6 it is part of nvparsers. TensorRT 10 no longer has it: drop it from the sources and "
-        "the build, or use 8.6."
-    ),
+    r"nvcaffe_parser": f"Up to 8.6 it is part of nvparsers. {_REMOVED_IN_10}",
+    r"nvcaffe|nvuff|nvutils|nvparsers": _REMOVED_IN_10,
     r"myelin": "Only TensorRT 7 has it: use the branch for your release, or drop it from the build.",
     r"cublaslt": "It comes with the CUDA toolkit from 10.1 on.",
     r"\bcub\b": "It comes with the CUDA toolkit from 11 on; before that, fetch the project's submodule.",

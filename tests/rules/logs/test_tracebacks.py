@@ -56,6 +56,7 @@ def test_a_mistaken_call_is_the_programs_fault(mistake, tmp_path):
     assert cause.values["fault"] == "program"
     assert MISTAKES[mistake] in f"{cause.message} {cause.help}"
     assert "reduce" not in cause.help
+    assert "probably" not in cause.message
 
 
 @pytest.mark.parametrize(
