@@ -78,6 +78,11 @@ def _rank(signature: Signature) -> int:
     return 3 if signature.role is Role.CONSEQUENCE else 2 if signature.is_symptom else 1
 
 
+def _kind(signature: Signature) -> tuple[str, Role, bool]:
+    """Signatures may share an id, and a line that names a fault must not join one that does not."""
+    return signature.id, signature.role, signature.is_symptom
+
+
 _Entry = tuple[Phrase, Reader | Signature]
 
 
@@ -125,7 +130,7 @@ class Scanner:
         self._entries, self._by_word, self._words = _vocabulary(tables)
         self._candidates = lru_cache(_REMEMBERED_WORDINGS)(self._fitting)
         self._plans: dict[bytes, _Plan | None] = {}
-        self._groups: dict[tuple[str, str], Sighting] = {}
+        self._groups: dict[tuple[str, Role, bool, str], Sighting] = {}
         self._group_counts: dict[str, int] = defaultdict(int)
         self._awaiting_context: list[Sighting] = []
         self._joined_to = 0  # the last line that was read as part of an earlier one
@@ -312,7 +317,7 @@ class Scanner:
         if signature.role is Role.CAUSE and near and number - near.line <= _NODE_REACH:
             known = {"node": near.node, **near.fields}
             fields = {key: value for key, value in known.items() if value} | fields
-        key = (signature.id, self._group_of(signature, line, fields))
+        key = (*_kind(signature), self._group_of(signature, line, fields))
         group = self._groups.get(key)
         if group is None:
             before = [(number - at + n, block[n]) for n in range(max(at - _CONTEXT_LINES, 0), at)]
@@ -350,7 +355,7 @@ class Scanner:
             start = line.text[:_LEVEL_REACH].encode(errors="replace")
             return "" if is_full else _without_numbers(start.translate(_ZEROS))
         value = fields.get(signature.by, "")
-        return "" if is_full and (signature.id, value) not in self._groups else value
+        return "" if is_full and (*_kind(signature), value) not in self._groups else value
 
     def _add_context(self, number: int, text: str) -> None:
         for group in self._awaiting_context:

@@ -11,6 +11,7 @@ from ._advice import ENV, first_try, number
 MIB = 2**20
 # Without --verbose, a clue this few lines before the error is taken to belong to it.
 _NEAR = 60
+_REASON_FOLLOWS = 6
 _OF_ANOTHER_LAYER = (
     " If it still fails, those tactics were another layer's: try another precision or a later "
     "TensorRT; --verbose shows which."
@@ -83,7 +84,7 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         and failed[0][0] > max(at for at, _ in routine)
         and not clue("out-of-memory", "illegal-access")
     ):
-        return _with_reason(start, gist(failed[0][1].get("reason", "")), failed[0][0], log)
+        return _with_reason(start, _skip_reason(*failed[0], log), failed[0][0], log)
     if clues := clue("out-of-memory", "tactic-out-of-memory"):
         is_reported = "out-of-memory" in seen.before
         return Reading(
@@ -118,7 +119,7 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
     if clue("illegal-access"):
         return Reading("", "", Role.CONSEQUENCE)
     if failed:
-        return _with_reason(start, gist(failed[0][1].get("reason", "")), failed[0][0], log)
+        return _with_reason(start, _skip_reason(*failed[0], log), failed[0][0], log)
     if checked := [(n, text) for n, text in seen.context if n < line and "DCHECK(" in text]:
         return _with_reason(start, gist(checked[0][1]), checked[0][0], log)
     if "dla" in (log.facts.command or "").lower() or "DLA" in node:
@@ -158,6 +159,15 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
     )
 
 
+def _skip_reason(line: int, fields: dict[str, str], log: Log) -> str:
+    """Myelin may quote its own code first, and give the reason some lines down."""
+    for each in log.seen("tactic-failed"):
+        after = [text.strip() for text in each.after[:_REASON_FOLLOWS]]
+        if line in each.lines and "Error is:" in after[:-1]:
+            return gist(after[after.index("Error is:") + 1])
+    return gist(fields.get("reason", ""))
+
+
 def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
     message, lower = f"{start}. Its tactic was skipped with: {reason}.", reason.lower()
     advice = (
@@ -190,11 +200,13 @@ def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
             "mismatched type",
             "mismatched input type",
             "infer output types",
+            "element type",
         )
     ):
         advice = (
             "Operands of different types meet there. Cast them to one type; 'onnxdoc fix' adds "
-            "the casts."
+            "the casts. If the model has one type there, TensorRT chose them: build in FP32, or "
+            "with another release."
         )
         fault, rules = Fault.MODEL, ["type-mismatch", "mixed-integer-types"]
     elif "illegal memory" in lower:
@@ -220,7 +232,7 @@ def _with_reason(start: str, reason: str, line: int, log: Log) -> Reading:
 
 
 def tactic_failed(seen: Sighting, log: Log) -> Reading:
-    reason = gist(seen.fields.get("reason", ""))
+    reason = _skip_reason(seen.lines[0], seen.fields, log)
     advice = "That matters only if a layer is left with none."
     if log.passed is None:
         advice += f" If one is: {_with_reason('', reason, 0, log).help}"

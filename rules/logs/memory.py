@@ -147,6 +147,13 @@ def _host_memory(seen: Sighting, log: Log) -> Reading:
 
 def _skipped_for_memory(seen: Sighting, log: Log) -> Reading:
     lines = count(seen.errors, "ERROR line") if seen.errors else count(seen.count, "line")
+    if log.passed is None:
+        return Reading(
+            "The GPU has less free memory than some tactics ask for, so they were skipped.",
+            f"That does no harm if the build ends well. If it stalls, is killed or fails: {LESS_MEMORY}",
+            Role.RISK,
+            values={"error_lines": seen.errors},
+        )
     return Reading(
         f"{lines} about device memory: these are tactics that were skipped, not a failure.",
         "Nothing need be done. With more free memory, a faster tactic might be chosen.",
