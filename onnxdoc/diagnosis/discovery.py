@@ -19,7 +19,7 @@ from onnxdoc.target.target import Target
 from onnxdoc.text import first_line, suggestion
 
 if TYPE_CHECKING:
-    from onnxdoc.diagnosis.signature import LogCheck, Signature
+    from onnxdoc.diagnosis.signature import Clue, LogCheck, Signature
 
 ENTRY_POINT = "onnxdoc.rules"
 
@@ -87,12 +87,15 @@ def _rules_in(source: ModuleType | type[Rule]) -> Iterator[Rule]:
 class LogKnowledge(NamedTuple):
     signatures: list["Signature"]
     checks: list["LogCheck"]
+    clues: list["Clue"]
 
 
 def log_knowledge() -> LogKnowledge:
+    sources = list(_sources(on_demand=True))
     return LogKnowledge(
-        [each for source in _sources(on_demand=True) for each in getattr(source, "SIGNATURES", ())],
-        [each for source in _sources(on_demand=True) for each in getattr(source, "LOG_CHECKS", ())],
+        [each for source in sources for each in getattr(source, "SIGNATURES", ())],
+        [each for source in sources for each in getattr(source, "LOG_CHECKS", ())],
+        [each for source in sources for each in getattr(source, "LOG_CLUES", ())],
     )
 
 

@@ -94,6 +94,8 @@ class Sighting:
     """Whether every line is marked as a warning or as information."""
     after: list[str] = field(default_factory=list)
     """Up to 30 lines after the first, for a message that goes on. They are not shown."""
+    earlier: list[str] = field(default_factory=list)
+    """As many before it."""
 
 
 class Scratch(NamedTuple):

@@ -11,6 +11,7 @@ from functools import cached_property
 
 _FIELD = re.compile(r"<(\w*(?:\.\.\.)?)>")
 _LOWER_LETTERS = bytes(code | 32 if bytes([code]).isalpha() else 32 for code in range(256))
+_TELLING_START = 25
 _PUNCTUATION = " .,:;!?'\""
 
 
@@ -84,6 +85,13 @@ class Phrase:
                 found[name] = text.strip(_PUNCTUATION)
             end = start + len(piece)
         return found
+
+    def is_begun(self, lower: str) -> bool:
+        """Whether a line ends in so much of a phrase without fields that it can be no other."""
+        whole = self._pieces[0]
+        at = lower.rfind(whole[:_TELLING_START])
+        is_long = not self._names and len(whole) > _TELLING_START
+        return is_long and at >= 0 and whole.startswith(lower[at:])
 
     def example(self) -> str:
         return _FIELD.sub("7", self.text)

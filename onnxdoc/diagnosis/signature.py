@@ -89,5 +89,19 @@ class Signature:
     """A further test of the line, for phrases that are too common by themselves."""
 
 
+@dataclass(frozen=True)
+class Clue:
+    """Words that tell which of a message's causes it has. A module lists these in `LOG_CLUES`."""
+
+    ids: str
+    """Those of the findings that it bears on, with spaces between them."""
+    pattern: str
+    """A regular expression, for one line."""
+    help: str
+    """It goes before the finding's own."""
+    is_nearby: bool = False
+    """Whether the command and the 30 lines on either side count too."""
+
+
 # A module of rules lists these in `LOG_CHECKS`. They find what no single line says.
 LogCheck = Callable[[Log], Iterable[Reading]]

@@ -1,7 +1,7 @@
 """What a reader of log lines imports, besides the kit. See docs/kit.md."""
 
 from onnxdoc.diagnosis.log import MAX_LINES, MAX_NAMES, Input, Kernel, Layer, Mark, Scratch, Stage
-from onnxdoc.diagnosis.signature import Fault
+from onnxdoc.diagnosis.signature import Clue, Fault
 from onnxdoc.errors import InputError
 from onnxdoc.graph.profile import make_profile
 from onnxdoc.logs.grammar import ErrorParts, parts_of
@@ -11,6 +11,7 @@ from onnxdoc.target.platforms import ALIASES
 
 __all__ = ["ALIASES", "MAX_LINES", "MAX_NAMES", "Input", "InputError", "Kernel", "Layer", "Line"]
 __all__ += [
+    "Clue",
     "ErrorParts",
     "Fault",
     "Mark",

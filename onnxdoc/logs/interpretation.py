@@ -1,14 +1,15 @@
 """Decides how a run ended, and turns its messages into findings."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from onnxdoc.diagnosis.discovery import all_rules, log_knowledge
 from onnxdoc.diagnosis.finding import Finding, Severity
 from onnxdoc.diagnosis.log import Log, Sighting, Stage
-from onnxdoc.diagnosis.signature import Fault, Reading, Role, Signature
+from onnxdoc.diagnosis.signature import Clue, Fault, Reading, Role, Signature
 from onnxdoc.logs.causes import TENSORRT_MARKS, chosen_causes, is_vague, sums_up
+from onnxdoc.logs.clues import narrowed
 from onnxdoc.logs.grammar import parts_of
 from onnxdoc.logs.scanner import UNKNOWN_ERROR, UNKNOWN_WARNING, Scanner
 from onnxdoc.logs.state import State
@@ -24,7 +25,13 @@ _NEEDED = re.compile(r"cud[an]|cublas|nvinfer|nvrtc|tensorrt|plugin|driver", re.
 _MAX_NODES = 50
 _NODE_FOLLOWS = 8
 
-_StructureReader = Callable[[Sighting, Log], Reading]
+
+@dataclass(frozen=True)
+class _Readers:
+    """What the rules know, beyond a line's own signature."""
+
+    structure: Callable[[Sighting, Log], Reading]
+    clues: Sequence[Clue]
 
 
 @dataclass(frozen=True)
@@ -43,17 +50,17 @@ def interpret(log: Log, blocks: Iterable[str]) -> Interpretation:
     _adopt_version(log)
     outlived = _outlived(state)
     fatal_from = _decide(state, outlived)
-    structure = _structure_reader(knowledge.signatures)
-    read = [(each, _reading(each, log, structure)) for each in log.sightings]
+    readers = _Readers(_structure_reader(knowledge.signatures), knowledge.clues)
+    read = [(each, _reading(each, log, readers)) for each in log.sightings]
     read = [(s, _gone_past(r) if any(s is each for each in outlived) else r) for s, r in read]
-    findings = [*_weighed(read, log, fatal_from, structure)]
+    findings = [*_weighed(read, log, fatal_from, readers)]
     findings += [_finding(each, log) for check in knowledge.checks for each in check(log)]
     rank = list(Severity).index
     findings.sort(key=lambda f: (rank(f.severity), f.values["role"] != Role.REMARK, f.lines[:1]))
     return Interpretation(log, findings, _is_recognised(state, read, scanner.excerpt))
 
 
-def _structure_reader(signatures: Iterable[Signature]) -> _StructureReader:
+def _structure_reader(signatures: Iterable[Signature]) -> Callable[[Sighting, Log], Reading]:
     """The rules say what the parts of an error mean, in a signature that has no phrase."""
     readers = (each.read for each in signatures if each.id == UNKNOWN_ERROR.id and each.read)
     return next(
@@ -121,10 +128,10 @@ def _decide(state: State, outlived: list[Sighting]) -> int:
     return success
 
 
-def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Reading:
+def _reading(sighting: Sighting, log: Log, readers: _Readers) -> Reading:
     signature = sighting.signature
     if signature is UNKNOWN_ERROR:
-        reading = structure(sighting, log)
+        reading = readers.structure(sighting, log)
     elif signature is UNKNOWN_WARNING:
         message = (
             f"{count(sighting.count, 'warning')} that onnxdoc does not know, such as: "
@@ -146,15 +153,15 @@ def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Readi
     stage, fault = reading.stage or signature.stage, reading.fault or signature.fault
     fault = fault or (Fault.MODEL if rules else None)
     if role is Role.CAUSE:
-        stage = stage or structure(sighting, log).stage
+        stage = stage or readers.structure(sighting, log).stage
         if not nodes and fault in (Fault.MODEL, Fault.TENSORRT):
             nodes = _place(sighting, log)
-    return replace(
+    reading = replace(
         reading,
         id=name,
         role=role,
         rules=rules,
-        is_general=reading.is_general or signature.is_general,
+        is_general=reading.is_general or (signature.is_general and name == signature.id),
         flags=reading.flags or signature.flags,
         lines=[*sighting.lines, *reading.lines],
         nodes=nodes[:_MAX_NODES],
@@ -162,6 +169,7 @@ def _reading(sighting: Sighting, log: Log, structure: _StructureReader) -> Readi
         fault=fault,
         stage=stage,
     )
+    return narrowed(reading, sighting, log, readers.clues)
 
 
 def _place(sighting: Sighting, log: Log) -> list[str]:
@@ -181,9 +189,7 @@ def _filled(template: str, fields: dict[str, str]) -> str:
     )
 
 
-def _unmarked_reason(
-    consequences: list[Sighting], log: Log, structure: _StructureReader
-) -> Finding | None:
+def _unmarked_reason(consequences: list[Sighting], log: Log, readers: _Readers) -> Finding | None:
     """A complaint with no level, just before the first closing line, if it can be read."""
     if not consequences:
         return None
@@ -195,14 +201,14 @@ def _unmarked_reason(
         seen = replace(
             first, signature=UNKNOWN_ERROR, text=text, fields={}, lines=[number], count=1
         )
-        reading = _reading(seen, log, structure)
+        reading = _reading(seen, log, readers)
         if reading.id != UNKNOWN_ERROR.id and reading.role is Role.CAUSE:
             return _finding(reading, log, seen)
     return None
 
 
 def _weighed(
-    read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int, structure: _StructureReader
+    read: list[tuple[Sighting, Reading]], log: Log, fatal_from: int, readers: _Readers
 ) -> Iterator[Finding]:
     causes = [] if log.passed else [(s, r) for s, r in read if r.role is Role.CAUSE]
     standing = [(s, r) for s, r in causes if s.last_line > fatal_from]
@@ -228,8 +234,8 @@ def _weighed(
     late = [each for each in consequences if each.last_line > fatal_from]
     if log.passed is False and not chosen:
         closing = (s for s, r in read if sums_up(s, r) and s.last_line > fatal_from)
-        reason = _unmarked_reason(late, log, structure)
-        yield reason or _without_cause(next(closing, None), late, log, structure)
+        reason = _unmarked_reason(late, log, readers)
+        yield reason or _without_cause(next(closing, None), late, log, readers)
     elif log.passed is False and late:
         total = sum(each.count for each in late)
         reading = Reading(
@@ -244,11 +250,11 @@ def _weighed(
 
 
 def _without_cause(
-    closing: Sighting | None, consequences: list[Sighting], log: Log, structure: _StructureReader
+    closing: Sighting | None, consequences: list[Sighting], log: Log, readers: _Readers
 ) -> Finding:
     """All that is left is what the closing lines say of the stage."""
     if closing:
-        reading = _reading(closing, log, structure)
+        reading = _reading(closing, log, readers)
         return _finding(replace(reading, role=Role.CAUSE), log, closing)
     seen = consequences[0] if consequences else None
     is_warned = any(each.signature.role is Role.RISK for each in log.sightings)
@@ -259,7 +265,7 @@ def _without_cause(
         Role.CAUSE,
         UNKNOWN_ERROR.id,
         lines=seen.lines if seen else [log.verdict_line],
-        stage=structure(seen, log).stage if seen else None,
+        stage=readers.structure(seen, log).stage if seen else None,
     )
     return _finding(reading, log, seen)
 
@@ -301,6 +307,7 @@ def _is_recognised(state: State, read: list[tuple[Sighting, Reading]], excerpt: 
     if (
         state.endings
         or state.traceback_at
+        or (state.has_frames and log.passed is False)
         or "[TRT]" in excerpt
         or is_a_run
         or log.kernels

@@ -272,6 +272,8 @@ class Scanner:
         if level and not is_taken and self._joins_left and (rest := following(block, at)):
             self._joins_left -= 1
             text, match = self._whole_message(number, [raw, *rest], match)
+        if not match and level == "error" and self.excerpt and text.count("(") > text.count(")"):
+            match = self._cut_short(text)
         if match:
             signature, fields = match.signature, match.fields
         elif level and not is_taken:
@@ -305,6 +307,16 @@ class Scanner:
         self._joined_to = number + count - 1
         return best
 
+    def _cut_short(self, text: str) -> _Match | None:
+        """The message that a line was about to finish, if only one starts so."""
+        lower = lowered(text)
+        begun = {
+            each.id: _Match(each, {}, phrase.weight)
+            for phrase, each in self._entries
+            if isinstance(each, Signature) and phrase.is_begun(lower) and not (each.when or each.by)
+        }
+        return begun.popitem()[1] if len(begun) == 1 else None
+
     def _matched(self, raw: str) -> tuple[str, _Match | None]:
         text = " ".join(raw.split())
         return text, _match(self._plan(text) or _NO_PLAN, text, lowered(text))
@@ -328,6 +340,7 @@ class Scanner:
             )
             group.stage, group.is_mild = state.stage, True
             group.after = [each[:_AFTER_LENGTH] for each in block[at + 1 : at + 1 + _AFTER]]
+            group.earlier = [each[:_AFTER_LENGTH] for each in block[max(at - _AFTER, 0) : at]]
             self._group_counts[signature.id] += 1
             self._awaiting_context.append(group)
             state.log.sightings.append(group)

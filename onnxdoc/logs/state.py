@@ -41,6 +41,8 @@ class State:
     """The last line that shows TensorRT at work."""
     traceback_at: int = 0
     """The line at which the last one starts."""
+    has_frames: bool = False
+    """Whether there are lines of one, even with no start."""
     heading: str = ""
     timed_layer: str = ""
     node: Mark | None = None

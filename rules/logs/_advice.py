@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Sighting, Signature
-from onnxdoc.kit.logs import ErrorParts, Fault, Stage
+from onnxdoc.kit.logs import Clue, ErrorParts, Fault, Stage
 
 ENV = "'onnxdoc env' shows what is installed and what does not fit."
 REBUILD = "Rebuild the engine on the machine, and with the TensorRT, that will run it."
@@ -39,6 +39,7 @@ of_running_program = partial(of_program, stage=Stage.RUN)
 of_config = partial(Signature, fault=Fault.CONFIG)
 of_machine = partial(Signature, fault=Fault.MACHINE)
 of_engine = partial(Signature, fault=Fault.ENGINE)
+nearby = partial(Clue, is_nearby=True)
 
 
 def worded(id: str, fault: Fault | None, start: str, parts: ErrorParts, help: str) -> Reading:

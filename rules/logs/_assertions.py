@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnxdoc.kit import Reading, Sighting
 from onnxdoc.kit.logs import ErrorParts, Fault, gist
 
-from . import settings
+from . import engines, settings
 from ._advice import as_listed, lines_before, worded
 from ._closings import closing
 from ._tools import parser_unfit
@@ -49,6 +49,8 @@ def _gave_up(parts: ErrorParts, seen: Sighting) -> Reading | None:
     said = lines_before(seen)[-1:]
     if not said:
         return None
+    if re.search(r"^read \S+ error", said[0]):
+        return replace(as_listed("engine-missing", engines.SIGNATURES), role=None)
     if not _NOT_OPENED.search(said[0]):
         advice = "Act on the lines before the assertion, or read that line of its source."
         start = "The program stopped itself, after printing"
@@ -84,6 +86,10 @@ def from_assertion(parts: ErrorParts, seen: Sighting) -> Reading | None:
         if id:
             is_loading = id == "no-engine" and re.search("deserializ|load", place, re.IGNORECASE)
             return closing("engine-not-loaded" if is_loading else id)
+    if re.search(r"(?i)batch.?size <=? \w*batch", condition):
+        advice = "Raise the batch size in the program's settings and build the engine again, or send less."
+        start = "The batch is larger than the engine's"
+        return worded("batch-too-large", Fault.CONFIG, start, parts, advice)
     if _OF_A_FILE.search(condition):
         advice = "Check the path that the function is given, the working folder and the mounts."
         return worded("bad-path", Fault.CONFIG, "The program cannot open a file", parts, advice)

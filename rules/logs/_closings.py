@@ -22,11 +22,13 @@ _DEEDS = {
         f"{_ENGINE}|tensorrt|\\btrt\\b|network",
     ),
     "run-failed": (
-        r"\binfer(?:ence)?\b|\bexecut|enqueue|\brun",
+        r"\binference\b|\binfer(?= with|\W*$| fail)|\bexecut|enqueue|\brun",
         f"{_ENGINE}|infer|context|enqueue|\\btrt\\b",
     ),
 }
-_OF_A_PART = re.compile(r"\b(?:buffers?|images?|directory|labels?)\b")  # and not of the engine
+_OF_A_PART = re.compile(
+    r"\b(?:buffers?|images?|directory|labels?|constant|json|device)\b"
+)  # and not of the engine
 _GIVES_REASON = re.compile(
     r"fail\w*: (?:unexpected|invalid|unsupported|wrong|missing|expected) |: .* must "
 )
@@ -44,7 +46,11 @@ def from_closing(parts: ErrorParts) -> Reading | None:
     words = without_names(reason).lower().replace("_", " ")
     if parts.code or parts.kind or parts.condition or len(words.split()) > _MOST_WORDS:
         return None
-    if "import module" in words or _OF_A_PART.search(words) or _GIVES_REASON.search(words):
+    if (
+        re.search("import (?:module|name)", words)
+        or _OF_A_PART.search(words)
+        or _GIVES_REASON.search(words)
+    ):
         return None
     fitting = (id for id, needs in _DEEDS.items() if all(re.search(n, words) for n in needs))
     id = next(fitting, None) if _FAILS.search(words) else None

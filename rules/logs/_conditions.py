@@ -22,7 +22,7 @@ CONDITIONS = [
     ),
     topic(
         "layer-refused",
-        r"nbInputs ?> ?0",
+        r"nbInputs ?> ?0(?! && nbInputs <= MAX_EINSUM)",
         None,
         "A layer was given no inputs",
         "The program found none of the tensors that it looks for. Check that the model was parsed, "
@@ -38,11 +38,32 @@ CONDITIONS = [
     ),
     topic(
         "builder-setting",
-        r"setMaxBatchSize.{0,80}batchSize > 0",
+        r"setMaxBatchSize.{0,80}batchSize > 0(?!.*DLA)",
         Fault.CONFIG,
         "The builder's maximum batch size is not positive, or is too large",
         "Give 1 or more. A converter takes it from its input, so give one with a fixed batch that is "
         "not empty, or leave that part of the graph out.",
+    ),
+    topic(
+        "implicit-batch",
+        r"::add\w+.{0,200}!hasImplicitBatchDimension",
+        Fault.PROGRAM,
+        "That layer needs an explicit batch, and the network has an implicit one",
+        "Create the network with the EXPLICIT_BATCH flag.",
+    ),
+    topic(
+        "precision-constraints",
+        r"cannot use precision \w+ (?:with|for)",
+        Fault.CONFIG,
+        "A precision was set on a layer that computes integers or sizes",
+        "Set it only on layers whose tensors are floats.",
+    ),
+    topic(
+        "einsum-form",
+        r"MAX_EINSUM_NB_INPUTS",
+        Fault.MODEL,
+        "An Einsum has more than two inputs",
+        "Split it into steps of two, as 'onnxdoc fix' does.",
     ),
     topic(
         "api-misuse",
@@ -67,14 +88,14 @@ CONDITIONS = [
     ),
     topic(
         "api-misuse",
-        r"already set as network-level output",
+        r"already set as (?:network-level|an) output",
         Fault.PROGRAM,
         "The program marks a tensor that is an output already",
         "The parser marks the model's outputs itself, so leave out mark_output.",
     ),
     topic(
         "api-misuse",
-        r"index\)? < \(?(?:mNetwork\w*\W+)?getNb(?:Inputs|Outputs|Layers)",
+        r"index\)? < \(?(?:mNetwork\w*\W+)?getNb(?:Inputs|Outputs|Layers)|layerIndex >= 0",
         Fault.PROGRAM,
         "The program asks for an input, an output or a layer that the network lacks",
         "Most often parsing failed and the network is empty: check the result of parse, and print "

@@ -31,6 +31,7 @@ _MARKED = re.compile(r"\[(?:TRT|TensorRT)\]")
 # The way round a defect, by the part of TensorRT that reports it.
 _AREAS = {
     r"qdq|quantiz|int8|scale": "It arose in the code for INT8: leave that layer unquantized.",
+    r"refit": "It arose in the code for refitting: build with one profile, or without that flag.",
     r"byhandle|tactic": "It concerns a chosen kernel: first delete any timing cache.",
     r"\bdds|data.?dependent|nonzero|\bnms": (
         "It concerns a size that depends on data: cut the model before its NMS or mask."
@@ -109,7 +110,9 @@ def _defect(parts: ErrorParts, during: str) -> Reading:
             "fails with none, try a later release."
         )
         return worded("internal-error", None, start, parts, advice)
-    if _OF_WHAT_IT_WAS_GIVEN.search(words):
+    if "myelin" in parts.source:
+        area = by_words(_AREAS, "myelin")
+    elif _OF_WHAT_IT_WAS_GIVEN.search(words):
         advice = (
             f"{area}If the model runs in onnxruntime at those shapes and types, this is a limit or "
             f"a defect of TensorRT: try a later release, static shapes or folded constants. {REDUCE}"
@@ -157,6 +160,15 @@ def from_tensorrt(
             return plugin_refused("a library of plugins", parts)
         advice = f"No model was read yet, so the installation is at fault. {ENV}"
         return worded("start-failed", Fault.MACHINE, "TensorRT cannot start", parts, advice)
+    # A stock plugin gives its source file on the line after its check.
+    if "Assertion" in seen.text and re.search(
+        r"/plugin/\w+/", " ".join([seen.text, *seen.after[:1]])
+    ):
+        advice = (
+            "It takes only certain shapes and attributes: meet that condition, replace it by standard "
+            "operators, or use a later TensorRT."
+        )
+        return worded("plugin-failed", None, f"A plugin's own check failed{during}", parts, advice)
     if (
         "plugin" in place
         and "import" not in place
@@ -219,6 +231,8 @@ def from_tensorrt(
         if "deserializ" in parts.reason.lower():
             return engine_refused(parts)
         return worded("api-misuse", Fault.PROGRAM, "TensorRT refuses an argument", parts, advice)
+    if parts.exception and not parts.code and "torch" in parts.exception:
+        return None
     is_of_network = (parts.code or _MARKED.search(seen.text)) and OF_THE_NETWORK.search(
         without_names(parts.reason)
     )

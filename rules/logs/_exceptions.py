@@ -127,6 +127,12 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         advice = "List the real names with get_tensor_name, and use those or export with these."
         start = "The program asks for a tensor that is not among the engine's inputs and outputs"
         return worded("unknown-tensor", Fault.PROGRAM, start, parts, advice)
+    if name == "Key" and re.search(r"weight\w*\[|state_dict\w*\[", code):
+        advice = (
+            "List the names in the weights file, and make it from the model that the code is for."
+        )
+        start = "The program asks for a weight that its file lacks"
+        return worded("weights-missing", Fault.PROGRAM, start, parts, advice)
     if name in ("Index", "Key") and re.search(
         r"(?:categor|class|label|names|colou?r)\w*\[", code, re.IGNORECASE
     ):

@@ -64,11 +64,15 @@ _WAYS_ROUND = {
         "It does not take that type there: cast its operands to float32."
     ),
     r"dtype|\b(?:types?|u?int\d+|bool|double|float|half)\b": "Cast its operands to float32 or INT32.",
+    r"output_padding": (
+        "Fold output_padding into the pads, as 'onnxdoc fix' does, or export without it."
+    ),
+    r"branches": "Make both branches return the same outputs, or build each as its own engine.",
     r"pad": "Write the padding as constant pads on the last two axes, and a negative one as a Slice.",
     r"resize|upsample|interpolat": (
         "Resize only the height and the width, by constant scales, in nearest or linear mode."
     ),
-    r"nbdims|\brank\b|number of dim": "Check the rank of its inputs, and add or merge axes around it.",
+    r"nbdims|\brank\b|number of dim|\b\dD\b": "Check the rank of its inputs, and add or merge axes around it.",
     r"shape|volume|dimension": (
         "Check the input shapes and the profile against the sizes that the model was exported for."
     ),

@@ -122,6 +122,12 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
         return _with_reason(start, _skip_reason(*failed[0], log), failed[0][0], log)
     if checked := [(n, text) for n, text in seen.context if n < line and "DCHECK(" in text]:
         return _with_reason(start, gist(checked[0][1]), checked[0][0], log)
+    if "QuantizeLinear" in node and node not in log.timed:
+        return Reading(
+            f"{start}. It is a layer fused with its Q/DQ nodes.",
+            "Most often there is no INT8 kernel for that fusion: allow FP16 too, leave that layer "
+            "unquantized, or use a later TensorRT. Next, the workspace is too small.",
+        )
     if "dla" in (log.facts.command or "").lower() or "DLA" in node:
         return Reading(
             f"{start} in a build for the DLA.",
@@ -149,7 +155,7 @@ def no_implementation(seen: Sighting, log: Log) -> Reading:
             f"{first_try(log)}The causes are too little workspace or free GPU memory, a defect "
             "in TensorRT, or CUDA libraries that do not fit it; --verbose shows why each tactic "
             "was skipped. For memory, raise the workspace or use smaller shapes; for a library, "
-            f"{ENV.rstrip('.')}. Otherwise try without INT8 or the DLA, or a later TensorRT; "
+            "run 'onnxdoc env'. Otherwise try without INT8 or the DLA, or a later TensorRT; "
             "'onnxdoc reduce' finds the nodes.",
         )
     return Reading(

@@ -91,7 +91,7 @@ TOPICS = [
     topic(
         "gpu-mismatch",
         r"\bsm[ _]?\d{2,3}\b|(?-i:\bSM\b|\bsmVer)|supported gpu|no kernel image"
-        r"|compute capabilit|\bhardware\b|architecture"
+        r"|compute capabilit|\bhardware\b|(?<!model )architecture(?! for|.*CausalLM)"
         r"|\b(?:ampere|hopper|blackwell|turing|volta)\b"
         r"|(?:this|current) (?:gpu|device|platform)",
         Fault.MACHINE,
@@ -151,7 +151,7 @@ TOPICS = [
     ),
     topic(
         "quantization-refused",
-        r"quantiz|\bq/?dq|zero.point",
+        r"^(?!.*(?:[a-z]Error: |checkpoint|modelopt)).*quantiz|\bq/?dq|zero.point",
         Fault.MODEL,
         "the Q/DQ nodes",
         "Quantize symmetrically, with Q/DQ pairs only before the inputs and weights of a layer, "
@@ -190,7 +190,7 @@ TOPICS = [
         r"|(?:must|should) be [a-z ]{0,25}\d+\.\d|(?:must|should) be (?:at least|[>=]|version|\d))"
         r"|not supported (?:in|by|with) (?:tensorrt|cuda|jetpack) \d.{0,60}requir"
         r"|version .{1,30} is installed, but version"
-        r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b",
+        r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b(?! d?type)",
         Fault.MACHINE,
         "a version that the program does not take",
         f"Install the version that it names, or a release of the program for yours. {ENV}",

@@ -82,6 +82,30 @@ _MISFITS = [
         "update it, or export to ONNX.",
     ),
     _Misfit(
+        _INTEGER,
+        r"\(<(?:cudaError_t|CUresult)",
+        "a status and a value, as cuda-python returns them",
+        "Unpack the pair, and pass the value.",
+    ),
+    _Misfit(
+        r"(?i)(?:list|sequence)\[(?:int|typing\.SupportsInt)",
+        r"\[.*(?:array\(|DeviceAllocation|device=)",
+        "a list of objects, where it takes addresses on the GPU",
+        "Pass int(allocation) or tensor.data_ptr() for each buffer.",
+    ),
+    _Misfit(
+        r"(?:Flag|Type|Mode|Operation)$",
+        r"\d+$",
+        "a number, where it takes a member of an enum",
+        "Pass the member itself, such as trt.BuilderFlag.FP16.",
+    ),
+    _Misfit(
+        r"IInt8Calibrator$",
+        r"<(?!tensorrt)",
+        "an object that is not one of TensorRT's calibrators",
+        "Derive it from trt.IInt8EntropyCalibrator2, and call that class's __init__.",
+    ),
+    _Misfit(
         _SIZES,
         r"[(\[].*(?:\d\.\d|None|'|tensor\(|<)",
         "a list of sizes that are not all ints",
@@ -175,6 +199,12 @@ def _refused(seen: Sighting, log: Log) -> Reading:
     listed, is_invoked, rest = "\n".join([seen.text, *seen.after]).partition("Invoked with:")
     listed, invoked = " ".join(listed.split()), _values(rest)
     named = _CALL.search(seen.text)
+    if "C++ signature" in seen.text:
+        return Reading(
+            "A call of PyCUDA or another Boost binding is given types that it does not take.",
+            "Compare the two lists of types. Wrap a NumPy size or an address in int(), and give a "
+            "copy's destination first.",
+        )
     call = named[1] if named and named[1] != "__init__" else _class_in(listed)
     forms = [_parameters(each) for each in _FORM.findall(listed)] if is_invoked else []
     fitting = [bound for form in forms if (bound := _bound(form, invoked)) is not None]

@@ -3,8 +3,9 @@
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
+from ._advice import nearby
 from .cuda import cache_not_used
 
 _calibration = partial(Signature, stage=Stage.CALIBRATE)
@@ -82,6 +83,7 @@ SIGNATURES = [
             "Assertion min_ <= max_ failed",
             "Assertion min <= max failed",
             "Assertion maxRange >= 0",
+            "supplied range of <> is not finite",
             'identifier "inff" is undefined',
             'identifier "nanf" is undefined',
         ),
@@ -95,9 +97,11 @@ SIGNATURES = [
         (
             "Can not open provided calibration cache file",
             "impossible to read tensor scales from provided calibration cache",
+            "Failed to read INT8 calibration table",
         ),
         "The calibration cache is missing or cannot be read.",
-        "Check its path (--calib, or int8-calib-file), or build in FP16.",
+        "Check its path (--calib, int8-calib-file, or for onnxruntime in the engine cache's "
+        "folder), or build in FP16.",
         fault=Fault.CONFIG,
     ),
     # nvinfer goes on after it, in FP16 or with the calibrator of a custom library.
@@ -110,7 +114,11 @@ SIGNATURES = [
     ),
     _calibration(
         "calibration-scales",
-        ("Could not find scales for tensor <tensor>",),
+        (
+            "Could not find scales for tensor <tensor>",
+            "it != tensorScales.end()",
+            "could not set INT8 dynamic range",
+        ),
         "A tensor[[ ({tensor})]] has no INT8 scale: the calibrator gave no batch, or the cache "
         "is for another model.",
         "Delete the cache and calibrate again, with a calibrator that returns data.",
@@ -127,7 +135,12 @@ SIGNATURES = [
     ),
     _calibration(
         "calibration-batch",
-        ("calibration dataset must have at least", "calibration dataset has fewer"),
+        (
+            "calibration dataset must have at least",
+            "calibration dataset has fewer",
+            "must have at least as many images as the batch size",
+            "Not enough number of images provided",
+        ),
         "The calibration data has fewer images than one batch.",
         "Give more images, or a smaller batch.",
         fault=Fault.CONFIG,
@@ -149,4 +162,59 @@ SIGNATURES = [
         fault=Fault.CONFIG,
     ),
     Signature("lookup-failed", ("_Map_base::at",), read=_no_entry, is_symptom=True),
+    _calibration(
+        "no-calibration",
+        ("Quantizer has not been calibrated", "Calibrator returned None"),
+        "A quantizer of the PyTorch model has seen no data, so it has no scale.",
+        "Run calibration data through every branch before the export, or disable the quantizers "
+        "that are not used (strict=False).",
+        fault=Fault.PROGRAM,
+    ),
+    Signature(
+        "random-calibration",
+        ("Calibration is using randomly generated input data",),
+        "The INT8 scales come from random data, so the results will be poor.",
+        "Give real inputs, with Polygraphy's --data-loader-script or --load-inputs.",
+        Role.RISK,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "calibrator-raised",
+        r"device context|resource handle",
+        "Its CUDA context is not the current one: import pycuda.autoprimaryctx, or push that "
+        "context.",
+    ),
+    Clue(
+        "calibrator-raised",
+        r"not contiguous",
+        "Pass the batch through np.ascontiguousarray.",
+    ),
+    Clue(
+        "calibrator-raised",
+        r"cuMemcpy|could not broadcast",
+        "The batch is not of its buffer's size: cast it to float32, and size the buffer from it.",
+    ),
+    Clue(
+        "calibrator-raised",
+        r"NoneType|No such file|OpenCV|cannot identify image",
+        "An image could not be read: check the paths, and that the folder holds only images.",
+    ),
+    nearby(
+        "no-calibration",
+        r"INT8 calibration file not specified",
+        "Correct int8-calib-file, or set network-mode=2 for FP16.",
+    ),
+    nearby(
+        "missing-int8-scale",
+        r"using calibration cache",
+        "If the inputs and the convolutions are among them, the cache is for another model: "
+        "delete it, and calibrate again.",
+    ),
+    nearby(
+        "unsupported-type",
+        r"initializer: \S*(?:zero_point|quantized)",
+        "The model is quantized to UINT8: quantize it again as symmetric INT8, in Q/DQ form.",
+    ),
 ]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, operators
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import ENV
+from ._advice import ENV, of_config, of_program
+from ._attributes import mixed_up, not_in_module
 from ._tactics import workspace_setting
 
 _IN_THE_GRAPH = (
@@ -134,31 +135,6 @@ _ADDED = {
 }
 
 
-def _not_in_module(module: str, name: str) -> Reading:
-    package, _, last = module.rpartition(".")
-    package = package.partition(".")[0] or module
-    message, is_general = (
-        f"The module {module} has no {name}.",
-        package not in ("onnx", "tensorflow"),
-    )
-    if module != "torch.onnx" or name.startswith(("_", "dynamo", "export", "symbolic", "register")):
-        user = ", such as onnx-graphsurgeon," * (package == "onnx")
-        advice = (
-            f"Most often {package} is of another release than its caller expects: update the "
-            f"package{user} that uses it, or install the {package} of its time. Next, a file of "
-            f"your own hides it, which {package}.__file__ shows."
-        )
-        return Reading(
-            message, advice, id="package-conflict", fault=Fault.MACHINE, is_general=is_general
-        )
-    advice = (
-        f"See whether the name {last} stands for {module} where the package {last} is meant, as "
-        f"after 'from {package} import {last}'. Otherwise the code is for another release of "
-        f"{package}."
-    )
-    return Reading(message, advice, id="program-error")
-
-
 def _removed(seen: Sighting, log: Log) -> Reading:
     name = seen.fields["name"].partition("=")[0]
     is_ours = re.search(
@@ -168,6 +144,13 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         return Reading(
             f"The program sets {name} on the builder, which has not had it since TensorRT 8.0.",
             "Set it on the config, from builder.create_builder_config().",
+        )
+    if reading := mixed_up(seen.text, name):
+        return reading
+    if name == "destroy" and "has no attribute" in seen.text and is_ours:
+        return Reading(
+            "The program calls destroy(), which TensorRT's Python objects have not had since 5.0.",
+            "Remove the call: an object is freed when it is no longer used.",
         )
     if name in _REMOVED and (is_ours or "_" in name):
         version, advice = _REMOVED[name]
@@ -234,7 +217,12 @@ def _removed(seen: Sighting, log: Log) -> Reading:
         )
     module = re.search(r"module '([\w.]+)'", seen.text)
     if module and not module[1].startswith("tensorrt"):
-        return _not_in_module(module[1], name)
+        return not_in_module(module[1], name)
+    if "cudaDeviceProp" in seen.text:
+        return Reading(
+            f"The code reads {name} from cudaDeviceProp, which this CUDA's lacks.",
+            "CUDA 13 dropped several of its fields: use cudaDeviceGetAttribute, or CUDA 12.",
+        )
     if name.startswith("-"):
         message = f"This trtexec has no option {name}."
         return Reading(
@@ -331,11 +319,58 @@ SIGNATURES = [
     ),
     Signature(
         "not-picklable",
-        ("pickle 'tensorrt", "pickle tensorrt", "pickle 'tensorrt_bindings", "pickle 'pycuda"),
+        (
+            "pickle 'tensorrt",
+            "pickle tensorrt",
+            "pickle 'tensorrt_bindings",
+            "pickle 'pycuda",
+            'Pickling of "pycuda',
+            'Picklling of "pycuda',
+        ),
         "An engine or a context was copied, saved with pickle or sent to another process, which it "
         "cannot be.",
         "Save the engine's bytes instead (with torch2trt, its state_dict), and load them in each "
         "process.",
         fault=Fault.PROGRAM,
+    ),
+    of_program(
+        "api-misuse",
+        ("<name>: No constructor defined",),
+        "The program calls the class {name}, which has no constructor.",
+        "Get it from the object that makes it, such as builder.create_network, "
+        "runtime.deserialize_cuda_engine or engine.create_execution_context.",
+    ),
+    of_program(
+        "method-missing",
+        ("<name>.__init__() must be called when overriding",),
+        "A subclass of {name} does not call that class's __init__.",
+        "Call it first in your own __init__.",
+    ),
+    of_program(
+        "binding-type",
+        ("<type> is not supported by torch",),
+        "The program's table from TensorRT's types to PyTorch's lacks {type}.",
+        "Add that type or update the package; TensorRT 10 keeps INT64, which older ones narrowed.",
+    ),
+    of_config(
+        "unknown-option",
+        (
+            "error: unrecognized arguments: <options...>",
+            "error: the following arguments are required: <>",
+            "error: argument <>: invalid choice",
+        ),
+        "The program does not take this command line: {gist}.",
+        "Go by its --help: options differ between releases, and with what is installed. Use the "
+        "guide of this release.",
+        stage=Stage.START,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "unknown-option",
+        r"invalid choice: '(?:tensorrt|cuda)'",
+        "The program offers only the providers that onnxruntime has: install onnxruntime-gpu in "
+        "place of the CPU package.",
     ),
 ]

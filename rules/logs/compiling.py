@@ -4,20 +4,42 @@ import re
 from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import ErrorParts, Fault, Stage, gist
+from onnxdoc.kit.logs import Clue, ErrorParts, Fault, Stage, gist
 
-from ._advice import ENV, by_words, of_machine, worded
+from ._advice import ENV, by_words, nearby, of_machine, worded
 
 _COMPILER = re.compile(
     r"\.(?:cpp|cc|cxx|cu|h|hpp|cuh)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal )?error(?!: \(-\d)"
     r"|^error: .*nvinfer1::"
 )
-_OF_NVIDIA = re.compile(r"nvinfer|nvonnx|\bI[A-Z][a-z]|\bcu(?:da|dnn|blas)|\.cuh?\b|Dims|overrid")
+_OF_NVIDIA = re.compile(
+    r"nvinfer|nvonnx|\bI[A-Z][a-z]|\bcu(?:da|dnn|blas)|\.cuh?\b|[Dd]ims|overrid"
+)
 _LINKER = re.compile(r"\bLNK\d{4}\b|\bld(?:\.\w+)?: ")
 _ABSENT = re.compile(r"no such file|file not found|cannot (?:open|find)", re.IGNORECASE)
 _REMOVED_IN_10 = "TensorRT 10 no longer has it: drop it from the sources and the build, or use 8.6."
 # Where a header, a library or a CMake package comes from, by its name.
 _SOURCES = {
+    r"opencv2/cuda": (
+        "It needs an OpenCV that was compiled with CUDA and the contrib modules, which JetPack's "
+        "and apt's are not."
+    ),
+    r"^onnx/optimizer": ("ONNX 1.9 dropped it: check out the submodule's own commit, or ONNX 1.8."),
+    r"^(?:dirent|unistd|sys/\w+)\.h": (
+        "That header is Unix's: on Windows, add a port of it, or use std::filesystem and <chrono>."
+    ),
+    r"^(?:filesystem|optional|variant|string_view)$": (
+        "That header needs C++17: use GCC 8 or later, with -std=c++17."
+    ),
+    r"^(?:Python|pyconfig)\.h": ("It comes with python3-dev, for this very Python."),
+    r"^xlocale\.h": (
+        "glibc dropped it, and an old NumPy is being compiled: update pip, so that it takes a "
+        "wheel."
+    ),
+    r"^mpi\.h": ("It comes with libopenmpi-dev."),
+    r"^(?:-l)?(?:boost|yaml|eigen|glog|gflags|gst|glib|spdlog|fmt|pcl|curl|ssl)": (
+        "It comes with that library's development package; see under which name that installs it."
+    ),
     r"nvcaffe_parser": f"Up to 8.6 it is part of nvparsers. {_REMOVED_IN_10}",
     r"nvcaffe|nvuff|nvutils|nvparsers": _REMOVED_IN_10,
     r"myelin": "Only TensorRT 7 has it: use the branch for your release, or drop it from the build.",
@@ -41,14 +63,17 @@ _SOURCES = {
     r"proto|onnx": "Install protobuf's development package, and clone the project with its submodules.",
     r"logg(?:er|ing)\.h|argsparser|buffers\.h": "It is one of the files in TensorRT's samples/common.",
 }
+_NAMES_FOLLOW = 4
 _OWN = "If it is the project's own, fetch its submodules, and take all its parts from one release. "
 
 
 def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
-    near = " ".join(text for number, text in seen.context if number >= seen.lines[0])
+    near = " ".join([seen.text, *seen.after[:_NAMES_FOLLOW]])
     header = re.search(r"error: (\S{1,200}): No such file", seen.text)
     unset = " ".join(re.findall(r"(\w{1,80})-NOTFOUND", seen.text))
-    source = by_words(_SOURCES, header[1] if header else unset or seen.fields.get("name") or near)
+    source = by_words(
+        _SOURCES, header[1] if header else unset or seen.fields.get("name", "").strip("'") or near
+    )
     # A part that was dropped explains nothing if the rest is missing too.
     if re.search(
         "cannot find -lnv(?:infer|onnx)|INFER-NOTFOUND", " ".join(text for _, text in seen.context)
@@ -63,12 +88,6 @@ def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
 
 
 def from_compiler(parts: ErrorParts, seen: Sighting) -> Reading | None:
-    if "CMake Error" in seen.text:
-        advice = (
-            "The lines under it give the reason. Check the paths to TensorRT and CUDA in "
-            f"CMakeLists.txt and CMake's version, and configure in an empty folder. {ENV}"
-        )
-        return worded("compile-failed", None, "CMake failed", parts, advice)
     is_compiling = _COMPILER.search(seen.text)
     if (is_compiling or _LINKER.search(seen.text)) and _ABSENT.search(seen.text):
         return replace(_not_found(seen), id="missing-headers", fault=Fault.MACHINE)
@@ -125,13 +144,16 @@ SIGNATURES = [
             "but they are set to NOTFOUND",
             "TENSORRT_LIBRARY<>NOTFOUND",
             "TENSORRT_INCLUDE_DIR<>NOTFOUND",
-            "nvinfer_LIB_PATH-NOTFOUND",
+            "Library that was found <name>_LIB_PATH-NOTFOUND",
+            "missing input file '<name>'",
+            "input file(s) do not exist",
             "cannot open input file '<name>.lib",
             "cannot open file '<name>.lib",
         ),
         # CMake also tells of optional packages, on lines that start with dashes.
         when=lambda line: (
-            "cuda.h:" not in line and (not line.startswith("-- ") or "tensorrt" in line.lower())
+            "cuda.h:" not in line
+            and (not line.startswith("-- ") or re.search("(?i)tensorrt|LIB_PATH", line))
         ),
         read=_not_found,
         stage=Stage.START,
@@ -142,8 +164,9 @@ SIGNATURES = [
             "unsupported GNU version",
             "unsupported Microsoft Visual Studio version",
             "Cannot find compiler 'cl.exe'",
-            "No CUDA toolset found",
             "parameter packs not expanded with",
+            "Unexpected compiler version, expected CUDA",
+            'incompatible with that of previous function "cospi"',
         ),
         "nvcc does not find a host compiler that it supports: {gist}.",
         "Install a GCC or a Visual Studio that this CUDA lists, and name it with -ccbin or "
@@ -167,12 +190,17 @@ SIGNATURES = [
             "nvcc: not found",
             "nvcc: command not found",
             "nvcc: No such file",
+            "No such file or directory: 'nvcc'",
+            "CMAKE_CUDA_ARCHITECTURES must be non-empty",
+            "Failed to detect a default CUDA architecture",
+            "Specify CUDA_TOOLKIT_ROOT_DIR",
             "No CMAKE_CUDA_COMPILER could be found",
             "CUDA_HOME environment variable is not set",
             "CUDA_VER is not set",
         ),
         "Something is compiled against CUDA, and the toolkit is not found: {gist}.",
-        "Install the CUDA toolkit, put its bin folder on PATH, and set CUDA_HOME (for "
+        "Install the CUDA toolkit, put its bin folder on PATH, and set CUDA_HOME (for CMake, "
+        "CMAKE_CUDA_COMPILER; for "
         f"DeepStream's makefiles, CUDA_VER). {ENV}",
         stage=Stage.START,
     ),
@@ -191,7 +219,6 @@ SIGNATURES = [
         "Most often its paths or its release do not fit the installed TensorRT and CUDA. Build "
         f"with one job, and read the first line that says 'error'. {ENV}",
         Role.CONSEQUENCE,
-        is_general=True,
         stage=Stage.START,
     ),
     of_machine(
@@ -200,5 +227,54 @@ SIGNATURES = [
         "A package must be compiled, and Microsoft's C++ compiler is not installed.",
         "Install the C++ Build Tools, or a wheel that is already compiled.",
         stage=Stage.START,
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "missing-headers",
+        r"skipping incompatible",
+        "The library that is there was built for another processor: compile or install it on this "
+        "machine.",
+    ),
+    nearby(
+        "missing-headers",
+        r"BUILD\.bazel|WORKSPACE",
+        "Correct the paths in Bazel's WORKSPACE and in that library's BUILD file, to the folders "
+        "that hold it.",
+    ),
+    Clue(
+        "missing-headers",
+        r'FindTensorRT\.cmake|provided by "TensorRT"',
+        "TensorRT has no CMake package: add the project's FindTensorRT.cmake to "
+        "CMAKE_MODULE_PATH, or use find_path and find_library.",
+    ),
+    Clue(
+        "missing-headers",
+        r"crt/host_",
+        "A runtime image lacks CUDA's headers: compile in a devel image, or install the cuda-nvcc "
+        "package.",
+    ),
+    Clue(
+        "unknown-architecture",
+        r"compute_(?!\d)",
+        "That is no number, so the script that detects the GPU has failed: give the compute "
+        "capability by hand.",
+    ),
+    nearby(
+        "compile-failed",
+        r"error C2589",
+        "The macros min and max of windows.h clash with C++'s: define NOMINMAX.",
+    ),
+    nearby(
+        "compile-failed",
+        r"Dims64|(?:max|min)\(.*int64_t",
+        "From TensorRT 10 the sizes in Dims are int64_t: cast them.",
+    ),
+    Clue(
+        "compile-failed",
+        r"(?i)plugin.*(?:incomplete type|not a class or struct name)",
+        "The plugin derives from a class that this TensorRT lacks, as 8 dropped IPlugin: use the "
+        "project's branch for this release.",
     ),
 ]

@@ -38,7 +38,8 @@ SIGNATURES = [
         ),
         "The branches of an If[[ ({node})]] return different shapes[[, {one} and {other}]]. "
         "PyTorch writes such an If for squeeze on an axis of unknown size.",
-        "'onnxdoc fix' inlines the branch where it can be proved.",
+        "'onnxdoc fix' inlines the branch where it can be proved. In the source, index or reshape "
+        "in place of the squeeze.",
         rules=("branch-sizes", "constant-condition", "invalid-branch"),
     ),
     Signature(

@@ -1,9 +1,8 @@
-"""Models that TF-TRT, torch2trt, Torch-TensorRT or TensorRT-LLM saved, and that do not load."""
+"""Models that TF-TRT, torch2trt or Torch-TensorRT saved, and that do not load."""
 
 from onnxdoc.kit import Log, Reading, Sighting
-from onnxdoc.kit.logs import Stage
 
-from ._advice import ENV, lines_before, of_config, of_machine, of_program
+from ._advice import ENV, lines_before, of_machine, of_program
 from .libraries import library_not_loaded
 
 
@@ -49,19 +48,6 @@ SIGNATURES = [
         "The saved module has a name such as x.1, which TorchScript cannot read back.",
         "Torch-TensorRT before 1.2 writes these when a part stays in PyTorch. Compile it again "
         "with a later release.",
-    ),
-    of_config(
-        "world-size",
-        (
-            "mpiSize == tp * pp",
-            "MPI size <> != TP size",
-            "Engine world size <> != Runtime world size",
-            "worldSize is expected to be equal to",
-        ),
-        "The engine was built for another number of processes than were started.",
-        "Start one for each rank, which is tensor times pipeline parallelism (mpirun -n, or "
-        "--world_size), or build it again for this number.",
-        stage=Stage.LOAD,
     ),
     of_machine(
         "torch-runtime",

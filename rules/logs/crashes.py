@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
-from ._advice import ENV, REDUCE, TRY_TRTEXEC, of_machine
+from ._advice import ENV, REDUCE, TRY_TRTEXEC, nearby, of_machine
 from ._stages import stage_of
 
 _KILLED = re.compile(
     r"(?:^|[\]|>.] ?|\d |\.\.\.)Killed(?:: 9)?$|\d [Kk]illed \S|^Killed trtexec|zsh: killed"
     r"|(?:code|status):? \(?(?:137|-9)\b|SIGKILL|OOMKilled|Kill(?:ed)? process"
 )
+_TOP_FRAMES = 6
 _ABORTED = re.compile(r"^Aborted$|: +\d+ Aborted ")
 
 
@@ -40,6 +41,14 @@ def _crash(seen: Sighting, log: Log) -> Reading:
             "TensorRT keeps only a pointer to it. Use one logger that outlives every TensorRT object.",
             id="destroyed-early",
             fault=Fault.PROGRAM,
+        )
+    frames = " ".join(seen.after[:_TOP_FRAMES])
+    if re.search(r" in \S.{0,200}::~|__run_exit_handlers|_dl_close|_dl_fini", frames):
+        return Reading(
+            "The process crashed in a destructor, or as a library was unloaded.",
+            "Free contexts, engines and sessions yourself, in that order and before the exit, and "
+            "leave the library loaded. If the frame is a library's own, use a later release of it.",
+            stage=Stage.EXIT,
         )
     if log.seen("crashed-in-plugin"):
         return Reading(
@@ -170,5 +179,13 @@ SIGNATURES = [
         "crashed-in-plugin",
         ("#1 <> from <>libnvinfer_plugin", "#0 <> from <>libnvinfer_plugin"),
         role=Role.CONTEXT,
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "crash",
+        r"Num classes mismatch",
+        "Set num-detected-classes to the model's, as the warning before it says.",
     ),
 ]

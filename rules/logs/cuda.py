@@ -3,9 +3,9 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage, gist, numbers, parts_of
+from onnxdoc.kit.logs import Clue, Fault, Stage, gist, numbers, parts_of
 
-from ._advice import ENV, TRY_TRTEXEC, mentions, of_machine, of_program
+from ._advice import ENV, TRY_TRTEXEC, mentions, nearby, of_machine, of_program
 from ._stages import stage_of
 from .drivers import LEFT_OVER
 
@@ -146,7 +146,7 @@ def kernel_failed(seen: Sighting, log: Log) -> Reading:
         "Most often the engine runs under another CUDA context, thread or device than it was "
         "created in, as when PyCUDA and PyTorch are mixed: use one context "
         "(pycuda.autoprimaryctx), or push it around each call. Next, a buffer is too small or "
-        f"not on the GPU. {TRY_TRTEXEC}",
+        f"not on the GPU, or two threads share one execution context. {TRY_TRTEXEC}",
         fault=Fault.PROGRAM,
     )
 
@@ -171,6 +171,8 @@ def library_failed(seen: Sighting, log: Log) -> Reading:
             f"runs under the CUDA context that made it. {ENV}",
             fault=Fault.MACHINE,
         )
+    if "MAPPING_ERROR" in seen.text and "RuntimeError" in seen.text:
+        return Reading(*_OTHER_CONTEXT, fault=Fault.PROGRAM)
     if is_running and re.search(r"MAPPING_ERROR|BAD_PARAM|Cudnn Error in \w+: [37]\b", seen.text):
         return kernel_failed(seen, log)
     advice = (
@@ -220,6 +222,7 @@ SIGNATURES = [
         (
             "no kernel image is available",
             "CUDA_ERROR_NO_BINARY_FOR_GPU",
+            "Compatible cubin or ptx module for device target",
             "invalid device function",
             "device kernel image is invalid",
             "is not compatible with the current PyTorch installation",
@@ -408,5 +411,24 @@ SIGNATURES = [
         "and check that the engine has the outputs that the program expects. With several GPUs, "
         "select the engine's own before each call.",
         is_symptom=True,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "graph-capture",
+        r"cudaDeviceSynchronize",
+        "Synchronize only the thread's own stream, and not the device, while any thread captures.",
+    ),
+    nearby(
+        "kernel-failed cuda-context illegal-access",
+        r"cuda:[1-9]\b|device=[1-9]\b|gpu[-_]id=[1-9]",
+        "It runs on a GPU other than the first: select that one before the engine is loaded, and "
+        "in each thread.",
+    ),
+    Clue(
+        "compiler-library",
+        r"invalid value for --gpu-architecture",
+        "This CUDA is older than the GPU: use a later TensorRT with its CUDA.",
     ),
 ]

@@ -3,7 +3,7 @@
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Fault, Stage
 
-from ._advice import ENV, of_config, of_machine
+from ._advice import ENV, of_config, of_machine, of_model
 
 _CHECK = "'onnxdoc check' on nvinfer's config compares it with the model."
 
@@ -230,7 +230,10 @@ SIGNATURES = [
     ),
     of_machine(
         "deepstream-encoder",
-        ("Failed to create <>sink_sub_bin_encoder",),
+        (
+            "Failed to create <>sink_sub_bin_encoder",
+            "Cannot identify device '/dev/nvhost-msenc'",
+        ),
         "DeepStream cannot create the video encoder for a sink. The engine is not at fault.",
         "An Orin Nano has no hardware encoder: set enc-type=1. If that is set already, install "
         "GStreamer's x264 plugin.",
@@ -242,5 +245,31 @@ SIGNATURES = [
         "nvinfer gets buffers that nvstreammux has not made into a batch.",
         "Put nvstreammux before it in the pipeline, even for one source.",
         fault=Fault.PROGRAM,
+    ),
+    of_model(
+        "deepstream-type",
+        ("Unknown data type for bound layer",),
+        "The engine has an input or an output of a type that this DeepStream lacks.",
+        "Cast INT64 outputs to INT32 or float32 in the model.",
+    ),
+    of_config(
+        "pipeline-failed",
+        ("streaming stopped, reason not-negotiated",),
+        "Two elements of the pipeline do not agree on a format. The engine is not at fault.",
+        "Give the source a format, a size and a frame rate that it has, or add a converter; "
+        "GST_DEBUG=3 shows the elements.",
+        follows=("deepstream-display", "deepstream-copy", "no-image"),
+        is_symptom=True,
+    ),
+    of_config(
+        "no-image",
+        (
+            "No cameras available",
+            "failed to capture image",
+            "failed to capture video frame",
+            "Failed to create CaptureSession",
+        ),
+        "The camera or the stream gives no frame. The engine is not at fault.",
+        "Check the cable and the source's name: csi://0 for a CSI camera, /dev/video0 for USB.",
     ),
 ]

@@ -1,8 +1,9 @@
 """The Deep Learning Accelerator of a Jetson."""
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
+from onnxdoc.kit.logs import Clue
 
-from ._advice import ENV, of_config, of_machine, of_model
+from ._advice import ENV, nearby, of_config, of_machine, of_model
 
 
 def _no_direct_io(seen: Sighting, log: Log) -> Reading:
@@ -29,6 +30,7 @@ SIGNATURES = [
             "Switching to GPU fallback",
             "DLA supports only <> subgraphs per DLA core",
             "no layer in the network can run on DLA",
+            "All dla layers are falling back to GPU",
         ),
         "Some layers cannot run on the DLA, and run on the GPU.",
         "The DLA needs static shapes and FP16 or INT8. Leave a detection head on the GPU.",
@@ -69,6 +71,8 @@ SIGNATURES = [
             "not supported without DLA cores",
             "TensorRT build with DLA disabled",
             "DLA is not supported with",
+            "DLA is not available on non AGX",
+            "DLA is only available on",
         ),
         "The DLA core that was asked for is not available.",
         "Only Xavier, AGX Orin and Orin NX have a DLA; an Orin Nano, an older Jetson and a "
@@ -146,5 +150,28 @@ SIGNATURES = [
         "Leave it to the GPU with --allowGPUFallback, or give it fewer channels, a smaller kernel "
         "or a narrower input.",
         when=lambda line: "[E]" in line or "ERROR" in line,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "dla-fallback",
+        r"subgraphs per DLA core",
+        "The network falls into too many parts: give the DLA fewer and longer runs of layers.",
+    ),
+    nearby(
+        "dla-fallback",
+        r"\((?:DE)?QUANTIZE\)",
+        "The DLA takes no Q/DQ nodes: remove them, and give their scales as a calibration cache.",
+    ),
+    Clue(
+        "dla-failure",
+        r"DLA validation failed",
+        "A layer cannot run there: add --allowGPUFallback.",
+    ),
+    nearby(
+        "dla-failure",
+        r"loadBare failed|registerEvent failed",
+        "The core holds too much: load fewer DLA engines, contexts or parts on it.",
     ),
 ]

@@ -3,7 +3,7 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
 from ._advice import ENV, TRY_TRTEXEC, of_machine, of_program
 from ._stages import stage_of
@@ -13,6 +13,11 @@ _OLD_DRIVER = (
     "none.",
     "Update the driver, or install a TensorRT built for an older CUDA (pip's default is the "
     f"newest). A container needs --gpus all, or --runtime nvidia on a Jetson. {ENV}",
+)
+_STUB = (
+    "The stub of the driver's library is loaded, which is only for linking.",
+    "Take CUDA's stubs folder off the library path. The real library comes with the driver; a "
+    f"container needs --gpus all. {ENV}",
 )
 _NO_GPU = (
     "CUDA finds no GPU.",
@@ -47,7 +52,8 @@ _NO_MEMORY = (
 BY_NUMBER = {
     "2": _NO_MEMORY,
     "3": _FORKED,
-    **dict.fromkeys(("34", "35"), _OLD_DRIVER),
+    "34": _STUB,
+    "35": _OLD_DRIVER,
     **dict.fromkeys(("38", "100"), _NO_GPU),
     "222": _NEW_TOOLCHAIN,
     **dict.fromkeys(("803", "804"), _MIXED_DRIVER),
@@ -97,7 +103,9 @@ def _no_driver(seen: Sighting, log: Log) -> Reading:
     if log.passed:
         message = "CUDA found no usable driver, and the build did not need one."
         return Reading(message, "Nothing need be done.", Role.HARMLESS)
-    if re.search("insufficient|stub", seen.text, re.IGNORECASE):
+    if "stub" in seen.text:
+        return Reading(*_STUB)
+    if re.search("insufficient", seen.text, re.IGNORECASE):
         return Reading(*_OLD_DRIVER)
     if "KIND_GPU" in seen.text:
         message, advice = _NO_GPU
@@ -205,7 +213,6 @@ SIGNATURES = [
             "cuInit failed: unknown error",
             "able to create a context on any of the",
             "uncorrectable ECC error",
-            "couldn't communicate with the NVIDIA driver",
             "Failed to initialize NVML: Unknown Error",
         ),
         *_BAD_STATE,
@@ -241,5 +248,56 @@ SIGNATURES = [
         ("CUDA error: unknown error", "Cuda Runtime (unknown error"),
         follows=LEFT_OVER,
         read=_unknown_error,
+    ),
+    of_machine(
+        "driver-failure",
+        (
+            "couldn't communicate with the NVIDIA driver",
+            "could not insert 'nvidia",
+            "Nouveau kernel driver is currently in use",
+            "requires use of the NVIDIA open kernel modules",
+        ),
+        "NVIDIA's kernel module is not loaded: {gist}.",
+        "Install the driver again for this kernel, as after an update, and reboot; an RTX 50 "
+        "needs the open modules. Blacklist nouveau, and with Secure Boot enroll the module's key. "
+        f"{ENV}",
+    ),
+    of_machine(
+        "driver-mismatch",
+        ("Named symbol not found (error 500)", "Error 500: named symbol not found"),
+        "The container lacks a part of the host's driver.",
+        "Under WSL with driver 555 or later, update Docker Desktop or the NVIDIA Container "
+        "Toolkit.",
+    ),
+    of_machine(
+        "compiler-library",
+        ("running using the stub version of",),
+        "A stub library is loaded, which is only for linking: {gist}.",
+        f"Take the stubs folders off the library path, and put the real library there. {ENV}",
+    ),
+    of_program(
+        "cuda-not-started",
+        (
+            "cuDeviceGet failed: not initialized",
+            "cuDeviceGet failed: initialization error",
+            "cuDeviceGetCount failed: not initialized",
+        ),
+        "CUDA is used before it is initialized in this process.",
+        "Call cuda.init() or import pycuda.autoinit first. In a worker, do it there, and start "
+        "workers with 'spawn'.",
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "gpu-unavailable",
+        r"system not yet initialized",
+        "On a server with NVSwitch, start nvidia-fabricmanager, in the driver's version.",
+    ),
+    Clue(
+        "gpu-unavailable",
+        r"NVML: Unknown Error",
+        "A running container loses its GPU when systemd reloads: restart it, and use cgroupfs or "
+        "CDI.",
     ),
 ]

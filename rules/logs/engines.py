@@ -4,9 +4,9 @@ import re
 from functools import partial
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import ENV, REBUILD
+from ._advice import ENV, REBUILD, nearby
 
 _SERIAL_VERSIONS = {"205": "8.2", "213": "8.4", "232": "8.5", "236": "8.6"}
 _loading = partial(Signature, fault=Fault.ENGINE, stage=Stage.LOAD)
@@ -121,9 +121,11 @@ SIGNATURES = [
             "Could not open plan file",
             "engine file is empty",
             "invalid engine cache file size",
+            "read <>.engine error!",
+            "TensorRT EP can't find engine cache",
         ),
         "No engine was read: the path is wrong, or the file is empty because its build had failed.",
-        "Check the path and the file's size, and build it again if it is empty.",
+        "Check the path, the working folder and the file's size, and build it again if it is empty.",
         when=lambda line: "::add" not in line,  # a layer's check has the same condition
     ),
     _loading(
@@ -134,6 +136,7 @@ SIGNATURES = [
             "Compiled assuming that device",
             "No compatible device was found for instantiating TensorRT engine",
             "No compatible device found on system to run program",
+            "Could not find a compatible device on the system to run",
         ),
         "The engine was built for another GPU[[: for compute capability {built}, and this one "
         "has {here}]].",
@@ -249,5 +252,53 @@ SIGNATURES = [
         "Load it in the program that built it, which passes that factory; or port the plugin to "
         "IPluginV2 with a creator, and rebuild.",
         fault=Fault.PROGRAM,
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "not-an-engine engine-not-loaded engine-unreadable",
+        r"(?:loadEngine=|from file: )\S*\.(?:onnx|pth?|etlt|wts)\b",
+        "That file is a model, and not an engine: build an engine from it first.",
+    ),
+    nearby(
+        "not-an-engine",
+        r"(?i)ultralytics|yolo export|format=.?engine|runs[/\\]\w+[/\\]train"
+        r"|\b(?:yolo(?:v8|v9|v10|11|12|26)[nsmlx][\w-]*|best)\.engine",
+        "If Ultralytics exported it, JSON stands ahead of the engine: read a length of 4 bytes "
+        "and skip as many, or build from the ONNX model.",
+    ),
+    nearby(
+        "not-an-engine engine-version engine-gpu",
+        r"(?i)load(?:ing)? (?:trt |engine )?cache|cached engine",
+        "Delete the cached engine, so that the program builds it again here.",
+    ),
+    nearby(
+        "no-kernel-image",
+        r"engine plan file across different models",
+        "The engine is from another GPU: build it again on this one.",
+    ),
+    Clue(
+        "no-kernel-image",
+        r"kernel image is invalid",
+        "If it is an engine, it was built with a later driver or another GPU: update the driver, "
+        "or build it here.",
+    ),
+    nearby(
+        "engine-read-as-text",
+        r"parser\.parse\(|deserialize_cuda_engine\(\w+\.read",
+        "Open the file with 'rb'.",
+    ),
+    nearby(
+        "checkpoint-unreadable",
+        r"load\(.{0,200}\.(?:engine|trt|plan)\b|invalid load key, '[fp]'",
+        "That is an engine, which torch.load cannot read: use trt.Runtime's "
+        "deserialize_cuda_engine.",
+    ),
+    nearby(
+        "checkpoint-unreadable",
+        r"_quantizer\._amax",
+        "It is of a quantized model: insert the quantizers before loading it "
+        "(quant_modules.initialize, or Model Optimizer's restore).",
     ),
 ]

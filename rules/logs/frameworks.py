@@ -3,7 +3,7 @@
 from onnxdoc.kit import Role, Signature
 from onnxdoc.kit.logs import Stage
 
-from ._advice import of_config, of_machine, of_model, of_program
+from ._advice import of_config, of_machine, of_program
 
 SIGNATURES = [
     of_program(
@@ -46,23 +46,6 @@ SIGNATURES = [
         stage=Stage.START,
     ),
     of_config(
-        "export-opset",
-        ("Unsupported ONNX opset version",),
-        "This PyTorch is too old for the opset that was asked for.",
-        "Give a lower opset_version, or update PyTorch.",
-        stage=Stage.START,
-    ),
-    of_model(
-        "export-failed",
-        (
-            "Only tuples, lists and Variables",
-            "Tracer cannot infer type of",
-            "Cannot insert a Tensor that requires grad as a constant",
-        ),
-        "PyTorch cannot trace the model, before TensorRT is reached: {gist}.",
-        "Wrap it in a module that takes and returns only tensors, and export that after eval().",
-    ),
-    of_config(
         "no-image",
         (
             "!ssize.empty()",
@@ -90,6 +73,7 @@ SIGNATURES = [
             "Sizes of tensors must match",
             "to have <> channels, but got",
             "shapes cannot be multiplied",
+            "Expected <>-dimensional input for <> but got",
         ),
         "Two of PyTorch's tensors do not fit each other: {gist}.",
         "Give an input of the size, the channels and the batch that the model and the engine were "
@@ -116,5 +100,11 @@ SIGNATURES = [
         "or a size or an index. Call model.eval() first. Otherwise cast it to float32 or INT32, "
         "or export to ONNX.",
         follows=("torch-unsupported",),
+    ),
+    of_program(
+        "weights-type",
+        ("can't convert np.ndarray of type numpy.void", "Got unsupported ScalarType BFloat16"),
+        "A BF16 tensor is passed through NumPy, which has no such type.",
+        "Cast it to float16 or float32 first, or use a later release of the tool.",
     ),
 ]

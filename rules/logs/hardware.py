@@ -24,7 +24,9 @@ def _unsupported_gpu(seen: Sighting, log: Log) -> Reading:
     if "container" in seen.text:
         message = "This release of the container does not support the GPU."
         return Reading(
-            message, "For a new GPU use a later image, and for an old one an earlier image."
+            message,
+            "On a Jetson, use an l4t or igpu image for its JetPack. For a new GPU use a later image, "
+            "and for an old one an earlier image.",
         )
     which = f" (compute capability {level // 10}.{level % 10})" if level else ""
     return Reading(f"This TensorRT release does not support the GPU{which}.", f"{advice} {ENV}")
@@ -61,6 +63,7 @@ SIGNATURES = [
             "platformHasFastInt8()' failed",
             "platformHasFastFp16()' failed",
             "not compatible with GPU arch",
+            "type <type> not supported in this architecture",
         ),
         "TensorRT finds no hardware in the GPU for what is asked[[ ({type})]]: {gist}.",
         "Use a precision that it has, such as FP16, or another GPU. INT8 needs compute "
@@ -69,7 +72,11 @@ SIGNATURES = [
     ),
     Signature(
         "slow-precision",
-        ("without native <type> support", "<type> not supported by platform"),
+        (
+            "without native <type> support",
+            "<type> not supported by platform",
+            "hardware do not support <type> speed up",
+        ),
         "The GPU has no fast {type}, or this TensorRT is too old to know the GPU.",
         "The build goes on in another precision, and gains nothing from the flag. If the GPU is "
         "later than this TensorRT, update TensorRT.",
@@ -88,5 +95,13 @@ SIGNATURES = [
         "If nvidia-smi in it lists none, start it with --gpus all, and see that nothing on the host "
         "holds the GPU, such as an MPS server. If it lists one, use an image of that GPU's time.",
         is_symptom=True,
+    ),
+    of_machine(
+        "peer-access",
+        ("peer access is not supported between these two devices",),
+        "These two GPUs cannot reach each other's memory.",
+        "Turn off what needs that, such as TensorRT-LLM's custom all-reduce "
+        "(--use_custom_all_reduce disable) or NCCL's P2P, or use one GPU.",
+        quotes=True,
     ),
 ]

@@ -1,9 +1,9 @@
 """An engine that is run with shapes or a profile that it does not take."""
 
 from onnxdoc.kit import Reading, Role, Signature
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit.logs import Clue, Stage
 
-from ._advice import TRY_TRTEXEC, of_running_program
+from ._advice import TRY_TRTEXEC, nearby, of_running_program
 
 _BAD_SHAPE = (
     "outside-profile",
@@ -47,6 +47,9 @@ SIGNATURES = [
             "No optimization profile matches the input shapes",
             "with batchDims: <shape> is not supported",
             "No valid profile found",
+            "input size <shape...> is outside the TensorRT optimization profile",
+            "input size <shape> > max model size",
+            "bad shape for TensorRT input <>: <shape...>",
             "no valid optimization profile found",
             "with shape <shape>, engine supports [min, opt, max]",
             "Input shape should be between <least> and <most> but get <shape...>",
@@ -114,7 +117,7 @@ SIGNATURES = [
         "The batch size or the call does not suit the engine: {gist}.",
         "An engine from ONNX has an explicit batch: make that axis dynamic, set the input's "
         "shape, and call execute_v2 or a later form. An implicit-batch engine takes execute, up "
-        "to its max_batch_size.",
+        "to its max_batch_size, so build it again with a larger one.",
     ),
     of_running_program(
         "profile-in-use",
@@ -204,5 +207,25 @@ SIGNATURES = [
         "Resize the input to that shape, and see that each input gets the tensor of its own name; or "
         "give ranges with set_trt_dynamic_shape_info.",
         quotes=True,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "outside-profile",
+        r"(?i)dimension \[-1|supplied dimension is -1",
+        "The program passes the engine's own -1: give the real size.",
+    ),
+    Clue(
+        "outside-profile static-shape",
+        r"max model size",
+        "With Ultralytics, predict with the export's imgsz and batch, or export again with those "
+        "that you need (and dynamic=True).",
+    ),
+    nearby(
+        "no-profile-selected",
+        r"Could not set default profile 0",
+        "If another context is alive, it holds the profile: build one for each context, and "
+        "select it.",
     ),
 ]

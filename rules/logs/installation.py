@@ -3,9 +3,9 @@
 import re
 
 from onnxdoc.kit import Role, Signature
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit.logs import Clue, Stage
 
-from ._advice import ENV, of_config, of_machine
+from ._advice import ENV, nearby, of_config, of_machine
 
 _SCRIPT = re.compile(r"format error: \S{1,300}\.(?:sh|py)\b")
 
@@ -19,9 +19,12 @@ SIGNATURES = [
             "File in wrong format",
             "skipping incompatible <>libnvinfer",
             "is not a valid Win32 application",
+            "WinError 193",
+            "conflicts with target machine type",
         ),
-        "The program, a library or the image was built for another processor.",
-        "Use a build for this machine, such as aarch64 on a Jetson, or run 'make clean' and "
+        "The program, a library or the image was built for another processor or system.",
+        "Use a build for this machine, such as aarch64 on a Jetson or an x64 DLL on Windows, "
+        "or run 'make clean' and "
         f"compile it here. {ENV}",
         when=lambda line: not _SCRIPT.search(line),
     ),
@@ -124,5 +127,45 @@ SIGNATURES = [
         "A script cannot be started, because its first line names no interpreter.",
         "Begin it with a #! line, or run it with bash or python.",
         when=lambda line: "Errno 8" in line,
+    ),
+    of_config(
+        "image-not-found",
+        (
+            "manifest for <image> not found",
+            "failed to solve: <>: not found",
+            "failed to resolve source metadata for <image>",
+        ),
+        "The registry has no image of that name and tag.",
+        "Take a tag from its list: NVIDIA's have no 'latest', and old CUDA tags are deleted.",
+        stage=Stage.START,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "container-runtime",
+        r"Runtime Hook directly",
+        "Start it with --runtime nvidia, in place of --gpus.",
+    ),
+    Clue(
+        "container-runtime",
+        r"WSL environment detected",
+        "WSL sees no GPU: update the Windows driver, and run 'wsl --update'.",
+    ),
+    Clue(
+        "bad-path",
+        r"\.(?:engine|trt|plan)\W*$",
+        "That is an engine, which must be built first: see that its build ran, passed, and saved "
+        "to this path in a folder that exists.",
+    ),
+    Clue(
+        "bad-path",
+        r"saved_model\.pb",
+        "TF-TRT takes a SavedModel's folder, and not an .h5 file.",
+    ),
+    nearby(
+        "bad-path unreadable-model engine-missing",
+        r"[=' ]~/",
+        "Nothing expands ~ there: give the full path.",
     ),
 ]

@@ -1,9 +1,9 @@
 """Torch-TensorRT, torch2trt, TF-TRT and Paddle, which hand parts of a graph to TensorRT."""
 
-from onnxdoc.kit import Role
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit import Role, Signature
+from onnxdoc.kit.logs import Clue, Stage
 
-from ._advice import of_config, of_model, of_program
+from ._advice import nearby, of_config, of_machine, of_model, of_program
 
 SIGNATURES = [
     of_model(
@@ -26,6 +26,7 @@ SIGNATURES = [
             "object has no attribute '_trt'",
             "Unsupported operator: <op>",
             "Unable to get schema for Node",
+            "Target <op> does not support",
         ),
         "The PyTorch converter has no TensorRT form for an operation[[ ({op})]].",
         "Let it run in PyTorch (require_full_compilation=False, torch_executed_ops), replace it, "
@@ -41,7 +42,10 @@ SIGNATURES = [
     ),
     of_program(
         "torch-runtime-missing",
-        ("__torch__.torch.classes.tensorrt.Engine'",),
+        (
+            "__torch__.torch.classes.tensorrt.Engine'",
+            "Unsupported target type for node <>tensorrt.execute_engine",
+        ),
         "The module holds a TensorRT engine, and Torch-TensorRT's runtime is not loaded.",
         "Import torch_tensorrt before loading it. In C++, link libtorchtrt_runtime with "
         "--no-as-needed.",
@@ -56,7 +60,8 @@ SIGNATURES = [
         ),
         "Paddle gives TensorRT a part of the graph whose input is dynamic and has no range of "
         "sizes. That may be a tensor inside the model.",
-        "Give min, opt and max for each tensor that the log names with set_trt_dynamic_shape_info, "
+        "Give min, opt and max for each tensor that the log names, under that name, "
+        "with set_trt_dynamic_shape_info, "
         "or record them with collect_shape_range_info and use enable_tuned_tensorrt_dynamic_shape.",
         quotes=True,
     ),
@@ -77,5 +82,57 @@ SIGNATURES = [
         ("has an unknown non-batch",),
         "TF-TRT builds ahead of time, and a size other than the batch is dynamic.",
         "Fix the input's shape, or convert with is_dynamic_op=True or use_dynamic_shape=True.",
+    ),
+    of_machine(
+        "torch-runtime-missing",
+        ("Invalid backend: 'tensorrt'", "Invalid backend: 'torch_tensorrt'"),
+        "torch.compile does not know Torch-TensorRT's backend.",
+        "Install torch-tensorrt, and import it first.",
+    ),
+    of_config(
+        "precision-flag-refused",
+        ("use_explicit_typing<>enabled_precisions",),
+        "With explicit typing, Torch-TensorRT takes the types from the model and refuses "
+        "enabled_precisions.",
+        "Drop enabled_precisions and cast the model, or pass use_explicit_typing=False.",
+    ),
+    Signature(
+        "torch-fallback",
+        ("Skipping this subgraph, since min_block_size", "TRT conversion failed on the subgraph"),
+        "Torch-TensorRT left a part of the graph to PyTorch: {gist}.",
+        "Lower min_block_size for a small part. For a failure, pass_through_build_failures=True "
+        "raises its error.",
+        Role.RISK,
+    ),
+    Signature(
+        "tensorflow-fallback",
+        ("Number of TensorRT candidate segments: 0",),
+        "TF-TRT found no part of the graph to convert.",
+        "Lower minimum_segment_size, freeze the graph, and see which operations the log lists as "
+        "not converted.",
+        Role.RISK,
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "torch-conversion",
+        r"torch\.jit\.frontend|torch\.jit\.script\(",
+        "The model cannot be scripted: trace it with torch.jit.trace first, or use ir='dynamo'.",
+    ),
+    Clue(
+        "torch-conversion",
+        r"in training mode",
+        "Call model.eval() first.",
+    ),
+    Clue(
+        "torch-conversion",
+        r"dimension specs",
+        "Give one Input for each tensor that forward takes.",
+    ),
+    Clue(
+        "torch-conversion",
+        r"when it's implicit",
+        "Set explicit_batch_dimension=True.",
     ),
 ]

@@ -3,9 +3,9 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import ENV, of_machine
+from ._advice import ENV, nearby, of_machine
 
 _LIBRARY = re.compile(r"[\w.+-]{1,100}\.(?:so(?:\.\d+){0,4}|dll)(?!\w)", re.IGNORECASE)
 _OF_THE_GPU = re.compile(r"trt|cu|onnx|pybind|bindings|driver|_C$", re.IGNORECASE)
@@ -27,6 +27,11 @@ _SOURCES = {
         "nvcuda",
         "nvidia-ml",
     ): "It comes with the NVIDIA driver. Install that, and start a container with --gpus all.",
+    ("cusparselt",): "It is no part of CUDA: install cuSPARSELt, and add its folder to {path}.",
+    ("libmpi.",): "Install Open MPI (libopenmpi-dev).",
+    ("libpython",): (
+        "Add this Python's lib folder to {path}, as under conda, or install its libpython package."
+    ),
     ("zlibwapi",): "cuDNN 8 needs zlib on Windows. Put the 64-bit zlibwapi.dll on {path}.",
     (
         "builder_resource_win.so.10.2",
@@ -51,7 +56,10 @@ _SOURCES = {
         "libtorch",
         "libc10",
         "torch_cuda",
-    ): "It comes with PyTorch: install the release, and the CUDA build of it, that the extension was made for.",
+    ): (
+        "It comes with PyTorch: import torch first, or add its lib folder to {path}. If it is not "
+        "there, install the release, and the CUDA build of it, that the extension was made for."
+    ),
     ("onnxruntime_providers",): (
         "Usually a library that it needs is missing. Install the TensorRT, CUDA and cuDNN "
         "versions that this onnxruntime was built for, and add their folders to {path}."
@@ -65,8 +73,8 @@ def library_not_loaded(line: str) -> Reading:
     is_windows = name.lower().endswith(".dll") or re.search("DLL|LoadLibrary|0x[Cc]0000135", line)
     advice = next(
         (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
-        "Check that it exists, or compile it, and add its folder and those of the libraries that "
-        "it needs to {path}.",
+        "Install the package that holds it, or compile it if it is the project's own. Add its folder, "
+        "and those of the libraries that it needs, to {path}.",
     )
     if is_windows and not name and "tensorrt" not in line.lower():
         advice = (
@@ -79,7 +87,7 @@ def library_not_loaded(line: str) -> Reading:
                 f"Install the native library that {module[1]} wraps, or the Visual C++ runtime, and "
                 "put it on {path}. If it uses the GPU, so too the CUDA and TensorRT that it was built for."
             )
-    if re.match(r"lib(?:ssl|crypto|python|ffi|opencv|protobuf|boost)", name):
+    if re.match(r"lib(?:ssl|crypto|ffi|opencv|protobuf|boost)", name):
         advice = (
             "The program was built for a system that has this version of it. Use a build of the "
             "program for this system or JetPack, or install that version and add its folder to {path}."
@@ -194,5 +202,35 @@ SIGNATURES = [
         "Paddle does not find TensorRT's library, which matters only if it is to use TensorRT.",
         f"Install the TensorRT that this Paddle was built for, and put it on the library path. {ENV}",
         Role.RISK,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "missing-library",
+        r"cudnn_(?:cnn|adv)_\w+64_8\.dll.*(?:126|193)",
+        "If that file is on PATH, it lacks the 64-bit zlibwapi.dll, which cuDNN 8 needs: put that "
+        "there too.",
+    ),
+    Clue(
+        "missing-library",
+        r"libcuda\.so:",
+        "Under WSL, add /usr/lib/wsl/lib to LD_LIBRARY_PATH.",
+    ),
+    nearby(
+        "missing-library",
+        r"(?:^|\$ )sudo (?!apt|make|dpkg|ldconfig|pip)",
+        "sudo drops LD_LIBRARY_PATH: run without it, or register the folder with ldconfig.",
+    ),
+    Clue(
+        "missing-library library-mismatch",
+        r"onnx_cpp2py_export.*(?:initialization|初始化)",
+        "Some wheels of onnx fail so on Windows: install onnx 1.16.1, or update the Visual C++ "
+        "runtime.",
+    ),
+    Clue(
+        "missing-library",
+        r"libmosquitto|libav(?:codec|format|util)",
+        "In DeepStream's container, run its user_additional_install.sh.",
     ),
 ]

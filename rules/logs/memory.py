@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, count
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import lines_before, number, of_machine
+from ._advice import lines_before, nearby, number, of_config, of_machine
 from ._stages import stage_of
 from ._tactics import (
     LESS_MEMORY,
@@ -33,6 +33,12 @@ def _was_only_a_tactic(seen: Sighting, log: Log) -> bool:
         each.role is Role.CAUSE and each.message and not each.is_symptom for each in later
     )
     return is_other and any(0 < each.last_line - seen.last_line <= _SKIP_FOLLOWS for each in skips)
+
+
+def _may_go_on(seen: Sighting, log: Log) -> bool:
+    """The builder says this as it tries a tactic, and no line says that it gave up."""
+    has_ended = any(each.signature.role is Role.CONSEQUENCE for each in log.sightings)
+    return not has_ended and bool(re.search("resizePhysical|could not be allocated", seen.text))
 
 
 def _out_of_memory(seen: Sighting, log: Log) -> Reading:
@@ -86,8 +92,10 @@ def _out_of_memory(seen: Sighting, log: Log) -> Reading:
     elif stage_of(seen, log) in (Stage.LOAD, Stage.RUN):
         advice = (
             "Free the GPU of other work and use fewer contexts, or rebuild with smaller maximum "
-            "shapes or FP16."
+            "shapes, a smaller workspace or FP16."
         )
+    elif _may_go_on(seen, log):
+        advice = f"If the build goes on, only a tactic was skipped. If it fails: {advice}"
     return Reading(f"The GPU ran out of memory{amount}.", advice, fault=Fault.MACHINE)
 
 
@@ -307,4 +315,74 @@ SIGNATURES = [
         is_symptom=True,
     ),
     Signature("empty-model", ("ONNX IR version: 0.0.0",), role=Role.CONTEXT),
+    of_config(
+        "workspace-too-small",
+        ("requires <needed> bytes of scratch space, but only <available> is available",),
+        "A plugin needs {needed} bytes of scratch space at the largest shapes, and has "
+        "{available}.",
+        "Raise the workspace if the GPU has that much. Otherwise lower the maximum batch and "
+        "lengths.",
+        stage=Stage.BUILD,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "out-of-memory",
+        r"cuCtxCreate",
+        "Make one CUDA context for the process, and not one for each request.",
+    ),
+    Clue(
+        "out-of-memory",
+        r"NvMapMemAlloc|NVML_SUCCESS == r",
+        "A Jetson's GPU shares the RAM: close other programs and drop the caches. If much is "
+        "free, update L4T, as some releases refuse large blocks.",
+    ),
+    nearby(
+        "out-of-memory",
+        r"(?i)paged kv cache",
+        "Lower the share of memory for the KV cache (kv_cache_free_gpu_mem_fraction).",
+    ),
+    nearby(
+        "out-of-memory",
+        r"Created TensorFlow device|tf2tensorrt",
+        "TensorFlow takes nearly all of the GPU: turn on its memory growth.",
+    ),
+    nearby(
+        "out-of-memory no-context",
+        r"ModelInstanceInitialize: \S+_[1-9]",
+        "Lower the count in instance_group.",
+    ),
+    nearby(
+        "out-of-memory",
+        r"Starting Calibration|calibrateEngine",
+        "Calibrate with a smaller batch.",
+    ),
+    nearby(
+        "no-implementation",
+        r"left shift count >= width",
+        "A shift in the program overflows, which makes the workspace 0: write 1ULL << 32.",
+    ),
+    nearby(
+        "no-implementation",
+        r"builder\.max_workspace_size ?=",
+        "A build with a config ignores the builder's workspace: set it on the config.",
+    ),
+    nearby(
+        "no-implementation",
+        r"No low-precision \w+ kernel|No matching rules found for input operand types",
+        "TensorRT has no kernel for that layer in this type: keep it in FP32, or use another "
+        "release.",
+    ),
+    nearby(
+        "no-implementation",
+        r"\[DlaLayer\] \{ForeignNode",
+        "That part is the DLA's, which cannot compile it: keep some of its layers on the GPU, or "
+        "raise the DLA's memory pools.",
+    ),
+    nearby(
+        "no-implementation",
+        r"failed to open \S*nvrtc-builtins",
+        "Install the NVRTC of the version that the log names, and put it on the library path.",
+    ),
 ]

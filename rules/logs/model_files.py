@@ -3,9 +3,9 @@
 import re
 
 from onnxdoc.kit import Signature
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit.logs import Clue, Stage
 
-from ._advice import of_model
+from ._advice import nearby, of_config, of_model
 
 _OTHER_FILE = re.compile(
     r"open file: \S{0,300}\.(?:engine|trt|plan|onnx|txt|wts|cfg|cache|json|ya?ml|jpg|png|mp4)\W*$"
@@ -95,30 +95,12 @@ SIGNATURES = [
         "Save it with external data, and pass its path.",
     ),
     of_model(
-        "export-failed",
-        (
-            "Exporting the operator <op> to ONNX opset version",
-            "Unsupported: ONNX export of",
-            "ONNX export failed",
-        ),
-        "PyTorch could not export the model[[, because of {op}]]. TensorRT was not reached.",
-        "Export at a later opset or with a later PyTorch, or replace that operation.",
-    ),
-    of_model(
         "unknown-to-runtime",
         ("is not a registered function/op", "No Op registered for <op> with"),
         "The model holds an operator[[ ({op})]] that onnxruntime or ONNX's checker does not "
         "know, such as a TensorRT plugin.",
         "Only TensorRT runs a plugin. Export without it for other runtimes, or give the provider "
         "trt_extra_plugin_lib_paths.",
-    ),
-    of_model(
-        "export-failed",
-        ("torch._dynamo.exc.Unsupported:", "GuardOnDataDependentSymNode:"),
-        "PyTorch cannot capture the model as a graph, before TensorRT is reached: {gist}.",
-        "Rewrite the code that it names, such as a branch on a tensor's value, or try a later "
-        "PyTorch or torch.export with strict=False.",
-        is_symptom=True,
     ),
     of_model(
         "weight-refused",
@@ -155,5 +137,85 @@ SIGNATURES = [
         "inlines those. In a network that is written layer by layer, keep each array alive "
         "until the engine is built.",
         is_symptom=True,
+    ),
+    of_config(
+        "wrong-key",
+        ("Invalid decryption", "key used to load the model is incorrect"),
+        "The TAO model cannot be decrypted with that key.",
+        "Give the key that it was trained or published with, and see that the variable that holds "
+        "it is set.",
+    ),
+    of_model(
+        "old-format",
+        ("does not support legacy caffe models", "UFF model support has been deprecated"),
+        "TensorRT 10 has no parser for Caffe or UFF, which older TAO models also hold.",
+        "Use the model's ONNX form, or a JetPack or DeepStream with TensorRT 8.",
+    ),
+    of_model(
+        "invalid-model",
+        ("The output tensor was not registered", "tensors().count(output.name())"),
+        "The graph has an output that no node writes.",
+        "Correct its name or remove it, as after an edit; 'onnxdoc check' names it.",
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "unreadable-model",
+        r"check the encoding key",
+        "The key is wrong, or empty: give the one that the model was exported with.",
+    ),
+    nearby(
+        "unreadable-model",
+        r"(?:onnx=|from file:? )\S*\.etlt\b",
+        "An .etlt file is encrypted: use tao-converter with its key, or the model's ONNX form.",
+    ),
+    nearby(
+        "unreadable-model",
+        r'(?:onnx=|from file:? |from path )\S*\.(?:pth?|pb|h5|weights)\b|field named "PK"',
+        "That file is a framework's own, and not ONNX: export it first.",
+    ),
+    nearby(
+        "no-layer no-engine no-output parse-failed",
+        r"(?i)onnx file from path \S*\.pth?\b",
+        "The parser was given a PyTorch checkpoint: export it to ONNX first.",
+    ),
+    nearby(
+        "unreadable-model",
+        r"(?:onnx=|from |from file: )\S*\.(?:plan|engine|trt)\b",
+        "That file is an engine, and not ONNX: load it with TensorRT (--loadEngine; in Triton, "
+        "its tensorrt backend).",
+    ),
+    nearby(
+        "unreadable-model network-not-loaded",
+        r"wasn't downloaded|mirror to download",
+        "The model was not downloaded: run download-models.sh, or fetch it from the project's "
+        "mirror.",
+    ),
+    nearby(
+        "unreadable-model",
+        r"infer_shapes\(",
+        "Shape inference in memory returns an empty model above 2 GB: use infer_shapes_path.",
+    ),
+    Clue(
+        "invalid-model",
+        r"is deprecated in domain_version",
+        "The script writes an operator of an older opset: declare that opset, or use the onnx "
+        "that the script names.",
+    ),
+    Clue(
+        "invalid-model",
+        r"and existing shape differ",
+        "The recorded shapes are stale: clear value_info, and correct those of the outputs.",
+    ),
+    Clue(
+        "invalid-model",
+        r"No opset import",
+        "Add that domain to the model's opset_import.",
+    ),
+    Clue(
+        "old-format",
+        r"Output \S+ not found|was not found in the graph",
+        "Give the graph's real output names.",
     ),
 ]

@@ -61,9 +61,10 @@ SIGNATURES = [
         "kernel_weights.shape.nbDims == 4",
     ),
     _lacks(
-        "a Reshape to this rank",
-        "reshape to 2 or 4 axes, with the batch kept",
+        "a Reshape to this rank, or one that is computed or changes the batch",
+        "reshape to 2 or 4 constant sizes, with the batch kept",
         "new_shape.nbDims == 3",
+        "get_shape_size(new_shape) == get_shape_size",
     ),
     _lacks(
         "a Slice whose axes are computed",

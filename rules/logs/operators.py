@@ -13,10 +13,10 @@ from onnxdoc.kit import (
     operators,
     stock_plugins,
 )
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
 from .._shared.operator_kinds import MAKERS, READERS
-from ._advice import NEWEST_OPSET, mentions
+from ._advice import NEWEST_OPSET, mentions, nearby
 
 _REGISTER = (
     "Before loading it, call trt.init_libnvinfer_plugins(logger, '') and load a custom plugin's "
@@ -91,6 +91,9 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     )
     is_loading = is_loading or seen.stage is Stage.LOAD
     title = target.title if log.has_version else "this TensorRT"
+    # The parser names the node that holds a subgraph, and not the one inside.
+    if op in ("If", "Loop", "Scan") and "UNSUPPORTED_NODE" not in seen.text and op not in seen.text:
+        op = ""
     if not op and is_loading:
         others = log.seen(seen.signature.id)
         is_named = any(each.fields.get("op") for each in others)
@@ -129,7 +132,9 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         return Reading(message, "'onnxdoc fix' turns them into tensors.", id="sequence-operators")
     if op in first_versions() or operators.schema_of(op, NEWEST_OPSET):
         first = first_versions().get(op)
-        is_plugin = "in the plugin registry" in seen.text and not target.is_rtx
+        # From 10 on, and only for its own plugins, the parser asks for a version above 1.
+        is_plugin = bool(re.search(r"in the plugin registry|version: [2-9],", seen.text))
+        is_plugin &= not target.is_rtx
         if first and (log.has_version or is_plugin) and op in target.operators:
             message = (
                 f"The standard operator {op} runs as a plugin, and the stock plugins are not "
@@ -148,6 +153,12 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
         )
         later = f" Or use {first} or later." if first and not target.is_rtx else ""
         return Reading(message, _FIX + later, id="unsupported-operator")
+    if op.startswith(("TensorList", "TensorArray", "LookupTable", "HashTable", "ReadVariable")):
+        return Reading(
+            f"tf2onnx left TensorFlow's {op} as it was, and it is no part of ONNX.",
+            "Convert at a later opset or with a later tf2onnx, or take that step out of the model.",
+            id="unsupported-operator",
+        )
     if op in ("ATen", "PythonOp") or op.startswith(("aten::", "prim::")):
         return Reading(
             f"PyTorch's exporter left an operation as {op}, which is no part of ONNX.",
@@ -163,7 +174,9 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
             id="unsupported-operator",
             rules=("unsupported-operator", "map-output"),
         )
-    if op.startswith(("aten_", "_aten_", "prims_")) and target in Versions(before="9.0"):
+    if op.startswith(("aten_", "_aten_", "prims_", "torch_nn_")) and (
+        not log.has_version or target in Versions(before="9.0")
+    ):
         message = f"{op} is a local function, which TensorRT parses only from 9.0."
         return Reading(message, "'onnxdoc fix' inlines it.", id="local-function")
     flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
@@ -219,7 +232,7 @@ SIGNATURES = [
         ),
         by="op",
         read=missing_operator,
-        when=lambda line: not re.search(r"load \S{0,40}gst\w* plugin", line, re.IGNORECASE),
+        when=lambda line: not re.search(r"(?i)load (?:\S{0,40}gst\w* plugin|'\S+' version)", line),
     ),
     Signature(
         "local-function",
@@ -230,5 +243,19 @@ SIGNATURES = [
         "'onnxdoc fix' decomposes fused operators and inlines "
         "functions.",
         rules=("unsupported-operator",),
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "third-party-plugin plugin-not-registered",
+        r"plugin:? \w+[^\x00-\x7f]",
+        "The stray characters are a namespace that the plugin's clone() does not copy: correct "
+        "that or use a later plugin library, and build again.",
+    ),
+    nearby(
+        "third-party-plugin plugin-not-registered",
+        r"NvDsInfer|Trying to create engine from model files",
+        "In DeepStream, compile its library and name that .so file in LD_PRELOAD.",
     ),
 ]

@@ -1,11 +1,47 @@
-"""Packages of Python and apt that are missing, or cannot be installed."""
+"""A package of Python that is missing, or is not the build that is needed."""
 
 import re
 
-from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Stage
+from onnxdoc.kit import Log, Reading, Sighting, Signature
+from onnxdoc.kit.logs import Clue, Stage
 
-from ._advice import ENV, lines_before, of_config, of_machine, of_program
+from ._advice import ENV, by_words, lines_before, of_machine, of_program
+
+# Where a module comes from, if not from pip's package of the same name.
+_SOURCES = {
+    r"^(?:uff|graphsurgeon)$": (
+        "Up to TensorRT 8.6, its wheel is in the archive. Later ones have no UFF: export to ONNX."
+    ),
+    r"^pycuda": ("Install pycuda into this Python; it is compiled, so nvcc must be on PATH."),
+    r"^(?:modelopt|ammo)\b": ("Install nvidia-modelopt, which was once called nvidia-ammo."),
+    r"^pytorch_quantization": (
+        "Install pytorch-quantization from NVIDIA's index, or move to nvidia-modelopt."
+    ),
+    r"^pyds": (
+        "Install the wheel for this DeepStream from the releases of deepstream_python_apps."
+    ),
+    r"^jetson": (
+        "Install python3-dev, and then build and install jetson-inference again, for this Python."
+    ),
+    r"^torch2trt": ("Install it from its repository, into this Python."),
+    r"^tensorflow\.contrib": (
+        "Only TensorFlow 1 has it. In 2, import trt_convert from "
+        "tensorflow.python.compiler.tensorrt."
+    ),
+    r"^tensorflow\.python\.compiler": (
+        "Update TensorFlow; before 1.14, TF-TRT is in tensorflow.contrib.tensorrt."
+    ),
+    r"^onnx\.optimizer": ("onnx 1.9 dropped it: import onnxoptimizer, or install onnx 1.8."),
+    r"^torch\._C\._distributed": (
+        "This PyTorch was built without torch.distributed, as some for Jetson are: install a "
+        "build that has it."
+    ),
+    r"^(?:utils|models|common|nets)\b": (
+        "That is a file or a folder of the project that the script or the checkpoint comes from: "
+        "run it from there, or put that folder on PYTHONPATH."
+    ),
+    r"^cv2$": ("Install opencv-python; a Jetson has it from JetPack, for the system's Python."),
+}
 
 
 def _missing_package(seen: Sighting, log: Log) -> Reading:
@@ -39,20 +75,18 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
             "version. On a Jetson it comes with JetPack, for the system's Python only: make the "
             "environment with --system-site-packages, or compile the bindings for another."
         )
+    elif source := by_words(_SOURCES, name):
+        advice = source.strip()
     elif re.search(r"\.\w*(?:bindings|_C)\b", name):
         advice = (
-            "That is the package's compiled part. It was not built, was built for another Python, or "
-            "a folder of sources in the working directory hides the installed package."
+            "That is the package's compiled part. Run from outside its sources, which hide the "
+            "installed package. Otherwise it was not built, or was built for another Python."
         )
     elif "." in name and name.partition(".")[0] in " ".join(lines_before(seen)):
         advice = (
             "The package is there, and this part of it is not. Install it again with the option that "
             "builds that part, or in another release."
         )
-    elif name in ("uff", "graphsurgeon"):
-        advice = "Up to TensorRT 8.6, its wheel is in the archive. Later ones have no UFF: export to ONNX."
-    elif name.startswith("pycuda"):
-        advice = "Install pycuda into this Python; it is compiled, so nvcc must be on PATH."
     elif name == "cuda" and "import name" in seen.text:
         advice = (
             "cuda-python 13 dropped those modules: pin it below 13, or import from cuda.bindings."
@@ -61,34 +95,6 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
         advice = "Install cuda-python. From 13 on, import from cuda.bindings."
     what = f"what the program asks of {name}" if "import name" in seen.text else name
     return Reading(f"Python cannot import {what}.", f"{advice} {ENV}")
-
-
-def _not_installed(seen: Sighting, log: Log) -> Reading:
-    if "Failed to build '" in seen.text:  # as uv words it
-        return Reading(
-            "uv cannot build the tensorrt package, whose setup script fetches the real wheels with pip.",
-            "Install pip, setuptools and wheel first, and pass --no-build-isolation; or install its "
-            "bindings and libs packages by name, from NVIDIA's index.",
-        )
-    if "not a supported wheel" in seen.text:
-        return Reading(
-            "The wheel is for another Python or platform.",
-            "Take the one whose name has this Python's version (cp311 for 3.11) and this platform; "
-            "'pip debug --verbose' lists what fits.",
-        )
-    if needed := re.search(r"requirement (\S{1,80}) \(from (tensorrt[^\s)]{0,40})", seen.text):
-        return Reading(
-            f"pip does not find {needed[1]}, which {needed[2]} needs.",
-            "Let it search both PyPI and NVIDIA's index: give that with --extra-index-url, and not "
-            "with -i. Otherwise that release has no wheel for this platform and Python.",
-        )
-    return Reading(
-        "pip found no TensorRT wheel for this platform and Python, or could not fetch it.",
-        "On a Jetson TensorRT comes with JetPack; on Windows before 10.0, install the wheel in its zip; "
-        "macOS has none. "
-        "Update pip and wheel, use a Python version that the release supports, and allow NVIDIA's "
-        f"package index. {ENV}",
-    )
 
 
 SIGNATURES = [
@@ -105,33 +111,11 @@ SIGNATURES = [
         stage=Stage.START,
     ),
     of_machine(
-        "install-failed",
-        (
-            "Failed building wheel for tensorrt",
-            "Failed to build tensorrt",
-            "Failed to build 'tensorrt",
-            "No matching distribution found for <>tensorrt",
-            "TensorRT does not currently build wheels for Tegra",
-            "TensorRT currently only builds wheels for",
-            "is only a placeholder project on PyPI",
-            "is not a supported wheel on this platform",
-            "Could not find a version that satisfies the requirement <>tensorrt",
-            "Could not build wheels for tensorrt",
-            "Failed building wheel for nvidia",
-            "pip<>install<>tensorrt<> returned non-zero exit status",
-            "Failed to build installable wheels for some pyproject.toml based projects (tensorrt",
-        ),
-        read=_not_installed,
-        when=lambda line: (
-            not re.search(r"build tensorrt (?!tensorrt|nvidia)\w|extra == ", line, re.IGNORECASE)
-        ),
-        stage=Stage.START,
-    ),
-    of_machine(
         "missing-tool",
         (
             "trtexec: command not found",
             "trtexec: not found",
+            "Could not find the `trtexec` executable",
             "trtexec: No such file",
             "trtexec command not found",
             "command not found: trtexec",
@@ -150,7 +134,6 @@ SIGNATURES = [
             "Invalid CUDA 'device",
             "export running on CPU but must be on GPU",
             "on a CUDA device but torch.cuda.is_available() is False",
-            "TensorRT is not available, please install",
         ),
         "The framework has no GPU to use: it is a build without CUDA, sees no GPU, or was told "
         "to use the CPU.",
@@ -177,38 +160,6 @@ SIGNATURES = [
         stage=Stage.START,
     ),
     of_machine(
-        "install-failed-step",
-        (
-            "metadata-generation-failed",
-            "subprocess-exited-with-error",
-            "The build backend returned an error",
-            "BackendUnavailable",
-            "finished with status 'error'",
-            "python setup.py egg_info did not run successfully",
-        ),
-        "pip could not build a package, and the log does not show which step failed.",
-        "Update pip, setuptools and wheel, and try again with --no-cache-dir. See that the "
-        f"release has a wheel for this Python. On a Jetson, use the TensorRT of JetPack. {ENV}",
-        Role.CONSEQUENCE,
-        is_general=True,
-        stage=Stage.START,
-    ),
-    of_machine(
-        "package-conflict",
-        (
-            "Depends: <package> (<>) but",
-            "Depends: <package> but it is not",
-            "you have held broken packages",
-        ),
-        "apt cannot install a matching set of packages[[, because of {package}]]. It takes the "
-        "newest of each, and TensorRT's need one exact version and its CUDA.",
-        "Give the same =VERSION for every libnvinfer, libnvonnxparsers and tensorrt package, or "
-        "pin the repository. CUDA must come from apt too; otherwise use the tar archive.",
-        follows=("jetpack-conflict",),
-        is_general=True,
-        stage=Stage.START,
-    ),
-    of_machine(
         "other-python",
         ("Python version mismatch: module was compiled for Python <built>,",),
         "The bindings were compiled for another Python[[, {built}]].",
@@ -221,20 +172,6 @@ SIGNATURES = [
         ("partially initialized module 'tensorrt'",),
         "A file or a folder of the program's own is called tensorrt, and hides the package.",
         "Rename it.",
-        stage=Stage.START,
-    ),
-    of_machine(
-        "no-wheel",
-        (
-            "Could not find a version that satisfies the requirement <name>",
-            "No matching distribution found for <name>",
-            "Failed building wheel for <name>",
-            "Could not build wheels for <name>",
-        ),
-        "pip has no wheel[[ of {name}]] for this platform and Python, and cannot build one.",
-        "Update pip, and choose a release that has a wheel for this Python; on a Jetson, take the one "
-        "for that JetPack. To compile it, install cmake and the headers that the log asks for.",
-        is_symptom=True,
         stage=Stage.START,
     ),
     Signature(
@@ -257,64 +194,42 @@ SIGNATURES = [
         stage=Stage.START,
     ),
     of_machine(
-        "no-wheel",
+        "missing-package",
         (
-            "Could not find a version that satisfies the requirement torch-tensorrt",
-            "No matching distribution found for torch-tensorrt",
-            "No matching distribution found for torch_tensorrt",
+            "TensorRT is not available, please install",
+            "TensorRT libraries not found",
+            "TensorRT Python API not available",
+            "Could not import the `tensorrt` python package",
         ),
-        "pip finds no such release of Torch-TensorRT for this platform and Python.",
-        "Choose the one that goes with this PyTorch, and give pip PyTorch's index, or for an old one "
-        "the project's page of releases (-f).",
+        "The program cannot import TensorRT.",
+        "Install tensorrt into this Python and put its lib folder on the library path, or use the "
+        f"project's image for TensorRT. {ENV}",
         stage=Stage.START,
     ),
     of_machine(
-        "package-conflict",
-        (
-            "Version <> for '<package>' was not found",
-            "Unable to locate package <>nvinfer",
-            "Unable to locate package <>tensorrt",
-            "Package '<package>' has no installation candidate",
-        ),
-        "apt's repositories do not have that package[[ ({package})]] in that version.",
-        "Add NVIDIA's repository for this system or JetPack, and run 'apt-get update'. Choose from "
-        "what 'apt-cache madison' lists: each release exists for only some CUDAs, and its major "
-        "version is in the package's name.",
-        when=lambda line: not line.endswith(".deb"),
-        is_general=True,
-        stage=Stage.START,
+        "other-python",
+        ("module 'collections' has no attribute '<name>'",),
+        "Python 3.10 moved {name} from collections to collections.abc.",
+        "Update the package that uses it, or write collections.abc.{name}.",
     ),
     of_machine(
-        "no-cuda-toolkit",
-        ("Failed building wheel for pycuda", "Could not build wheels for pycuda"),
-        "pycuda does not compile.",
-        "Most often the CUDA toolkit is not found: install it, put its bin folder on PATH, and set "
-        f"CUDA_HOME. Next, a C++ compiler or Python's headers are missing. {ENV}",
-        is_symptom=True,
-        stage=Stage.START,
+        "other-python",
+        ("'type' object is not subscriptable", "unsupported operand type(s) for |: 'type'"),
+        "A package uses a form of type hints that this Python is too old for.",
+        "Install an older release of the package at the traceback's end, or a later Python.",
     ),
-    of_machine(
-        "package-retired",
-        ("THIS PROJECT '<name>' IS DEPRECATED",),
-        "Something asks pip for {name}, a retired name that refuses to install.",
-        "Install the package that the message names in its place. If TensorRT asks for it, use a "
-        "later release, or tensorrt-cu12.",
-        stage=Stage.START,
+]
+
+LOG_CLUES = [
+    Clue(
+        "import-failed",
+        r"torch2trt' \(unknown location|tensorrt\w*' \(unknown location",
+        "A folder of that name, such as its repository, hides the package: run from another "
+        "folder.",
     ),
-    of_config(
-        "bad-path",
-        ("Unable to locate package <>.deb",),
-        "apt takes the name of a file for that of a package.",
-        "Give it as a path, with ./ before it, or use 'dpkg -i'.",
-        is_general=True,
-        stage=Stage.START,
-    ),
-    of_machine(
-        "jetpack-conflict",
-        ("nvidia-jetpack : Depends: <package> (<>) but",),
-        "apt cannot install JetPack's packages[[, because of {package}]].",
-        "They need the very Ubuntu and L4T release that they were made for: check the system and "
-        "NVIDIA's entry in apt's sources against it. 'apt-get install' on that package names what it lacks.",
-        stage=Stage.START,
+    Clue(
+        "import-failed",
+        r"onnxparser|tensorrt\.(?:parsers|utils|infer|legacy)",
+        "The script is for TensorRT 4 or before: port it to trt.Builder and trt.OnnxParser.",
     ),
 ]

@@ -3,7 +3,9 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Sighting, Signature
-from onnxdoc.kit.logs import Fault, gist
+from onnxdoc.kit.logs import Clue, Fault, gist
+
+from ._advice import nearby
 
 _FIX = "'onnxdoc fix' rewrites it where that can be done; a later TensorRT may also take it."
 _ON_INTEGERS = {
@@ -77,6 +79,7 @@ SIGNATURES = [
         "attention-features",
         "has a cache or a further output",
         "only supports Attention nodes with one output",
+        help=f"Export it with one output, and keep the cache outside that node. {_FIX}",
     ),
     Signature(
         "norm-of-constant",
@@ -310,10 +313,10 @@ SIGNATURES = [
             "Attribute not found: <name>",
             "Attribute <name> is missing",
         ),
-        "The [[{op} ]]node[[ {node}]] lacks an attribute that this parser expects, or has one "
-        "that does not fit its input: {gist}.",
-        "The opset may be too new for this TensorRT, or an earlier node gives the wrong rank. "
-        "'onnxdoc check' says which.",
+        "The [[{op} ]]node[[ {node}]] lacks an attribute that this parser expects: {gist}.",
+        "Most often the opset is too new for this parser, and gives that value as an input: export "
+        "at a lower opset, or use a later TensorRT, and see which one is loaded. 'onnxdoc check' "
+        "names the node.",
         rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
     ),
     Signature(
@@ -355,5 +358,19 @@ SIGNATURES = [
         "An output is INT32 in the network, and the model declares another type for it.",
         "Declare that output as INT32, or put a Cast before it.",
         fault=Fault.MODEL,
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "norm-of-constant",
+        r"RandomNormalLike|RandomUniformLike",
+        "Use RandomNormal or RandomUniform with that shape, or make the noise an input.",
+    ),
+    Clue(
+        "branch-ranks",
+        r"Shapes are \[\d\] and \[\d\]",
+        "With shapes so short, the If chooses a list of sizes, as for a tile whose repeats are "
+        "fewer than its axes: give all of them, or fold the constants.",
     ),
 ]

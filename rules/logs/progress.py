@@ -86,6 +86,7 @@ def _traceback(state: State, line: Line) -> None:
 
 @reads('File "<>", line')
 def _frame(state: State, line: Line) -> None:
+    state.has_frames = True
     state.next_line = "source"
 
 

@@ -100,7 +100,10 @@ SIGNATURES = [
     ),
     of_config(
         "wrong-device",
-        ("is invalid for the backend tensorrt",),
+        (
+            "is invalid for the backend tensorrt",
+            "TensorRT requires cuda device",
+        ),
         "mmdeploy was told to use the CPU, where no engine runs.",
         "Give --device cuda:0.",
     ),
@@ -147,5 +150,30 @@ SIGNATURES = [
         ("OpenCV is required to run INT8 calibrator",),
         "DeepStream-Yolo has no calibration table, and was compiled without the OpenCV that it needs to make one.",
         "Compile its library again with OPENCV=1, or give the table, or build in FP16.",
+    ),
+    of_config(
+        "wrong-labels",
+        ("didn't load expected number of class descriptions",),
+        "The labels file has another number of lines than the model has classes.",
+        "Use the one that was saved with the model.",
+    ),
+    of_program(
+        "not-a-torch-model",
+        ("model='<name>' is not a supported model format",),
+        "Ultralytics does not know the format of {name} by its extension.",
+        "Name an engine .engine.",
+    ),
+    Signature(
+        "no-metadata",
+        ("Metadata not found for",),
+        "The engine lacks Ultralytics' metadata, so the class names and the task are guessed.",
+        "Export it with Ultralytics, or give the task and the names.",
+        Role.RISK,
+    ),
+    of_config(
+        "bad-path",
+        ("Could not find <name> in data directories",),
+        "The sample does not find its file {name}.",
+        "Download the sample's data, and give its folder with --datadir.",
     ),
 ]

@@ -90,4 +90,16 @@ SIGNATURES = [
         "Its GPU provider did not load. Install the TensorRT, CUDA and cuDNN that this onnxruntime "
         f"was built for, and put them on the library path. {ENV}",
     ),
+    of_config(
+        "provider-option",
+        ("Unable to serialize model as it contains compiled nodes",),
+        "onnxruntime is asked to save a model that holds TensorRT's engines.",
+        "Drop optimized_model_filepath, and use trt_engine_cache_enable.",
+    ),
+    of_config(
+        "graph-capture",
+        ("cannot use the CUDA Graph feature", "cannot use the graph capture feature"),
+        "A CUDA graph needs every node on one GPU provider, and this model has others.",
+        "Turn it off (trt_cuda_graph_enable), or make the whole model run there.",
+    ),
 ]

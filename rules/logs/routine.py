@@ -1,6 +1,7 @@
 """Warnings that look alarming, and do no harm or little."""
 
 from onnxdoc.kit import Role, Signature
+from onnxdoc.kit.logs import Clue
 
 from ._advice import ENV
 
@@ -117,5 +118,13 @@ SIGNATURES = [
         "TensorFlow was made for TensorRT {built}, and this process loaded {loaded}.",
         "If TF-TRT fails, install the TensorRT that it was made for, or use NVIDIA's container.",
         Role.RISK,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "tensorflow-probe",
+        r"GLIBC",
+        "That library was built for a later system: install its build for this Linux release.",
     ),
 ]

@@ -35,6 +35,7 @@ _TOOLS = {
     ),
     "Triton": (
         "model_lifecycle.cc",
+        "backend_model.cc",
         "model_repository_manager.cc",
         "TRITONBACKEND",
         "UNAVAILABLE: Invalid argument",

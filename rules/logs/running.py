@@ -3,9 +3,9 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage, gist
+from onnxdoc.kit.logs import Clue, Fault, Stage, gist
 
-from ._advice import TRY_TRTEXEC, of_running_program
+from ._advice import TRY_TRTEXEC, nearby, of_running_program
 
 _OF_AN_ADDRESS = re.compile(
     r"address|pointer|ptr|buffer|memory|byte|binding|isAligned", re.IGNORECASE
@@ -209,7 +209,7 @@ SIGNATURES = [
         "buffer-alignment",
         ("must be aligned", "must have at least 256", "isAligned"),
         "A buffer does not start at an address that TensorRT can use: {gist}.",
-        "Allocate each on its own, or align offsets to 256 bytes.",
+        "Allocate each on its own, or align it as the message says, to 256 or 512 bytes.",
         when=lambda line: "must be aligned" not in line or _OF_AN_ADDRESS.search(line),
     ),
     of_running_program(
@@ -248,5 +248,70 @@ SIGNATURES = [
         "Define that method, call the base class's __init__, and keep the object alive while "
         "TensorRT uses it.",
         stage=None,
+    ),
+    of_running_program(
+        "bad-copy",
+        ("Tried to fit an array of size <given> into host memory of size <size>",),
+        "The input has {given} elements, and its buffer holds {size}.",
+        "Resize the input to the engine's shape, or rebuild the engine for this one.",
+    ),
+    of_running_program(
+        "binding-type",
+        ("Cannot cast array data from dtype(<got>) to dtype(<wanted>)",),
+        "An array is {got}, and its buffer is {wanted}.",
+        "Cast it with astype.",
+    ),
+    of_running_program(
+        "shape-not-set",
+        ("has dynamic shape, but no profile was specified",),
+        "The engine is dynamic, and the samples' allocate_buffers was given no profile.",
+        "Pass profile_idx=0, and size the outputs from the context.",
+    ),
+    of_running_program(
+        "bad-copy",
+        (
+            "a bytes-like object is required, not 'Tensor'",
+            "a bytes-like object is required, not 'list'",
+        ),
+        "A copy is given a tensor or a list, where it takes a NumPy array.",
+        "Pass a contiguous array. A tensor on the GPU needs no copy: bind its data_ptr().",
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "unknown-tensor",
+        r"bindIndex <|bindingIndex <",
+        "An index is -1, from a name that was not found, or is past the last binding.",
+    ),
+    Clue(
+        "unknown-tensor",
+        r"getProfile.*bindingIsInput",
+        "Only an input has a profile: take the outputs' shapes from the context.",
+    ),
+    nearby(
+        "buffer-not-set",
+        r"calibrateEngine",
+        "The calibrator's get_batch must return a device pointer for every input.",
+    ),
+    nearby(
+        "buffer-alignment api-misuse",
+        r"setDeviceMemory.*(?:onnxruntime)|onnxruntime.*setDeviceMemory",
+        "With onnxruntime, turn off trt_context_memory_sharing_enable, or update it.",
+    ),
+    nearby(
+        "outputs-differ",
+        r"(?:mean|max)=(?:nan|-?inf)",
+        "The output is NaN or infinite, as when FP16 overflows: keep those layers in FP32.",
+    ),
+    nearby(
+        "unexpected-outputs",
+        r"Unable to automatically guess model task",
+        "Ultralytics took the engine for a detector: pass the task to YOLO().",
+    ),
+    Clue(
+        "output-size",
+        r"into shape \(.*(?:255|85|84)\b",
+        "That size is for COCO's 80 classes: set the program's class count to the model's.",
     ),
 ]

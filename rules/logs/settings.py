@@ -3,7 +3,7 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
 from ._advice import TORCH_CONVERTER, of_config, of_model, of_program
 
@@ -219,9 +219,12 @@ SIGNATURES = [
             "Engine refit failed",
             "Engine refit from ONNX model failed",
             "Failed to create a refitter",
+            "Refitting is not enabled",
+            "is either not refittable",
         ),
         "The engine cannot be refitted with these weights.",
-        "Build it with --refit (BuilderFlag.REFIT), and give every weight that "
+        "Build it with --refit (BuilderFlag.REFIT; immutable_weights=False in Torch-TensorRT), "
+        "and give every weight that "
         "get_missing_weights lists, in its original name, size and type.",
     ),
     of_program(
@@ -382,5 +385,20 @@ SIGNATURES = [
         "The builder was made on one GPU, and another was current for the build.",
         "Select the GPU before the builder is made, or show the process only that one with "
         "CUDA_VISIBLE_DEVICES.",
+    ),
+    Signature(
+        "ignored-option",
+        ("--layerPrecisions and --layerOutputTypes flags are ignored",),
+        "The precisions of single layers have no effect.",
+        "Add --precisionConstraints=obey.",
+        Role.RISK,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "weights-missing",
+        r"unused weights left",
+        "The Darknet cfg is not the one that the weights were trained with: use that one.",
     ),
 ]

@@ -2,9 +2,9 @@ import re
 from collections.abc import Iterator
 
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, dims_text, listing
-from onnxdoc.kit.logs import Fault, Stage, gist
+from onnxdoc.kit.logs import Clue, Fault, Stage, gist
 
-from ._advice import number, of_config
+from ._advice import nearby, number, of_config
 from ._stages import stage_of
 from .input_shapes import shapes_at_run_time
 
@@ -81,6 +81,12 @@ def sizes_assumed(seen: Sighting) -> Reading | None:
 
 def _converted(seen: Sighting, log: Log) -> Reading | None:
     """PyTorch has run the model on the same input, so the converter's layers are at fault."""
+    if " = aten::" in seen.text:
+        return Reading(
+            f"The layers that Torch-TensorRT wrote do not fit each other: {gist(seen.text)}.",
+            "If PyTorch runs these shapes, an operation before it was converted wrongly: write it "
+            "more plainly, with explicit slices and sizes, leave it to PyTorch, or use a later release.",
+        )
     if not (log.seen("in-torch2trt") or re.search(r"#\d+\] torch\.", seen.text)):
         return None
     return Reading(
@@ -156,7 +162,7 @@ def _channels(seen: Sighting, log: Log) -> Reading:
         )
     if "(Unnamed Layer" in seen.text and not seen.fields.get("op"):
         return Reading(
-            "A convolution is defined with other channel counts than its weights have"
+            "A layer is defined with other channel counts than its weights have"
             + (f": they hold {has} values, and it needs {wanted}." if has and wanted else "."),
             "The program's network is not the trained model's. Set its class count and its model "
             "size (width and depth) to those of the weights, and use the code for that release of "
@@ -304,7 +310,6 @@ SIGNATURES = [
             "has nonpositive",
             "Assertion !never(dims.d[i] >= 0)",
             "Division by 0 detected in the shape graph",
-            "get_shape_size(new_shape) == get_shape_size",
         ),
         read=_misfit,
         rules=("frozen-size", "invalid-branch"),
@@ -315,6 +320,7 @@ SIGNATURES = [
         (
             "all named dimensions that share the same name must be equal",
             "Dimensions with name <name> must be equal",
+            "Input dimensions with this name have different",
         ),
         read=_shared_name,
     ),
@@ -371,5 +377,57 @@ SIGNATURES = [
         ("Static model does not take explicit shapes",),
         "Shapes were given for a model whose inputs are all fixed.",
         "Drop the shape options; or export with dynamic axes, or use 'onnxdoc fix --dynamic-batch'.",
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "channel-mismatch",
+        r"\[Fully Connected\]",
+        "The size of a fully connected layer follows the input's: use the height and the width "
+        "that the weights were trained at.",
+    ),
+    nearby(
+        "shape-mismatch frozen-size channel-mismatch",
+        r"Loading weights: \S+\.wts",
+        "The program writes the network itself: set its class count, input size and model size to "
+        "those of the weights, and compile it again.",
+    ),
+    Clue(
+        "frozen-size",
+        r"Reshaping \[0,",
+        "The tensor is empty there, as after a mask or an NMS, so -1 has no value: write that "
+        "size out, or do this step outside the engine.",
+    ),
+    Clue(
+        "shape-mismatch",
+        r"last dimension of input0",
+        "The input has other features than the weights are for: export with the right input.",
+    ),
+    Clue(
+        "shape-mismatch",
+        r"same number of dimensions|were \[\d+(?:,\d+)+\] and \[\d+\]",
+        "TensorRT broadcasts only between tensors of one rank: give the smaller one leading axes "
+        "of 1.",
+    ),
+    nearby(
+        "profile-missing",
+        r"build_cuda_engine\(|buildCudaEngine\(",
+        "That call ignores the config and its profile: build with the network and the config.",
+    ),
+    nearby(
+        "profile-missing profile-invalid",
+        r"nvdsinfer|NvDsInfer",
+        "In DeepStream, set infer-dims (C;H;W) and batch-size.",
+    ),
+    nearby(
+        "implicit-batch",
+        r"nvdsinfer|NvDsInfer",
+        "In DeepStream, remove force-implicit-batch-dim.",
+    ),
+    Clue(
+        "profile-unknown-input",
+        r"provided to the optimization profile",
+        "List only the network's inputs in the profile, and none of its outputs.",
     ),
 ]

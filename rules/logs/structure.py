@@ -13,6 +13,7 @@ from ._closings import from_closing
 from ._conditions import CONDITIONS
 from ._error_classes import DOING, from_tensorrt
 from ._exceptions import MISTAKES, OF_FILES, OF_IMPORTS
+from ._remedies import demand, instruction
 from ._stages import stage_of
 from ._surroundings import SURROUNDINGS
 from ._tools import from_tool
@@ -33,14 +34,17 @@ _NOT_LOADED = re.compile(
 _GIVES_REASON = re.compile(r"\[Hint: |: cannot |No such file|Permission denied|Caused by")
 _UNMARKED = re.compile(r"(?!\[?\d|[IWEF]\d{4}|\[(?!Hint)|[A-Z]{4})")
 _REASON_FOLLOWS = 6
-# Whoever wrote the check knew its cure better than a guess from its form does.
-_INSTRUCTS = re.compile(
-    r"\bplease (?:use|set|call|install|provide|specify|enable|disable|add|run|update|upgrade|convert"
-    r"|pass|remove|reduce|implement|rebuild)\b|[.,;] (?:try|consider) \w+(?:ing| to)\b|possible fix"
-    r"|\bplease (?:make sure|ensure|download|increase|re-?export|choose|select|change)\b"
-    r"|[.:;!] (?-i:Set|Use|Pass|Increase|Install|Update|Upgrade|Make sure) \S"
-    r"|\byou (?:need to|must|should|can|might want to) (?:use|set|call|pass|add|install)\b",
-    re.IGNORECASE,
+# Their advice is for a whole class of errors.
+_BROAD = (
+    "unknown-error",
+    "program-error",
+    "llm-failed",
+    "torch-conversion",
+    "provider-failed",
+    "polygraphy-refused",
+    "triton-request",
+    "calibration-failed",
+    "export-failed",
 )
 
 
@@ -52,6 +56,10 @@ def _first_topic(topics: list[Topic], parts: ErrorParts, stage: Stage | None) ->
         return None
     start = f"An error{DOING[stage] if stage else ''} concerns {topic.subject}"
     return worded(topic.id, topic.fault, start, parts, topic.help)
+
+
+def _may_explain_check(topic: Topic) -> bool:
+    return topic.fault is not Fault.MODEL and topic.id != "refit-refused"
 
 
 def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading | None:
@@ -66,8 +74,13 @@ def _by_topic(parts: ErrorParts, seen: Sighting, stage: Stage | None) -> Reading
     if raised in OF_FILES + OF_IMPORTS:
         return None
     # In a failed check of TensorRT's own, a word is only part of a variable's name.
-    is_own_check = parts.code in (1, 2) and _CODE_ONLY.search(parts.condition)
-    topics = [each for each in TOPICS if not is_own_check or each.fault is not Fault.MODEL]
+    is_own_check = parts.condition and (
+        parts.code == 2 or (parts.code == 1 and _CODE_ONLY.search(parts.condition))
+    )
+    topics = [each for each in TOPICS if not is_own_check or _may_explain_check(each)]
+    # The advice for a model is about its ONNX form, which these tools have not made yet.
+    if parts.exception and not seen.before.keys().isdisjoint(("in-torch-converter", "in-exporter")):
+        topics = [each for each in topics if each.fault is not Fault.MODEL]
     reading = _first_topic(topics, parts, stage)
     # Once the engine is built, its profile is a given.
     if reading and reading.id == "profile-refused" and stage is Stage.RUN:
@@ -88,12 +101,25 @@ def _by_condition(parts: ErrorParts, seen: Sighting) -> Reading | None:
     return None if is_parsers else worded(known.id, known.fault, known.subject, parts, known.help)
 
 
+def _rest(seen: Sighting) -> list[str]:
+    """The lines after an error's first that may be more of it."""
+    return list(takewhile(_UNMARKED.match, seen.after[:_REASON_FOLLOWS]))
+
+
 def _by_next_lines(seen: Sighting, stage: Stage | None) -> Reading | None:
     """Bazel, Paddle and others announce an error, and give its reason further down."""
-    unmarked = takewhile(_UNMARKED.match, seen.after[:_REASON_FOLLOWS])
-    reasons = filter(_GIVES_REASON.search, unmarked)
+    reasons = filter(_GIVES_REASON.search, _rest(seen))
     readings = (_by_topic(parts_of(each), replace(seen, text=each), stage) for each in reasons)
     return next(filter(None, readings), None)
+
+
+def _with_own_words(reading: Reading, parts: ErrorParts, seen: Sighting) -> Reading:
+    # A library's exception is a sentence, of which a topic has read only one word.
+    is_broad = reading.id in _BROAD or bool(parts.exception and not parts.code)
+    step = instruction(parts.reason, _rest(seen) if is_broad else [])
+    if is_broad and not step:
+        step = demand(parts.reason)
+    return replace(reading, help=f"{step} Failing that: {reading.help}") if step else reading
 
 
 def _by_structure(seen: Sighting, log: Log) -> Reading:
@@ -138,9 +164,10 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
             reading,
             message=reading.message.replace("the model", f"the {seen.fields['op']} node", 1),
         )
-    if _INSTRUCTS.search(parts.reason) and reading.role is None and log.facts.tool != "onnxdoc":
-        reading = replace(reading, help=f"Do as the message says. Failing that: {reading.help}")
-    return replace(reading, stage=reading.stage or stage)
+    if reading.role is None and log.facts.tool != "onnxdoc":
+        reading = _with_own_words(reading, parts, seen)
+    is_general = reading.is_general or reading.id == "program-error"
+    return replace(reading, stage=reading.stage or stage, is_general=is_general)
 
 
 SIGNATURES = [Signature("unknown-error", (), read=_by_structure)]

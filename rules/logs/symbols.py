@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Sighting
 from onnxdoc.kit.logs import gist
 
-from ._advice import ENV, by_words, of_machine
+from ._advice import ENV, by_words, nearby, of_machine
 from .libraries import OF_JETSON
 
 _UNDEFINED = re.compile(r"([\w.+-]{1,100}): undefined symbol: (\w{1,200})")
@@ -16,12 +16,16 @@ _OWNERS = {
     r"\bsample::|\bgLog|\bcreate(?:Runtime|Builder)\(": (
         "It is in the sources of TensorRT's samples, such as logger.cpp: compile those too."
     ),
-    r"\bcudnn[A-Z]|\bcublas[A-Z]": "Install the cuDNN or cuBLAS that TensorRT needs, and put it on the link path.",
+    r"\bcudnn[A-Z]|\bcublas[A-Z]": (
+        "Link the cuDNN and cuBLAS (with cuBLASLt) that TensorRT needs, after it, and install them "
+        "if they are missing."
+    ),
     r"nvrtc\w+@libnvrtc": "This TensorRT needs the NVRTC of the CUDA that the symbol names: install that.",
     r"_static\.a\(": "A static TensorRT needs nvrtc, cudart and dl linked too; or link the shared one.",
     r"pwgen::": "The stub libnvinfer is linked: take lib/stubs off the link path.",
     r"protobuf": "Link the protobuf whose protoc and headers were used, with the same C++ ABI.",
-    r"reference to .(?:createInfer|createNv|initLib|get(?:Plugin|Infer)|nv|_*cu[A-Zd])|symbol (?:create|_*cu)": (
+    r"\b(?:c10|torch|at)::": "Link the libtorch that it was built for, with the same C++ ABI.",
+    r"(?:reference to|symbol) ?\W?_*(?:createInfer|createNv|initLib|get(?:Plugin|Infer)|nv|cu[A-Zd])": (
         "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or cudart), in "
         "the release of the headers, and remove other copies from the link path."
     ),
@@ -37,6 +41,7 @@ _EXPORTERS = {
         "The symbol is protobuf's: link it, in the release and the C++ ABI that the library was compiled "
         "for. Importing onnx first can also load another protobuf."
     ),
+    r"symbol: getPluginRegistry": "Link that plugin with -lnvinfer, or import tensorrt before loading it.",
     r"symbol: (?:createInfer|get(?:Infer|Builder))": (
         "The symbol is TensorRT's, so an older TensorRT is loaded than it was built for. Install "
         "that release, and put it first on the library path."
@@ -68,7 +73,7 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "If the symbol is the project's own, add its source file to the build. Otherwise link "
             "the library that has it, in the release of the headers."
         )
-    elif re.search(r"WinError 127|error 127|procedure", seen.text):
+    elif re.search(r"WinError 127|error 127|procedure|(?i:entry point)", seen.text):
         advice = (
             "Windows found a DLL of the right name and another version first, often the cuDNN or "
             "cuBLAS in PyTorch's lib folder. Use builds for the same CUDA, keep one version of "
@@ -115,10 +120,12 @@ SIGNATURES = [
             "failed to preload <>errno 127",
             "LoadLibrary failed with error 127",
             "procedure entry point",
+            "could not be located in the dynamic link library",
             "Cannot load symbol",
             "Could not load symbol",
             "DLL initialization routine failed",
             "compiled against <> but is linked against",
+            "TensorRT version mismatch, built with",
             "Loaded runtime CuDNN library",
             "cuDNN version incompatibility",
             "CUDNN_STATUS_SUBLIBRARY",
@@ -154,11 +161,34 @@ SIGNATURES = [
             "libprotobuf FATAL<>GeneratedDatabase",
             "File already exists in database",
             "requires version <> of the Protocol Buffer runtime",
-            "Descriptors cannot not be created directly",
-            "Descriptors cannot be created directly",
         ),
         "The parser, TensorRT or protobuf are of versions that do not fit: {gist}.",
         "Use the parser and the headers of the very TensorRT release that is installed, and the "
         f"protobuf that they were made for. {ENV}",
+    ),
+    of_machine(
+        "parser-mismatch",
+        ("Descriptors cannot not be created directly", "Descriptors cannot be created directly"),
+        "A package was made for an older protobuf than the one that is installed.",
+        "Update the package at the traceback's end, such as onnx, or install protobuf 3.20.",
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "library-mismatch",
+        r"nvidia\\cudnn\\bin",
+        "pip's nvidia-cudnn package clashes with the cuDNN in PyTorch: uninstall it.",
+    ),
+    nearby(
+        "library-mismatch",
+        r"LNK4272",
+        "The project is built for x86: switch it to x64.",
+    ),
+    nearby(
+        "library-mismatch",
+        r"import torch_tensorrt|torch_tensorrt[\\/]",
+        "Install the torch and the tensorrt that this Torch-TensorRT was built for, from one "
+        "index.",
     ),
 ]

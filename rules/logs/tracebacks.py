@@ -63,6 +63,14 @@ def _none(seen: Sighting, log: Log) -> Reading:
     for word in ("context", "layer"):
         if word in code:
             return closing(f"no-{word}")
+    if re.search(r"attribute '(?:in|out)puts'", seen.text):
+        return Reading(
+            "The script looks for a node that the ONNX graph does not have.",
+            "Export the model with the very releases and options that the script's README names, "
+            "or change the node names that it searches for.",
+            id="graph-tool-failed",
+            fault=Fault.MODEL,
+        )
     if "torch.version.cuda" in code:
         return as_listed("cpu-only-package", packages.SIGNATURES)
     if _IMAGE.search(code):

@@ -169,6 +169,7 @@ SIGNATURES = [
         (
             "Failed to increase the shared memory pool size",
             "Unable to initialize shared memory key",
+            "failed to extend /dev/shm",
         ),
         "The container has too little shared memory.",
         "Start it with a larger --shm-size.",
@@ -180,9 +181,11 @@ SIGNATURES = [
             "in ensemble <>inconsistent",
             "ensemble<>is not produced by any step",
             "maps to unknown ensemble",
+            "allows maximum batch size <>, but it contains model",
         ),
         "The steps of an ensemble do not agree on a tensor: {gist}.",
-        "Give it the same name, data_type and dims in each config; a model with max_batch_size "
+        "Give it the same name, data_type and dims in each config, and no step a lower "
+        "max_batch_size; a model with max_batch_size "
         "above 0 has one more axis than its dims show.",
     ),
     of_config(
@@ -217,8 +220,43 @@ SIGNATURES = [
     ),
     of_config(
         "triton-syntax",
-        ("backend library for backend '${<name>}'",),
-        "config.pbtxt still holds the placeholder {name}.",
-        "Fill in every placeholder of the template.",
+        (
+            "backend library for backend '${<name>}'",
+            "UNAVAILABLE<>'${<name>}'",
+            "Expected integer, got: $",
+        ),
+        "config.pbtxt still holds a placeholder[[, {name}]].",
+        "Fill in every placeholder of the template, as with fill_template.py.",
+        quotes=True,
+    ),
+    of_config(
+        "triton-decoupled",
+        (
+            "support models with decoupled transaction policy",
+            "only supported if model is deployed using decoupled mode",
+        ),
+        "The model's decoupled setting does not fit the request.",
+        "To stream, set decoupled to true and call it over gRPC's stream or generate_stream. For "
+        "one reply to each request, set it to false.",
+    ),
+    of_config(
+        "triton-control",
+        ("explicit model load / unload is not allowed",),
+        "The server does not take requests to load or unload.",
+        "Start it with --model-control-mode=explicit.",
+    ),
+    of_program(
+        "input-on-host",
+        ("Tensor is stored in GPU and cannot be converted to NumPy",),
+        "Triton's Python backend reads a tensor on the GPU as an array.",
+        "Take it through to_dlpack(), or ask for the CPU with preferred_memory.",
+    ),
+    Signature(
+        "triton-pool",
+        ("CNMEM_STATUS_OUT_OF_MEMORY, falling back",),
+        "Triton's pool of memory is full, so it uses slower memory.",
+        "Raise --cuda-memory-pool-byte-size or --pinned-memory-pool-byte-size.",
+        Role.RISK,
+        quotes=True,
     ),
 ]
