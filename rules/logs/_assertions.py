@@ -9,6 +9,7 @@ from onnxdoc.kit.logs import ErrorParts, Fault, gist
 from . import engines, settings
 from ._advice import as_listed, lines_before, worded
 from ._closings import closing
+from ._remedies import demand
 from ._tools import parser_unfit
 
 # As glibc and as Microsoft's runtime print it.
@@ -52,7 +53,8 @@ def _gave_up(parts: ErrorParts, seen: Sighting) -> Reading | None:
     if re.search(r"^read \S+ error", said[0]):
         return replace(as_listed("engine-missing", engines.SIGNATURES), role=None)
     if not _NOT_OPENED.search(said[0]):
-        advice = "Act on the lines before the assertion, or read that line of its source."
+        step = demand(gist(said[0])) or "Act on the lines before the assertion."
+        advice = f"{step} That line of its source shows what it tested."
         start = "The program stopped itself, after printing"
         return worded("program-error", None, start, replace(parts, reason=gist(said[0])), advice)
     advice = "Put that file there, or correct its path, the working folder and the mounts."

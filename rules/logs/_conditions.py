@@ -38,10 +38,11 @@ CONDITIONS = [
     ),
     topic(
         "builder-setting",
-        r"setMaxBatchSize.{0,80}batchSize > 0(?!.*DLA)",
+        r"setMaxBatchSize.{0,80}batchSize > 0",
         Fault.CONFIG,
         "The builder's maximum batch size is not positive, or is too large",
-        "Give 1 or more. A converter takes it from its input, so give one with a fixed batch that is "
+        "Give 1 or more, and on the DLA no more than its limit. "
+        "A converter takes it from its input, so give one with a fixed batch that is "
         "not empty, or leave that part of the graph out.",
     ),
     topic(

@@ -59,7 +59,7 @@ _DEEDS = (
 )
 _INSTRUCTS = re.compile(
     rf"\b(?:please(?: explicitly)?|you (?:need to|must|should|can|might want to)) (?:{_DEEDS})\b"
-    rf"|[.:;!] (?-i:{_DEEDS}|Passing) (?!failed|error|of |to )\S|; (?:{_DEEDS}) |, provide \w"
+    rf"|[.:;!] (?-i:{_DEEDS}|Passing) (?!failed|error|of |(?<!sure )to )\S|; (?:{_DEEDS}) |, provide \w"
     r"|(?:[.,;]|please) (?:try|consider) \w+(?:ing| to)\b|possible fix",
     re.IGNORECASE,
 )

@@ -40,7 +40,7 @@ SIGNATURES = [
     of_model(
         "llm-architecture",
         (
-            "Unknown architecture for AutoModel<>: <name>",
+            "Unknown architecture for <>: <name>",
             "Unsupported model architecture: <name>",
             "Detailed export error: 'unknown:<name>'",
         ),

@@ -115,7 +115,7 @@ SIGNATURES = [
         (
             "trtexec: command not found",
             "trtexec: not found",
-            "Could not find the `trtexec` executable",
+            "Could not find the 'trtexec' executable",
             "trtexec: No such file",
             "trtexec command not found",
             "command not found: trtexec",
@@ -199,7 +199,7 @@ SIGNATURES = [
             "TensorRT is not available, please install",
             "TensorRT libraries not found",
             "TensorRT Python API not available",
-            "Could not import the `tensorrt` python package",
+            "Could not import the 'tensorrt' python package",
         ),
         "The program cannot import TensorRT.",
         "Install tensorrt into this Python and put its lib folder on the library path, or use the "

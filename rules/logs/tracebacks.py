@@ -18,12 +18,16 @@ _IN_A_BUILDER = re.compile(r"line \d+, in _?(?:build|convert|export|onnx_?(?:2|t
 _IMAGE = re.compile(r"\b(?:im|img\w*|image\w*|frame)\b")
 
 
+def _is_not_namesake(line: str) -> bool:
+    return not re.search(r"modelopt[/\\]torch[/\\]export", line)
+
+
 def _frames(id: str, *places: str) -> Signature:
     places += tuple(each.replace("/", "\\") for each in places if "/" in each)
     # As Python prints a frame, and as old and new Jupyter do.
     forms = ('File "<>{}', "{}<>.py in <>", "File <>{}<>.py:<>, in <>")
     phrases = [form.format(each) for form in forms for each in places]
-    return Signature(id, phrases, role=Role.CONTEXT, is_general=True)
+    return Signature(id, phrases, role=Role.CONTEXT, is_general=True, when=_is_not_namesake)
 
 
 def _no_engine(seen: Sighting, log: Log) -> Reading:
