@@ -58,6 +58,13 @@ _CHINESE = {
     "无法打开输入文件\u201c": "cannot open input file '",
     "无法解析的外部符号": "unresolved external symbol",
     "无法打开包括文件": "Cannot open include file",
+    "由于找不到 ": "Could not find: ",
+    "无法定位程序输入点": "procedure entry point",
+    "已退出\uff0c代码为": "exit code",
+    "无法打开 源 文件": "cannot open source file",
+    '": 不是 "': '": is not a member of "',
+    "没有成员": "has no member",
+    "重写虚函数的限制性异常规范": "overriding virtual function has less restrictive exception ",
     "未定义的引用": " undefined reference to",
 }
 _SHAPE = re.compile(r"(?<![^\s:=,(\[+])-?\d+(?:[x\u00d7]-?\d+)+(?![^\s,.)\]+'\"])")

@@ -30,6 +30,9 @@ _MIXED_UP = {
     r"^(?:Sequential|Functional) output_names$": (
         "tf2onnx does not know Keras 3: export a SavedModel and convert that, or use tf_keras."
     ),
+    r"^TRTModule (?!engine|context)": (
+        "A converted module can only be called: take anything else from the original model."
+    ),
     r"^AutoBackend ": (
         "The engine lacks Ultralytics' metadata: export it with Ultralytics, and give the task."
     ),

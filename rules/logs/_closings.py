@@ -27,7 +27,7 @@ _DEEDS = {
     ),
 }
 _OF_A_PART = re.compile(
-    r"\b(?:buffers?|images?|directory|labels?|constant|json|device)\b"
+    r"\b(?:buffers?|images?|directory|labels?|constant|json|device|container)\b"
 )  # and not of the engine
 _GIVES_REASON = re.compile(
     r"fail\w*: (?:unexpected|invalid|unsupported|wrong|missing|expected) |: .* must "

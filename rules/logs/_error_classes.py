@@ -126,6 +126,10 @@ def _defect(parts: ErrorParts, during: str) -> Reading:
     return worded("internal-error", Fault.TENSORRT, start, parts, advice)
 
 
+def _by_torch2trt(seen: Sighting) -> bool:
+    return any("torch2trt/converters" in line for line in (*seen.earlier, *seen.after))
+
+
 def from_tensorrt(
     parts: ErrorParts, seen: Sighting, log: Log, stage: Stage | None
 ) -> Reading | None:
@@ -186,6 +190,13 @@ def from_tensorrt(
         return worded("plugin-failed", None, f"A plugin failed{during}", parts, advice)
     if is_check and "torch_tensorrt" in seen.text and "::add" in f"::{parts.call}{parts.function}":
         return converter_refused(parts)
+    if is_check and _by_torch2trt(seen):
+        advice = (
+            "Most often an operation works on the batch axis, which torch2trt hides. Avoid that, "
+            "update torch2trt, pass use_onnx=True, or export to ONNX."
+        )
+        start = "TensorRT refuses a layer that torch2trt wrote"
+        return worded("torch-conversion", Fault.MODEL, start, parts, advice)
     if limit := _A_MAXIMUM.search(parts.condition):
         advice = (
             "Lower that number or split the operation, in the model or its export; a later TensorRT "

@@ -9,7 +9,7 @@ from onnxdoc.kit.logs import gist
 _WORD = r"(?:[^\s.,;:()|&!]|[.,:](?=\w)){1,80}"
 _WORDS = rf"{_WORD}(?: {_WORD}){{0,11}}?"
 _START, _END = (
-    r"(?:^|[.,;:!\]] )(?!and |or |\[)",
+    r"(?:^|[.,;:!\]] )(?!and |or |[\[-])",
     r"(?=$|[.,;:!](?: |$)| \(| (?:but|because|since|got|so) )",
 )
 _MUST = r"(?:must|should|ha(?:s|ve) to|needs? to)"
@@ -55,7 +55,7 @@ _PATTERNS = {re.compile(pattern, re.IGNORECASE): step for pattern, step in _STEP
 _DEEDS = (
     "Use|Set|Call|Install|Provide|Specify|Enable|Disable|Add|Run|Update|Upgrade|Convert|Pass|Remove"
     "|Reduce|Implement|Rebuild|Recompile|Make sure|Ensure|Download|Increase|Export|Re-export|Choose"
-    "|Select|Change"
+    "|Select|Change|Re-run"
 )
 _INSTRUCTS = re.compile(
     rf"\b(?:please(?: explicitly)?|you (?:need to|must|should|can|might want to)) (?:{_DEEDS})\b"

@@ -17,7 +17,7 @@ SURROUNDINGS = [
     ),
     topic(
         "missing-tool",
-        r"command not found|\bexec: \S+: not found|executable file not found",
+        r"command not found|\bexec: \S+: not found|executable file not found|not find \S+ in PATH",
         Fault.MACHINE,
         "a program that is not on PATH",
         "Install it or give its full path. In a container, see that this release of the image has "
@@ -30,6 +30,13 @@ SURROUNDINGS = [
         "a package that pip cannot install",
         "Update pip, and see that the package has a wheel for this Python and platform. If it "
         "must be compiled, the lines above name what is missing.",
+    ),
+    topic(
+        "no-image",
+        r"(?:open|read|capture)\w* (?:\w+ ){0,2}(?:camera|video|webcam|image|rtsp)",
+        Fault.CONFIG,
+        "a camera, a video or an image, and not the engine",
+        "Check its path or its device, and that OpenCV was built with GStreamer if the source needs it.",
     ),
     topic(
         "opencv-failed",

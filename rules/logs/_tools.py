@@ -158,6 +158,11 @@ def from_tool(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | None:
     for tool in _TOOLS:
         if re.search(tool.marks, around if tool.is_marked_nearby else seen.text):
             return tool.reading(parts)
+    if parts.exception.endswith("ImportError") and "torch_tensorrt" in around:
+        advice = (
+            "Install the torch that this release of Torch-TensorRT was made for, from one index."
+        )
+        return worded("import-failed", Fault.MACHINE, "An import failed", parts, advice)
     is_thrown = parts.exception or re.search(r"what\(\)|throw", seen.text)
     is_native = log.facts.tool == "Torch-TensorRT" and not parts.exception
     if is_thrown and (is_native or _TORCH.marks in around):

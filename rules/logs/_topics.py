@@ -162,6 +162,7 @@ TOPICS = [
         "bad-path",
         r"\b(?:file(?:name)?|path|directory|folder)\b.{0,280}(?:not found|does(?: not|n't) exist|is missing$)"
         r"|no such file|(?:not|unable to|failed to) (?:find|open|read) (?:\w+ ){0,3}file"
+        r"|error (?:opening|reading) (?:\w+ )?file|not find [/~]|confirm your file path|read_files_in_dir"
         r"|(?:not|unable to|failed to) (?:find|open|read|load) .{0,200}"
         r"\.(?:json|txt|ya?ml|names|cfg|avi|mp4|jpe?g|png)\b",
         Fault.CONFIG,
@@ -171,10 +172,11 @@ TOPICS = [
     ),
     topic(
         "bad-path",
-        r"permission denied|read-only file system|access is denied",
+        r"permission denied|read-only file system|access is denied|WinError 5\]",
         Fault.CONFIG,
         "a file that this user may not use",
-        "Write to a folder of your own, or change the file's owner or mode.",
+        "Write to a folder of your own, or change the file's owner or mode. On Windows, close the "
+        "program that uses it.",
     ),
     topic(
         "import-failed",
@@ -239,7 +241,8 @@ TOPICS = [
     ),
     topic(
         "batch-too-large",
-        r"batch.{0,60}(?:exceed|greater|larger|more than|[<>]).{0,40}max\w*.?batch"
+        r"batch.?size (?:is )?too large"
+        r"|batch.{0,60}(?:exceed|greater|larger|more than|[<>]).{0,40}max\w*.?batch"
         r"|max\w*.?batch.{0,60}(?:at least|too small|is (?:less|smaller))|exceeds? (?:the )?max\w*.batch",
         Fault.CONFIG,
         "a batch above the maximum that was set",

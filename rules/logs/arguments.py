@@ -211,6 +211,8 @@ def _refused(seen: Sighting, log: Log) -> Reading:
     name, misfit = next(filter(None, map(_misfit, fitting)), ("", None))
     if call == "deserialize_cuda_engine" and misfit in (None, _NONE):
         return replace(closing("no-engine"), role=None)
+    if call == "get_layer" and invoked.endswith("-1"):
+        return replace(closing("no-layer"), role=None)
     if misfit:
         return Reading(f"The argument {name} of {call} is {misfit.what}.", misfit.help)
     if call == "execute_async_v3" and not fitting:

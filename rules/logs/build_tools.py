@@ -73,9 +73,9 @@ SIGNATURES = [
     ),
     of_config(
         "compile-failed",
-        ("error D8021: invalid numeric argument",),
-        "Microsoft's compiler was given an option of GCC.",
-        "Take the -W options out of CMakeLists.txt on Windows.",
+        ("error D8021", "error: unrecognized command<>line option"),
+        "The compiler was given an option of another compiler or processor: {gist}.",
+        "Take it out of the build's flags, as GCC's -W options on Windows and -m64 on a Jetson.",
         stage=Stage.START,
     ),
     of_machine(

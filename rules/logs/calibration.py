@@ -161,7 +161,15 @@ SIGNATURES = [
         "or delete it and calibrate again.",
         fault=Fault.CONFIG,
     ),
-    Signature("lookup-failed", ("_Map_base::at",), read=_no_entry, is_symptom=True),
+    Signature(
+        "lookup-failed",
+        (
+            "_Map_base::at",
+            "what(): map::at",
+        ),
+        read=_no_entry,
+        is_symptom=True,
+    ),
     _calibration(
         "no-calibration",
         ("Quantizer has not been calibrated", "Calibrator returned None"),
@@ -216,5 +224,11 @@ LOG_CLUES = [
         "unsupported-type",
         r"initializer: \S*(?:zero_point|quantized)",
         "The model is quantized to UINT8: quantize it again as symmetric INT8, in Q/DQ form.",
+    ),
+    nearby(
+        "lookup-failed",
+        r"Loading weights: \S+\.wts",
+        "The weights file lacks a name that the program asks for: make it with this project's own "
+        "script.",
     ),
 ]

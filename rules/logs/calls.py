@@ -120,6 +120,8 @@ _ADDED = {
     **dict.fromkeys(("bfloat16", "IProgressMonitor"), "9.0"),
     **dict.fromkeys(("IPluginV2", "IPluginCreator"), "5.0"),
     "parse_from_file": "7.1",
+    "kBOOL": "7.0",
+    **dict.fromkeys(("addConvolutionNd", "addPoolingNd", "addDeconvolutionNd", "addResize"), "6.0"),
     **dict.fromkeys(("setOptimizationProfileAsync", "set_optimization_profile_async"), "7.2"),
     **dict.fromkeys(
         (
@@ -218,6 +220,12 @@ def _removed(seen: Sighting, log: Log) -> Reading:
     module = re.search(r"module '([\w.]+)'", seen.text)
     if module and not module[1].startswith("tensorrt"):
         return not_in_module(module[1], name)
+    if name in ("create_inference_graph", "TrtGraphConverter", "TrtGraphConverterV2"):
+        return Reading(
+            f"{name} is TF-TRT's, and this module is another or of another release.",
+            "Import trt_convert from tensorflow.python.compiler.tensorrt, and in TensorFlow 2 use "
+            "TrtGraphConverterV2.",
+        )
     if "cudaDeviceProp" in seen.text:
         return Reading(
             f"The code reads {name} from cudaDeviceProp, which this CUDA's lacks.",
@@ -261,6 +269,7 @@ SIGNATURES = [
             "has no member named '<name>'",
             "' has no member named <name>",
             "'<name>': is not a member of 'nvinfer1",
+            '"<name>": is not a member of "nvinfer1',
             "'<name>' is not a member of 'nvinfer1",
             "no member named '<name>' in 'nvinfer1",
             "'<name>' in namespace 'nvinfer1' does not name",
@@ -270,6 +279,7 @@ SIGNATURES = [
         fault=Fault.PROGRAM,
         is_symptom=True,
         when=lambda line: "NoneType" not in line,
+        follows=("in-destructor",),
         read=_removed,
     ),
     Signature(

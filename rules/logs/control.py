@@ -48,6 +48,7 @@ SIGNATURES = [
             "inputs to IRecurrenceLayer have different dimensions",
             "IRecurrenceLayer must have inputs with same shape",
             "inputs to IRecurrenceLayer have different shapes",
+            "inputs to IRecurrenceLayer mismatched",
         ),
         "A value that a Loop carries changes its shape from step to step.",
         "Carry a buffer of the final size, or run the loop outside the engine.",

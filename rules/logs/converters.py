@@ -21,9 +21,9 @@ SIGNATURES = [
     of_machine(
         "built-without-tensorrt",
         ("Op type not registered <>TRTEngineOp",),
-        "The model holds TF-TRT's nodes, and this TensorFlow was built without TensorRT.",
-        "Use a build for the GPU with TensorRT, such as NVIDIA's container. In TensorFlow 1, "
-        "import its tensorrt module before loading the graph.",
+        "The model holds TF-TRT's nodes, and this TensorFlow has not registered that operation.",
+        "In TensorFlow 1, import its tensorrt module before loading the graph. Otherwise use a "
+        "build for the GPU with TensorRT, such as NVIDIA's container.",
     ),
     of_machine(
         "package-conflict",

@@ -188,4 +188,10 @@ LOG_CLUES = [
         r"Num classes mismatch",
         "Set num-detected-classes to the model's, as the warning before it says.",
     ),
+    nearby(
+        "crash",
+        r"OUTPUT kFLOAT output0",
+        "DeepStream's parser may not fit this output: export with the script that comes with that "
+        "parser.",
+    ),
 ]

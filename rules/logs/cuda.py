@@ -366,6 +366,7 @@ SIGNATURES = [
             "(operation not supported",
             "failure: operation not supported",
             "error: operation not supported",
+            "CUDA runtime error in <>: operation not supported",
             "CUDA_ERROR_NOT_SUPPORTED",
             "cudaErrorNotSupported",
         ),
@@ -430,5 +431,10 @@ LOG_CLUES = [
         "compiler-library",
         r"invalid value for --gpu-architecture",
         "This CUDA is older than the GPU: use a later TensorRT with its CUDA.",
+    ),
+    nearby(
+        "cuda-library-failed",
+        r"Created TensorFlow device",
+        "TensorFlow takes nearly all of the GPU: turn on its memory growth.",
     ),
 ]

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from onnxdoc.kit import Log, Reading, Sighting, Signature
-from onnxdoc.kit.logs import Fault, Stage, parts_of
+from onnxdoc.kit.logs import Clue, Fault, Stage, parts_of
 
 from . import cuda, drivers
 from ._advice import as_listed
@@ -109,5 +109,14 @@ SIGNATURES = [
         is_symptom=True,
         when=_code_in,
         read=_by_number,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "cuda-error",
+        r"preprocess\.cu",
+        "The image may be larger than the buffer for preprocessing: raise the program's maximum "
+        "image size.",
     ),
 ]

@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import ENV, TRY_TRTEXEC, of_machine, of_program
+from ._advice import ENV, TRY_TRTEXEC, nearby, of_machine, of_program
 from ._stages import stage_of
 
 _OLD_DRIVER = (
@@ -299,5 +299,11 @@ LOG_CLUES = [
         r"NVML: Unknown Error",
         "A running container loses its GPU when systemd reloads: restart it, and use cgroupfs or "
         "CDI.",
+    ),
+    nearby(
+        "no-driver triton-instance",
+        r"pinned system memory.*driver version is insufficient",
+        "The driver is too old for this image, or is not passed in: update it, or use an older "
+        "image.",
     ),
 ]

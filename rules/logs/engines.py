@@ -258,7 +258,7 @@ SIGNATURES = [
 LOG_CLUES = [
     nearby(
         "not-an-engine engine-not-loaded engine-unreadable",
-        r"(?:loadEngine=|from file: )\S*\.(?:onnx|pth?|etlt|wts)\b",
+        r"(?:[Ee]ngine[= ]| -d |from file: |complete config: )\S*\.(?:onnx|pth?|etlt|wts)\b",
         "That file is a model, and not an engine: build an engine from it first.",
     ),
     nearby(
@@ -300,5 +300,11 @@ LOG_CLUES = [
         r"_quantizer\._amax",
         "It is of a quantized model: insert the quantizers before loading it "
         "(quant_modules.initialize, or Model Optimizer's restore).",
+    ),
+    nearby(
+        "engine-unreadable",
+        r"Could not register plugin creator",
+        "Two libraries register one plugin name, so the wrong one reads it: rename one, or give "
+        "it another version.",
     ),
 ]

@@ -43,6 +43,7 @@ SIGNATURES = [
             "Only tuples, lists and Variables",
             "Tracer cannot infer type of",
             "Cannot insert a Tensor that requires grad as a constant",
+            "the only valid use of a module is looking up an attribute",
         ),
         "PyTorch cannot trace the model, before TensorRT is reached: {gist}.",
         "Wrap it in a module that takes and returns only tensors, and export that after eval().",

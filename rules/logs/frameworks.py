@@ -107,4 +107,11 @@ SIGNATURES = [
         "A BF16 tensor is passed through NumPy, which has no such type.",
         "Cast it to float16 or float32 first, or use a later release of the tool.",
     ),
+    of_machine(
+        "no-display",
+        ("cannot open display", "could not connect to display"),
+        "The program wants to show a window, and has no display. The engine is not at fault.",
+        "Run it with no window, or set DISPLAY; in a container, pass the X socket too.",
+        quotes=True,
+    ),
 ]

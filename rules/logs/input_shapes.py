@@ -228,4 +228,9 @@ LOG_CLUES = [
         "If another context is alive, it holds the profile: build one for each context, and "
         "select it.",
     ),
+    Clue(
+        "outside-profile",
+        r"dimension \[0,",
+        "The batch is empty: skip the run when there is nothing to give it.",
+    ),
 ]

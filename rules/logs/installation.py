@@ -20,7 +20,8 @@ SIGNATURES = [
             "skipping incompatible <>libnvinfer",
             "is not a valid Win32 application",
             "WinError 193",
-            "conflicts with target machine type",
+            "package architecture <> does not match system",
+            "BadImageFormatException",
         ),
         "The program, a library or the image was built for another processor or system.",
         "Use a build for this machine, such as aarch64 on a Jetson or an x64 DLL on Windows, "
@@ -139,6 +140,34 @@ SIGNATURES = [
         "Take a tag from its list: NVIDIA's have no 'latest', and old CUDA tags are deleted.",
         stage=Stage.START,
     ),
+    of_machine(
+        "download-failed",
+        (
+            "is not a Debian format archive",
+            "not in gzip format",
+            "DO NOT MATCH THE HASHES",
+            "Hash mismatch, removing",
+            "unexpected EOF, expected <> more bytes",
+        ),
+        "A downloaded file is not the one that was expected: {gist}.",
+        "Most often it is cut short, or is a login page: fetch it again, with no cache, and from "
+        "NVIDIA in a browser. If its publisher changed it, use a later release of the project.",
+        stage=Stage.START,
+    ),
+    of_machine(
+        "download-failed",
+        (
+            "CERTIFICATE_VERIFY_FAILED",
+            "Each download failed",
+            "IOException: Error downloading",
+            "not supported or disabled in libcurl",
+        ),
+        "A download failed, and TensorRT is not at fault: {gist}.",
+        "Check the network, the proxy and its certificate, or fetch the file by hand; NVIDIA's "
+        "archives need a login.",
+        is_symptom=True,
+        stage=Stage.START,
+    ),
 ]
 
 LOG_CLUES = [
@@ -154,7 +183,7 @@ LOG_CLUES = [
     ),
     Clue(
         "bad-path",
-        r"\.(?:engine|trt|plan)\W*$",
+        r"No such file.*\.(?:engine|trt|plan)\W*$",
         "That is an engine, which must be built first: see that its build ran, passed, and saved "
         "to this path in a folder that exists.",
     ),

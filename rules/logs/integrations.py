@@ -8,7 +8,10 @@ from ._advice import nearby, of_config, of_machine, of_model, of_program
 SIGNATURES = [
     of_model(
         "torch-outputs",
-        tuple(f"'{kind}' object has no attribute '_trt'" for kind in ("list", "dict", "tuple")),
+        [
+            f"{kind}' object has no attribute '_trt'"
+            for kind in ("list", "dict", "tuple", "OrderedDict")
+        ],
         "torch2trt met a list or a dictionary where it needs a tensor.",
         "Most often it is what the model returns. Wrap the model so that it takes and returns a "
         "flat tuple of tensors, or export to ONNX.",

@@ -26,7 +26,10 @@ _SOURCES = {
         "libcuda.",
         "nvcuda",
         "nvidia-ml",
-    ): "It comes with the NVIDIA driver. Install that, and start a container with --gpus all.",
+    ): (
+        "It comes with the NVIDIA driver. Install that, and start a container with --gpus all; "
+        "docker build does not have it."
+    ),
     ("cusparselt",): "It is no part of CUDA: install cuSPARSELt, and add its folder to {path}.",
     ("libmpi.",): "Install Open MPI (libopenmpi-dev).",
     ("libpython",): (
@@ -60,6 +63,7 @@ _SOURCES = {
         "It comes with PyTorch: import torch first, or add its lib folder to {path}. If it is not "
         "there, install the release, and the CUDA build of it, that the extension was made for."
     ),
+    ("providers_shared",): "Copy onnxruntime's provider libraries beside the program.",
     ("onnxruntime_providers",): (
         "Usually a library that it needs is missing. Install the TensorRT, CUDA and cuDNN "
         "versions that this onnxruntime was built for, and add their folders to {path}."
@@ -70,7 +74,9 @@ _SOURCES = {
 def library_not_loaded(line: str) -> Reading:
     before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", line)[0]
     name = next(reversed(_LIBRARY.findall(before)), "")
-    is_windows = name.lower().endswith(".dll") or re.search("DLL|LoadLibrary|0x[Cc]0000135", line)
+    is_windows = name.lower().endswith(".dll") or re.search(
+        "DLL|LoadLibrary|0x[Cc]0000135|1073741515", line
+    )
     advice = next(
         (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
         "Install the package that holds it, or compile it if it is the project's own. Add its folder, "
@@ -162,7 +168,6 @@ SIGNATURES = [
             "Unable to load DLL",
             "failed to preload <>errno 126",
             "WinError 126",
-            "exit code -1073741515",
             "0xC0000135",
             "file too short",
             "invalid ELF header",
@@ -177,6 +182,9 @@ SIGNATURES = [
             "error while loading shared libraries",
             "The specified module could not be found",
             "Unable to load any of",
+            "Failed to load libcudnn.so",
+            "Failed to load libcublas.so",
+            "code -1073741515",
         ),
         read=_missing,
         follows=("library-mismatch",),
@@ -232,5 +240,16 @@ LOG_CLUES = [
         "missing-library",
         r"libmosquitto|libav(?:codec|format|util)",
         "In DeepStream's container, run its user_additional_install.sh.",
+    ),
+    Clue(
+        "missing-library",
+        r"or one of its dependencies",
+        "From 3.8 on Python ignores PATH for these: load it with winmode=0, or name the folders "
+        "of TensorRT and CUDA with os.add_dll_directory.",
+    ),
+    nearby(
+        "missing-library",
+        r"PyInstaller",
+        "Bundle the libraries too, as with --collect-all tensorrt_libs.",
     ),
 ]

@@ -2,7 +2,7 @@
 
 from onnxdoc.kit.logs import Clue, Stage
 
-from ._advice import of_config, of_machine, of_model, of_program
+from ._advice import nearby, of_config, of_machine, of_model, of_program
 
 SIGNATURES = [
     of_config(
@@ -89,5 +89,15 @@ LOG_CLUES = [
         "gpu-mismatch",
         r"fmhaRunner",
         "Build with --context_fmha disable.",
+    ),
+    Clue(
+        "llm-release",
+        r"parse_error",
+        "The file is missing or empty: point gpt_model_path to the engine's folder.",
+    ),
+    nearby(
+        "plugin-formats",
+        r"PLUGIN_V2_(?:GPTAttention|Gemm)",
+        "Give TensorRT-LLM's plugins the checkpoint's type, or auto.",
     ),
 ]

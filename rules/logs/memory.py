@@ -382,6 +382,16 @@ LOG_CLUES = [
     ),
     nearby(
         "no-implementation",
+        r"compiled with an unsupported toolchain",
+        "The driver is older than this TensorRT's CUDA: update it.",
+    ),
+    nearby(
+        "out-of-memory",
+        r"LLM\]\[INFO\] Loaded engine size",
+        "If the engine is larger than the free memory, quantize it or split it over more GPUs.",
+    ),
+    nearby(
+        "no-implementation",
         r"failed to open \S*nvrtc-builtins",
         "Install the NVRTC of the version that the log names, and put it on the library path.",
     ),

@@ -218,4 +218,25 @@ LOG_CLUES = [
         r"Output \S+ not found|was not found in the graph",
         "Give the graph's real output names.",
     ),
+    Clue(
+        "model-over-2gb",
+        r"more than 67108864 bytes",
+        "This limit is only 64 MB, and is the parser's: use a later one, or raise it with "
+        "SetTotalBytesLimit.",
+    ),
+    Clue(
+        "old-format",
+        r"operation _(?:Switch|Merge)",
+        "The graph was frozen in training mode: set the learning phase to 0 first.",
+    ),
+    Clue(
+        "old-format",
+        r"-1 dimension specified more than",
+        "Replace the Flatten by a reshape to a fixed size.",
+    ),
+    Clue(
+        "old-format",
+        r"NULL weights",
+        "The weights file is not the one for this prototxt.",
+    ),
 ]

@@ -24,6 +24,7 @@ _REGISTER = (
     "does not drop it. If it is loaded, another release of it built the engine: build again."
 )
 _PRELOAD = "The file that LD_PRELOAD names was not loaded: correct that path. "
+_HOLDERS = ("If", "Loop", "Scan")
 _FIX = "No plugin is needed: 'onnxdoc fix' can express it in other operators."
 
 
@@ -68,6 +69,28 @@ def _stock(op: str, log: Log, is_loading: bool) -> Reading:
     )
 
 
+def _named_elsewhere(seen: Sighting) -> str:
+    """By the importer that failed, or on the next line."""
+    importer = re.search(r"\(import(\w+)\)", seen.text)
+    if importer and importer[1] in first_versions():
+        return importer[1]
+    node = re.search(r"While parsing node number \d+ \[(\w+)", "".join(seen.after[:1]))
+    return node[1] if node and node[1] not in _HOLDERS else ""
+
+
+def _registered_otherwise(op: str, seen: Sighting) -> Reading | None:
+    """A verbose log lists each plugin as it is registered."""
+    pattern = rf"Registered plugin creator - (\w*::{re.escape(op)} version \S+)"
+    found = re.search(pattern, "\n".join(seen.earlier))
+    if found is None:
+        return None
+    return Reading(
+        f"The plugin is registered as {found[1]}, and is asked for in another namespace or version.",
+        "Set plugin_namespace and plugin_version on the node, or change those of the creator.",
+        id="plugin-namespace",
+    )
+
+
 def unregistered() -> Reading:
     return Reading(
         "The engine uses a plugin that is not registered in the process that loads it.",
@@ -92,8 +115,9 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     is_loading = is_loading or seen.stage is Stage.LOAD
     title = target.title if log.has_version else "this TensorRT"
     # The parser names the node that holds a subgraph, and not the one inside.
-    if op in ("If", "Loop", "Scan") and "UNSUPPORTED_NODE" not in seen.text and op not in seen.text:
+    if op in _HOLDERS and "UNSUPPORTED_NODE" not in seen.text and op not in seen.text:
         op = ""
+    op = op or _named_elsewhere(seen)
     if not op and is_loading:
         others = log.seen(seen.signature.id)
         is_named = any(each.fields.get("op") for each in others)
@@ -179,6 +203,14 @@ def missing_operator(seen: Sighting, log: Log) -> Reading:
     ):
         message = f"{op} is a local function, which TensorRT parses only from 9.0."
         return Reading(message, "'onnxdoc fix' inlines it.", id="local-function")
+    if registered := _registered_otherwise(op, seen):
+        return registered
+    if f"{op}_TRT" in stock_plugins():
+        return Reading(
+            f"No plugin is called {op}; the stock one is {op}_TRT.",
+            "Give the node that name, or load the library of your own plugin.",
+            id="third-party-plugin",
+        )
     flag = "--staticPlugins" if target in Versions("8.6") else "--plugins"
     return Reading(
         f"{op} is no standard operator or stock plugin, and no plugin of that name is loaded.",
@@ -232,7 +264,9 @@ SIGNATURES = [
         ),
         by="op",
         read=missing_operator,
-        when=lambda line: not re.search(r"(?i)load (?:\S{0,40}gst\w* plugin|'\S+' version)", line),
+        when=lambda line: (
+            not re.search(r"(?i)load (?:\S{0,40}gst\w* plugin|'\S+' version|lib\w+\.so)", line)
+        ),
     ),
     Signature(
         "local-function",

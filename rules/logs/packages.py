@@ -23,6 +23,8 @@ _SOURCES = {
     r"^jetson": (
         "Install python3-dev, and then build and install jetson-inference again, for this Python."
     ),
+    r"^torch2trt\.plugins": "Install torch2trt again with its plugins (--plugins, or its CMake build).",
+    r"^trtorch": "It has become Torch-TensorRT: install that, and import torch_tensorrt.",
     r"^torch2trt": ("Install it from its repository, into this Python."),
     r"^tensorflow\.contrib": (
         "Only TensorFlow 1 has it. In 2, import trt_convert from "
@@ -69,6 +71,12 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
             "The package is there without its compiled module, or has one for another Python. Install "
             "the wheel for this Python; if you compiled the bindings, look at that build's errors."
         )
+    elif name.lower() == "tensorrt" != name:
+        advice = "Write it in lower case."
+    elif re.fullmatch(r"(?:tensorrt\.)?(?:parsers|lite|infer)|tensorrt\.utils", name):
+        advice = (
+            "The script is for TensorRT 4 or before: port it to trt.Builder and trt.OnnxParser."
+        )
     elif name.startswith("tensorrt") and not name.startswith("tensorrt_llm"):
         advice = (
             "Install tensorrt into this Python, with its bindings and libs packages in one "
@@ -77,7 +85,7 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
         )
     elif source := by_words(_SOURCES, name):
         advice = source.strip()
-    elif re.search(r"\.\w*(?:bindings|_C)\b", name):
+    elif re.search(r"\.\w*(?:bindings|_C|_version)\b", name):
         advice = (
             "That is the package's compiled part. Run from outside its sources, which hide the "
             "installed package. Otherwise it was not built, or was built for another Python."

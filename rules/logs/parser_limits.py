@@ -373,4 +373,10 @@ LOG_CLUES = [
         "With shapes so short, the If chooses a list of sizes, as for a tile whose repeats are "
         "fewer than its axes: give all of them, or fold the constants.",
     ),
+    nearby(
+        "vector-softmax",
+        r"Loading weights: \S+\.wts",
+        "The program writes the network with no batch axis, which TensorRT 10 needs: use its "
+        "branch for 10.",
+    ),
 ]

@@ -1,7 +1,7 @@
 """onnxruntime's TensorRT provider."""
 
 from onnxdoc.kit import Role, Signature
-from onnxdoc.kit.logs import Fault, Stage
+from onnxdoc.kit.logs import Clue, Fault, Stage
 
 from ._advice import ENV, of_config, of_machine, of_model, of_program
 
@@ -33,10 +33,12 @@ SIGNATURES = [
             "is not in available provider names",
             "Could not find specified ONNX-Runtime execution provider",
             "TensorRT execution provider is not enabled in this build",
+            "entry point named 'OrtSessionOptionsAppendExecutionProvider",
         ),
         "This onnxruntime has no such provider.",
         "Most often the CPU package is installed, perhaps over the GPU one. Uninstall both, and "
-        f"install only onnxruntime-gpu; a Jetson needs the build for its JetPack. {ENV}",
+        f"install only onnxruntime-gpu (in .NET, the Gpu package); "
+        f"a Jetson needs the build for its JetPack. {ENV}",
         stage=Stage.START,
     ),
     of_config(
@@ -101,5 +103,29 @@ SIGNATURES = [
         ("cannot use the CUDA Graph feature", "cannot use the graph capture feature"),
         "A CUDA graph needs every node on one GPU provider, and this model has others.",
         "Turn it off (trt_cuda_graph_enable), or make the whole model run there.",
+    ),
+    of_machine(
+        "provider-version",
+        (
+            "is not supported, only version 1 to <last> is supported in this build",
+            "is not compatible with the ONNX Runtime binary found at",
+        ),
+        "An older onnxruntime library is loaded than the program was built for.",
+        "On Windows it is the one in System32: put the right onnxruntime.dll beside the program.",
+        stage=Stage.START,
+    ),
+    of_config(
+        "provider-missing",
+        ("corresponding Cargo feature is not enabled",),
+        "The ort crate was built without that provider.",
+        "Add its feature, such as tensorrt, in Cargo.toml.",
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "provider-missing",
+        r"provider '(?!TensorrtE)(?i:tensorrt)",
+        "The name is TensorrtExecutionProvider, in just that case.",
     ),
 ]

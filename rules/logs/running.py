@@ -40,7 +40,7 @@ def _reshaped(seen: Sighting, log: Log) -> Reading:
     return Reading(
         f"The program reshapes a buffer to a size that it does not have: {gist(seen.text)}.",
         "Take the shape from the engine; the class count, the input size or the batch in the "
-        "program is not the model's.",
+        "program is not the model's, or the script is for another release of the model or its plugin.",
     )
 
 
@@ -120,6 +120,8 @@ SIGNATURES = [
             "Expected input tensors to have device cuda",
             "Expected all tensors to be on the same device",
             "must reside in host memory",
+            "set to TensorLocation::kHOST, but only kDEVICE",
+            "found two different devices",
         ),
         "A tensor is on the wrong device: {gist}.",
         "Move the model and its inputs to the same GPU, with .cuda(). Only a shape tensor stays on the "
@@ -311,7 +313,19 @@ LOG_CLUES = [
     ),
     Clue(
         "output-size",
-        r"into shape \(.*(?:255|85|84)\b",
+        r"size \d{3,} into shape \(.*(?:255|85|84)\b",
         "That size is for COCO's 80 classes: set the program's class count to the model's.",
+    ),
+    Clue(
+        "output-size",
+        r"array of size [1-9] into",
+        "So small an output is a count, so the engine includes the NMS: tell the program so, or "
+        "export without it.",
+    ),
+    nearby(
+        "unknown-tensor",
+        r"Unused Input",
+        "The input was dropped as unused, as when an operation has no converter: replace that "
+        "operation.",
     ),
 ]

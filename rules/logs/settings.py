@@ -240,6 +240,7 @@ SIGNATURES = [
             "Assertion 'scale_1' failed",
             "Assertion 'conv1' failed",
             "please check gen_wts.py",
+            "buffer is too small for requested array",
         ),
         "A layer's weights are missing, or are not those that the program expects.",
         "If the program writes the network layer by layer, make its weights file (.wts) with the "
@@ -398,7 +399,7 @@ SIGNATURES = [
 LOG_CLUES = [
     Clue(
         "weights-missing",
-        r"unused weights left",
+        r"unused weights left|requested array",
         "The Darknet cfg is not the one that the weights were trained with: use that one.",
     ),
 ]

@@ -87,10 +87,12 @@ def _converted(seen: Sighting, log: Log) -> Reading | None:
             "If PyTorch runs these shapes, an operation before it was converted wrongly: write it "
             "more plainly, with explicit slices and sizes, leave it to PyTorch, or use a later release.",
         )
-    if not (log.seen("in-torch2trt") or re.search(r"#\d+\] torch\.", seen.text)):
+    if not (
+        log.seen("in-torch2trt", "in-torch-converter") or re.search(r"#\d+\] torch\.", seen.text)
+    ):
         return None
     return Reading(
-        f"The layers that torch2trt wrote do not fit each other: {gist(seen.text)}.",
+        f"The layers that the converter wrote do not fit each other: {gist(seen.text)}.",
         "Most often an operation works on the batch axis, or has no converter. Update "
         "torch2trt, pass use_onnx=True, or export to ONNX.",
     )
@@ -237,7 +239,7 @@ SIGNATURES = [
             "Invalid inputs were provided to the optimization profile: <tensor>",
         ),
         "The profile names '{tensor}', which is not an input of the model.",
-        "Use the input's real name.",
+        "Use the input's real name; for trtexec, put one that holds a colon in quotes.",
     ),
     of_config(
         "profile-mismatch",
@@ -384,8 +386,8 @@ LOG_CLUES = [
     Clue(
         "channel-mismatch",
         r"\[Fully Connected\]",
-        "The size of a fully connected layer follows the input's: use the height and the width "
-        "that the weights were trained at.",
+        "A fully connected layer follows the class count and the input's height and width: use those "
+        "of the training.",
     ),
     nearby(
         "shape-mismatch frozen-size channel-mismatch",

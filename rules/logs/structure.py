@@ -33,7 +33,8 @@ _NOT_LOADED = re.compile(
 )
 _GIVES_REASON = re.compile(r"\[Hint: |: cannot |No such file|Permission denied|Caused by")
 _UNMARKED = re.compile(r"(?!\[?\d|[IWEF]\d{4}|\[(?!Hint)|[A-Z]{4})")
-_REASON_FOLLOWS = 6
+_REASON_FOLLOWS, _REASON_PRECEDES = 6, 2
+_LACKS = ("bad-path", "missing-library", "out-of-memory", "plugin-not-registered")
 # Their advice is for a whole class of errors.
 _BROAD = (
     "unknown-error",
@@ -113,6 +114,13 @@ def _by_next_lines(seen: Sighting, stage: Stage | None) -> Reading | None:
     return next(filter(None, readings), None)
 
 
+def _by_earlier_lines(seen: Sighting, stage: Stage | None) -> Reading | None:
+    """A program's function says what it lacks, with no level, and then its caller gives up."""
+    unmarked = takewhile(_UNMARKED.match, reversed(seen.earlier[-_REASON_PRECEDES:]))
+    readings = (_by_topic(parts_of(each), replace(seen, text=each), stage) for each in unmarked)
+    return next((each for each in readings if each and each.id in _LACKS), None)
+
+
 def _with_own_words(reading: Reading, parts: ErrorParts, seen: Sighting) -> Reading:
     # A library's exception is a sentence, of which a topic has read only one word.
     is_broad = reading.id in _BROAD or bool(parts.exception and not parts.code)
@@ -133,6 +141,7 @@ def _by_structure(seen: Sighting, log: Log) -> Reading:
         or from_tool(parts, seen, log)
         or _first_topic(SURROUNDINGS, parts, stage)
         or _by_next_lines(seen, stage)
+        or _by_earlier_lines(seen, stage)
     )
     # After its own builds onnxdoc finds the nodes itself, and gives its own advice.
     if reading is None or log.facts.tool == "onnxdoc":

@@ -24,10 +24,15 @@ _OWNERS = {
     r"_static\.a\(": "A static TensorRT needs nvrtc, cudart and dl linked too; or link the shared one.",
     r"pwgen::": "The stub libnvinfer is linked: take lib/stubs off the link path.",
     r"protobuf": "Link the protobuf whose protoc and headers were used, with the same C++ ABI.",
-    r"\b(?:c10|torch|at)::": "Link the libtorch that it was built for, with the same C++ ABI.",
+    r"\b(?:c10|torch|at|torch_tensorrt|trtorch)::": (
+        "Link Torch-TensorRT and the libtorch that it was built for, with the same C++ ABI."
+    ),
+    r"std::(?:experimental::)?filesystem": "Link stdc++fs, as GCC 8 needs.",
+    r"@LIB(?:TIFF|UUID|FFI)_": "conda's copy of that library is found first: deactivate conda.",
+    r"AppendExecutionProvider": "That is the CPU build of onnxruntime: link its GPU package.",
     r"(?:reference to|symbol) ?\W?_*(?:createInfer|createNv|initLib|get(?:Plugin|Infer)|nv|cu[A-Zd])": (
         "Link the library that has this symbol (nvinfer, nvinfer_plugin, nvonnxparser or cudart), in "
-        "the release of the headers, and remove other copies from the link path."
+        "the release of the headers and after the sources, and remove other copies from the link path."
     ),
 }
 # Whose a symbol is that the loader misses.
@@ -79,7 +84,7 @@ def _mismatch(seen: Sighting, log: Log) -> Reading:
             "cuBLAS in PyTorch's lib folder. Use builds for the same CUDA, keep one version of "
             "each on PATH, or swap the imports of torch and tensorrt."
         )
-    elif "numpy" in seen.text.lower():
+    elif re.search("(?i)numpy|_ARRAY_API", seen.text):
         advice = "Install the NumPy that the package was compiled for, most often one below 2."
     elif "GLIBC" in seen.text or "CXXABI" in seen.text:
         advice = (
@@ -134,6 +139,7 @@ SIGNATURES = [
             "compiled using NumPy 1.x cannot be run in",
             "numpy.dtype size changed",
             "numpy.core.multiarray failed to import",
+            "_ARRAY_API not found",
             "RuntimeError: Numpy is not available",
             "not defined in file <> with link time reference",
             "unresolved external symbol",

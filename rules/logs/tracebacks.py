@@ -128,6 +128,8 @@ SIGNATURES = [
         "huggingface_hub/file_download",
     ),
     _frames("in-torch-module", "torch/nn/modules/"),
+    # An object that failed to start lacks what its __del__ frees.
+    Signature("in-destructor", ("Exception ignored in<>__del__",), role=Role.CONTEXT),
     Signature(
         "none-result",
         (

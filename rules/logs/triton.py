@@ -3,7 +3,7 @@
 from functools import partial
 
 from onnxdoc.kit import Role, Signature
-from onnxdoc.kit.logs import Fault, Line, Stage, State, reads
+from onnxdoc.kit.logs import Clue, Fault, Line, Stage, State, reads
 
 from ._advice import of_config, of_machine, of_program
 
@@ -170,9 +170,11 @@ SIGNATURES = [
             "Failed to increase the shared memory pool size",
             "Unable to initialize shared memory key",
             "failed to extend /dev/shm",
+            "Error while creating shared memory segment",
+            "Unable to open shared memory region",
         ),
-        "The container has too little shared memory.",
-        "Start it with a larger --shm-size.",
+        "The container has too little shared memory, or not that of the client.",
+        "Start it with a larger --shm-size, or both with --ipc=host.",
         quotes=True,
     ),
     _triton(
@@ -258,5 +260,13 @@ SIGNATURES = [
         "Raise --cuda-memory-pool-byte-size or --pinned-memory-pool-byte-size.",
         Role.RISK,
         quotes=True,
+    ),
+]
+
+LOG_CLUES = [
+    Clue(
+        "triton-dims",
+        r"the first dimension must be -1",
+        "The engine's batch is fixed: set max_batch_size to 0, or build with a dynamic batch.",
     ),
 ]

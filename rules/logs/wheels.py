@@ -7,6 +7,11 @@ from onnxdoc.kit.logs import Stage
 
 from ._advice import ENV, nearby, of_machine
 
+_OF_ANOTHER = re.compile(
+    r"build tensorrt (?!tensorrt|nvidia)\w|extra == |requirement (?!\S*(?: \(from )?tensorrt)",
+    re.IGNORECASE,
+)
+
 
 def _not_installed(seen: Sighting, log: Log) -> Reading:
     if "Failed to build '" in seen.text:  # as uv words it
@@ -59,7 +64,8 @@ SIGNATURES = [
             "Failed building wheel for tensorrt",
             "Failed to build tensorrt",
             "Failed to build 'tensorrt",
-            "No matching distribution found for <>tensorrt",
+            "No matching distribution found for tensorrt",
+            "No matching distribution found for nvidia-tensorrt",
             "TensorRT does not currently build wheels for Tegra",
             "TensorRT currently only builds wheels for",
             "is not a supported wheel on this platform",
@@ -70,9 +76,7 @@ SIGNATURES = [
             "Failed to build installable wheels for some pyproject.toml based projects (tensorrt",
         ),
         read=_not_installed,
-        when=lambda line: (
-            not re.search(r"build tensorrt (?!tensorrt|nvidia)\w|extra == ", line, re.IGNORECASE)
-        ),
+        when=lambda line: not _OF_ANOTHER.search(line),
         stage=Stage.START,
     ),
     of_machine(
@@ -195,5 +199,20 @@ LOG_CLUES = [
         r"Getting requirements to build|Building wheels? for|Preparing metadata",
         "pip builds in an empty environment: update pip, install wheel and what is missing, and "
         "pass --no-build-isolation.",
+    ),
+    nearby(
+        "install-failed no-wheel",
+        r"after connection broken",
+        "The index could not be reached: correct its address, or the proxy.",
+    ),
+    nearby(
+        "install-failed no-wheel",
+        r"invalid command 'bdist_wheel'",
+        "Install wheel first.",
+    ),
+    nearby(
+        "no-wheel",
+        r"Protobuf compiler not found",
+        "Install protobuf-compiler and libprotoc-dev.",
     ),
 ]

@@ -1,4 +1,4 @@
-"""The cause that `explain` gives for the logs in causes.txt, however they are wrapped."""
+"""The cause that `explain` gives for the logs in the text files here, and its cure."""
 
 import io
 import re
@@ -12,6 +12,7 @@ import onnxdoc
 from benchmarks.logs.against_check import judge_graph
 from benchmarks.logs.real_log import failure_log
 from log_samples import parse_failure, trtexec
+from onnxdoc.diagnosis.discovery import log_knowledge
 from support import needs_rtx, parse
 
 
@@ -22,15 +23,15 @@ class Case(NamedTuple):
     log: str
 
 
-def cases():
-    text = Path(__file__).with_name("causes.txt").read_text(encoding="utf-8")
+def cases(name):
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
     for heading, log in re.findall(r"^= (.*)\n((?:.+\n)+)", text, re.MULTILINE):
         names, *words = heading.split(" | ")
         rule, fault = names.split()
         yield Case(rule, None if fault == "-" else fault, words, log)
 
 
-CASES = list(cases())
+CASES, CURES, WARNINGS = (list(cases(f"{name}.txt")) for name in ("causes", "cures", "warnings"))
 each_case = pytest.mark.parametrize("case", CASES, ids=[each.rule for each in CASES])
 
 
@@ -38,12 +39,59 @@ def explain(text, **options):
     return onnxdoc.explain(io.StringIO(text), **options)
 
 
-@each_case
+def assert_says(finding, case):
+    assert (finding.rule, finding.values.get("fault")) == (case.rule, case.fault)
+    for word in case.words:
+        assert (word.lstrip("!") in f"{finding.message} {finding.help}") == (word[0] != "!"), word
+
+
+@pytest.mark.parametrize("case", CASES + CURES, ids=lambda case: case.rule)
 def test_the_one_cause_and_who_is_at_fault(case):
     [cause] = explain(case.log).errors
-    assert (cause.rule, cause.values["fault"]) == (case.rule, case.fault)
-    for word in case.words:
-        assert (word.lstrip("!") in f"{cause.message} {cause.help}") == (word[0] != "!"), word
+    assert_says(cause, case)
+
+
+@pytest.mark.parametrize("case", WARNINGS, ids=lambda case: case.rule)
+def test_a_warning_that_is_the_whole_trouble(case):
+    result = explain(case.log)
+    assert not result.errors
+    assert_says(result.findings[0], case)
+
+
+def test_each_clue_has_a_case():
+    said = " ".join(f.help for case in CURES + WARNINGS for f in explain(case.log).findings)
+    assert [each.pattern for each in log_knowledge().clues if each.help not in said] == []
+
+
+def test_a_clue_far_from_the_message_does_not_count():
+    error = "./pets: libcudnn.so.8: cannot open shared object file\n"
+    near, far = (explain("$ sudo ./pets\n" + "waiting\n" * n + error).errors[0] for n in (3, 40))
+    assert near.help.startswith("sudo drops")
+    assert near.help.endswith(far.help)
+    assert "sudo" not in far.help
+
+
+@pytest.mark.parametrize(
+    ("reason", "step"),
+    [
+        ("The width must be even, but got 7", "See that the width is even."),
+        ("When reuse is on, the model has to be paged", "See that the model is paged, or drop"),
+        ("This runner only supports static shapes", "Keep to static shapes."),
+        ("Expected a list, got a str", "Give a list."),
+        (
+            "The prompt length exceeds the limit of 77",
+            "Lower the prompt length, or raise the limit",
+        ),
+        ("PETS_HOME is not set", "Set PETS_HOME."),
+        ("shape cannot be used with profiles", "Leave out shape or profiles."),
+        ("The cache is stale. Remove it first", "Do as the message says."),
+        ("Expected a == b to be true but got false", "Read the lines"),
+        ("The module is busy, and must be stopped", "Read the lines"),
+    ],
+)
+def test_an_unlisted_demand_becomes_a_step(reason, step):
+    log = f"Traceback (most recent call last):\nRuntimeError: {reason}\n"
+    assert explain(log).errors[0].help.startswith(step)
 
 
 def cut_at(width):

@@ -74,7 +74,8 @@ def test_a_healthy_log_gets_no_error(name, form):
 def test_the_message_of_a_cause_holds_no_guess():
     stopping = (Role.CAUSE, Role.CONSEQUENCE)
     messages = [each.message for each in log_knowledge().signatures if each.role in stopping]
-    messages += [errors(log)[0].message for log in FAILURES]
+    logs = FAILURES + [log for _, log in logs_in("cures.txt")]
+    messages += [errors(log)[0].message for log in logs]
     assert not [each for each in messages if re.search("(?i)often|probabl|usual|perhaps", each)]
 
 
