@@ -13,19 +13,18 @@ _START, _END = (
     r"(?=$|[.,;:!](?: |$)| \(| (?:but|because|since|got|so) )",
 )
 _MUST = r"(?:must|should|ha(?:s|ve) to|needs? to)"
-_VERBS = {"be": "is", "have": "has", "match": "matches", "equal": "equals", "contain": "contains"}
 # The first that fits is taken.
 _STEPS = {
     rf"\b(?P<a>\w+) {_MUST} not be (?:used|set|specified) (?:when|with|if) (?P<b>{_WORDS}){_END}": (
         "Leave out {a}, or change {b}."
     ),
     rf"\bwhen (?P<c>{_WORDS}), (?P<a>{_WORDS}) {_MUST} be (?P<b>{_WORDS}){_END}": (
-        "See that {a} is {b}, or drop what asks for it ({c})."
+        "Make {a} be {b}, or drop what asks for it ({c})."
     ),
-    rf"{_START}(?P<a>{_WORDS}) {_MUST} (?P<verb>{'|'.join(_VERBS)}) (?P<b>{_WORDS}){_END}": (
-        "See that {a} {verb} {b}."
+    rf"{_START}(?P<a>{_WORDS}) {_MUST} (?P<b>(?:be|have|match|equal|contain) {_WORDS}){_END}": (
+        "Make {a} {b}."
     ),
-    rf"{_START}must be (?P<a>{_WORDS}){_END}": "See that it is {a}.",
+    rf"{_START}must be (?P<a>{_WORDS}){_END}": "Make it {a}.",
     rf"{_START}{_MUST} (?:specify|provide|pass|set) (?P<a>{_WORDS}){_END}": "Give {a}.",
     r"missing \d required (?:positional|keyword-only) arguments?: (?P<a>.{1,100})": (
         "Pass {a} too; in an export, give every input of forward in one tuple."
@@ -82,5 +81,5 @@ def demand(reason: str) -> str:
     for pattern, step in _PATTERNS.items():
         if found := pattern.search(reason):
             words = {key: _in_a_sentence(text) for key, text in found.groupdict().items()}
-            return step.format_map(words | {"verb": _VERBS.get(words.get("verb", "").lower())})
+            return step.format_map(words)
     return ""

@@ -74,8 +74,8 @@ def test_a_clue_far_from_the_message_does_not_count():
 @pytest.mark.parametrize(
     ("reason", "step"),
     [
-        ("The width must be even, but got 7", "See that the width is even."),
-        ("When reuse is on, the model has to be paged", "See that the model is paged, or drop"),
+        ("The width must be even, but got 7", "Make the width be even."),
+        ("When reuse is on, the model has to be paged", "Make the model be paged, or drop"),
         ("This runner only supports static shapes", "Keep to static shapes."),
         ("Expected a list, got a str", "Give a list."),
         (
