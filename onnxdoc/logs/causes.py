@@ -38,6 +38,9 @@ def _true_causes(standing: list[tuple[Sighting, Reading]]) -> list[Sighting]:
     # A warning about the model does not explain an error of the machine.
     is_of_machine = any(s is first and r.fault is Fault.MACHINE for s, r in vague)
     unrelated = [s for s, r in standing if is_of_machine and r.fault is Fault.MODEL]
+    # A program that gives up frees its objects in any order.
+    if all(each.signature.stage is Stage.EXIT and each.lines[0] > first.lines[0] for each in known):
+        return [first]
     if all(
         each.is_mild
         and (each.last_line < first.lines[0] - _SAME_FAILURE or any(each is s for s in unrelated))

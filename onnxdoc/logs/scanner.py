@@ -32,7 +32,7 @@ from onnxdoc.logs.wording import (
     unmarked_errors,
     unprefixed,
 )
-from onnxdoc.logs.wrapping import following, is_quoted, joinings, runs_on, unwrap
+from onnxdoc.logs.wrapping import following, is_quoted, is_sentence_on, joinings, runs_on, unwrap
 
 UNKNOWN_ERROR = Signature("unknown-error", (), by="gist", is_general=True)
 UNKNOWN_WARNING = Signature("unknown-warning", (), role=Role.REMARK, is_general=True)
@@ -289,23 +289,31 @@ class Scanner:
     ) -> tuple[str, _Match | None]:
         """Lines are joined while the message is unfinished, or if a phrase runs across them."""
         best, count = (" ".join(parts[0].split()), own), 1
+        is_warning = level_of(parts[0][:_LEVEL_REACH]) == "warning"
         for end in range(2, len(parts) + 1):
             if not parts[end - 1].strip():
                 continue
             is_next = not "".join(parts[count : end - 1]).strip()
             is_open = is_next and runs_on(best[0], parts[end - 1])
+            if is_warning and self._is_error(parts[end - 1]):
+                break  # an error is no part of a warning, however unfinished that looks
             alone = self._matched(parts[end - 1])[1]
             if alone and alone.signature.role is Role.CONTEXT:
                 break  # it would hide the error that it is joined to
             joined = [self._matched(each) for each in joinings(parts[:end])]
             longer = max(joined, key=lambda each: _merit(each[1]))
             is_split = _merit(longer[1]) > max(_merit(alone), _merit(best[1]))
-            if alone and not is_split and not (is_open and best[1] is None):
+            # A bracket that a warning leaves open is too little to take a cause into it.
+            is_sure = not is_warning or is_sentence_on(best[0], parts[end - 1])
+            if alone and not is_split and not (is_open and is_sure and best[1] is None):
                 break  # it is a message of its own
             if is_open or _merit(longer[1]) > _merit(best[1]):
                 best, count = longer, end
         self._joined_to = number + count - 1
         return best
+
+    def _is_error(self, raw: str) -> bool:
+        return raw in self._unmarked or level_of(raw[:_LEVEL_REACH]) == "error"
 
     def _cut_short(self, text: str) -> _Match | None:
         """The message that a line was about to finish, if only one starts so."""

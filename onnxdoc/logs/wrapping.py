@@ -20,7 +20,8 @@ _START = re.compile(
 _END_OF_A_NAME = re.compile(r"(?!KeyError)[A-Za-z]{0,60}Error: \d{1,3}(?: \(|$)")
 _UNFINISHED = re.compile(
     r"(?:Error Code(?: \d+:[\w ]{0,25})?|condition:(?: \(?\w+\)?)?(?: [!=<>]=)?"
-    r"|(?:[Ee]rror|Exception|initialization|\(\w+\)):|\.cc:\d+|but got false| [<>=]=| [<>])$"
+    r"|(?:[Ee]rror|Exception|initialization|Assertion failed|symbol|\(\w+\)):"
+    r"|\.cc:\d+|but got false| [<>=]=| [<>])$"
 )
 _TAGGED = re.compile(r".{0,60}?(?:- (?:INFO|WARNING|ERROR) - |\[(?:[EWIV]|TRT|info|error)\] )")
 _RULED = re.compile(r"\|.*\|$|[-+=*#~^_ ]+$")  # a table's rows are all of one length
@@ -138,7 +139,7 @@ def joinings(parts: Sequence[str]) -> list[str]:
     return [" ".join(parts), "".join(f"{each} " if len(each) < width else each for each in parts)]
 
 
-def _is_sentence_on(text: str, rest: str) -> bool:
+def is_sentence_on(text: str, rest: str) -> bool:
     """A sentence goes on in lower case, or ends in a few words on a line of their own."""
     return rest[:1].islower() or (
         text[-1].isalpha() and rest.endswith(".") and rest.count(" ") < 3 and ".." not in rest
@@ -149,7 +150,7 @@ def runs_on(text: str, rest: str) -> bool:
     """Whether a message is unfinished, so that `rest` is more of it."""
     if "] Error Code " in rest and "[" not in rest.partition("]")[0] and "[" not in text[-60:]:
         return False  # an error that lost its start in the copying
-    if len(text) >= _NARROWEST and text[-1] not in ".!?)]'\"" and _is_sentence_on(text, rest):
+    if len(text) >= _NARROWEST and text[-1] not in ".!?)]'\"" and is_sentence_on(text, rest):
         return True
     if _UNFINISHED.search(text[-60:]):
         return True

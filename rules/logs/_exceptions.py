@@ -133,9 +133,8 @@ def from_exception(parts: ErrorParts, seen: Sighting, log: Log) -> Reading | Non
         )
         start = "The program asks for a weight that its file lacks"
         return worded("weights-missing", Fault.PROGRAM, start, parts, advice)
-    if name in ("Index", "Key") and re.search(
-        r"(?:categor|class|label|names|colou?r)\w*\[", code, re.IGNORECASE
-    ):
+    is_absent = name == "Key" or (name == "Index" and "out of" in parts.reason)
+    if is_absent and re.search(r"(?:categor|class|label|names|colou?r)\w*\[", code, re.IGNORECASE):
         advice = (
             "Give it the model's own labels. If the ids are absurd, it reads the output in another "
             "layout or length than the engine writes: compare the two."

@@ -162,7 +162,7 @@ TOPICS = [
         "bad-path",
         r"\b(?:file(?:name)?|path|directory|folder)\b.{0,280}(?:not found|does(?: not|n't) exist|is missing$)"
         r"|no such file|(?:not|unable to|failed to) (?:find|open|read) (?:\w+ ){0,3}file"
-        r"|error (?:opening|reading) (?:\w+ )?file|not find [/~]|confirm your file path|read_files_in_dir"
+        r"|error opening (?:\w+ )?file|not find [/~]|confirm your file path|read_files_in_dir"
         r"|(?:not|unable to|failed to) (?:find|open|read|load) .{0,200}"
         r"\.(?:json|txt|ya?ml|names|cfg|avi|mp4|jpe?g|png)\b",
         Fault.CONFIG,
@@ -192,6 +192,7 @@ TOPICS = [
         r"|(?:must|should) be [a-z ]{0,25}\d+\.\d|(?:must|should) be (?:at least|[>=]|version|\d))"
         r"|not supported (?:in|by|with) (?:tensorrt|cuda|jetpack) \d.{0,60}requir"
         r"|version .{1,30} is installed, but version"
+        r"|(?:tensorrt|torch) version.{0,20}(?:does not match|is not compat)"
         r"|(?:requires?|needs?|unsupported) (?:tensorrt|jetpack|jetson platform)\b(?! d?type)",
         Fault.MACHINE,
         "a version that the program does not take",
@@ -218,6 +219,7 @@ TOPICS = [
     topic(
         "unknown-tensor",
         r"expected (?:tensors?|inputs?|outputs?|bindings?) (?:\w+ )?(?:not found|missing)"
+        r"|not find (?:output|input|binding):? \w+ (?:of|in)\b"
         r"|(?:tensor|binding) names? .{0,40}(?:not the same|do(?:es)? not match)",
         Fault.PROGRAM,
         "names of inputs or outputs that the engine lacks",
@@ -226,7 +228,8 @@ TOPICS = [
     ),
     topic(
         "binding-type",
-        r"\bdtype mismatch|data ?type mismatch.{0,30}\binput|\binput.{0,60}expect\w* (?:d|data ?)type",
+        r"\bdtype mismatch|bits per sample mismatch|data ?type mismatch.{0,30}\binput"
+        r"|\binput.{0,60}expect\w* (?:d|data ?)type",
         Fault.PROGRAM,
         "an input of another type than the engine was built for",
         "Cast the input to the type that is expected, or build the engine for this one.",

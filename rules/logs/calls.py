@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, Versions, operators
 from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import ENV, of_config, of_program
+from ._advice import ENV, nearby, of_config, of_program
 from ._attributes import mixed_up, not_in_module
 from ._tactics import workspace_setting
 
@@ -319,8 +319,13 @@ SIGNATURES = [
     ),
     Signature(
         "changed-arguments",
-        ("got an unexpected keyword argument '<name>'",),
-        "The program passes {name}, which the installed release of that function does not take.",
+        (
+            "got an unexpected keyword argument '<name>'",
+            "takes <> positional arguments but <> were given",
+            "takes <> positional argument but <> were given",
+        ),
+        "The program passes an argument[[ ({name})]] that the installed release of that function "
+        "does not take.",
         "Install the release of that package which the program was written for, or drop the "
         "argument.",
         fault=Fault.PROGRAM,
@@ -382,5 +387,11 @@ LOG_CLUES = [
         r"invalid choice: '(?:tensorrt|cuda)'",
         "The program offers only the providers that onnxruntime has: install onnxruntime-gpu in "
         "place of the CPU package.",
+    ),
+    nearby(
+        "plugin-interface",
+        r"not a class or struct name",
+        "The plugin's base class is missing from these headers, so this TensorRT is too old or "
+        "too new for it: before 6, update it.",
     ),
 ]

@@ -136,6 +136,7 @@ SIGNATURES = [
             "cannot find -lnvinfer",
             "cannot find -lnvonnxparser",
             "cannot find -lnvparsers",
+            "cannot find -lnvcaffe_parser",
             "cannot find -lcudart",
             "cannot find -lcudnn",
             "Could NOT find <name> (missing",

@@ -34,12 +34,13 @@ SIGNATURES = [
             "IIfConditionalOutputLayer inputs must have the same shape. Shapes are <one> and "
             "<other>",
             "IIfConditionalOutputLayer inputs must have the same shape",
+            "dimensions not compatible for if-conditional outputs",
             "Must have inputs with equal ranks when condition is not a build-time constant",
         ),
         "The branches of an If[[ ({node})]] return different shapes[[, {one} and {other}]]. "
         "PyTorch writes such an If for squeeze on an axis of unknown size.",
         "'onnxdoc fix' inlines the branch where it can be proved. In the source, index or reshape "
-        "in place of the squeeze.",
+        "in place of the squeeze. Build the branches of a merged decoder as two engines.",
         rules=("branch-sizes", "constant-condition", "invalid-branch"),
     ),
     Signature(

@@ -160,6 +160,10 @@ def _older_library(name: str, log: Log) -> str:
     return ""
 
 
+def _is_building(seen: Sighting, log: Log) -> bool:
+    return log.facts.tool == "trtexec" or stage_of(seen, log) in (Stage.BUILD, Stage.CALIBRATE)
+
+
 def library_failed(seen: Sighting, log: Log) -> Reading:
     name = "cuBLAS" if re.search("cublas|ltwrapper", seen.text, re.IGNORECASE) else "cuDNN"
     is_running = stage_of(seen, log) is Stage.RUN and log.facts.tool != "trtexec"
@@ -171,7 +175,7 @@ def library_failed(seen: Sighting, log: Log) -> Reading:
             f"runs under the CUDA context that made it. {ENV}",
             fault=Fault.MACHINE,
         )
-    if "MAPPING_ERROR" in seen.text and "RuntimeError" in seen.text:
+    if "MAPPING_ERROR" in seen.text and not (is_running or _is_building(seen, log)):
         return Reading(*_OTHER_CONTEXT, fault=Fault.PROGRAM)
     if is_running and re.search(r"MAPPING_ERROR|BAD_PARAM|Cudnn Error in \w+: [37]\b", seen.text):
         return kernel_failed(seen, log)

@@ -154,6 +154,7 @@ SIGNATURES = [
             "buildSerializedNetwork<>Cuda Runtime (In",
             "CUDA driver version is insufficient",
             "cudaErrorInsufficientDriver",
+            "GPU memory usage: CUDA driver version is insufficient",
             "CUDA driver is a stub library",
             "no CUDA-capable device is detected",
             "CUDA_ERROR_NO_DEVICE",

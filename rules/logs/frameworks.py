@@ -14,9 +14,11 @@ SIGNATURES = [
             "expected scalar type <> but found",
             "not implemented for 'Half'",
             "must have the same dtype",
+            "to have the same type as tensor for argument",
         ),
         "PyTorch's model and its input differ in type or device, or FP16 is run on the CPU: {gist}.",
-        "Move both to the GPU in one type. To build in FP16, it is enough to export in FP32.",
+        "Move both to the GPU in one type. To build in FP16, it is enough to export in FP32, "
+        "with no autocast.",
         is_symptom=True,
     ),
     of_machine(

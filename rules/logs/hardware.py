@@ -104,4 +104,10 @@ SIGNATURES = [
         "(--use_custom_all_reduce disable) or NCCL's P2P, or use one GPU.",
         quotes=True,
     ),
+    of_machine(
+        "gpu-mismatch",
+        ("There are no <> kernels for <name>",),
+        "A plugin has no kernel for this GPU ({name}) at these sizes.",
+        "Export without that plugin, or use a later GPU.",
+    ),
 ]

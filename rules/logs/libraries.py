@@ -75,7 +75,7 @@ def library_not_loaded(line: str) -> Reading:
     before = re.split(r"cannot open shared|file too short|, needed by|Note: Paths", line)[0]
     name = next(reversed(_LIBRARY.findall(before)), "")
     is_windows = name.lower().endswith(".dll") or re.search(
-        "DLL|LoadLibrary|0x[Cc]0000135|1073741515", line
+        "DLL|WinError|LoadLibrary|0x[Cc]0000135|1073741515", line
     )
     advice = next(
         (text for parts, text in _SOURCES.items() if any(part in name.lower() for part in parts)),
@@ -251,5 +251,10 @@ LOG_CLUES = [
         "missing-library",
         r"PyInstaller",
         "Bundle the libraries too, as with --collect-all tensorrt_libs.",
+    ),
+    Clue(
+        "missing-library",
+        r"gcc-cross",
+        "To cross-compile, copy the board's libraries, and give their folder with -rpath-link.",
     ),
 ]

@@ -100,4 +100,10 @@ LOG_CLUES = [
         r"PLUGIN_V2_(?:GPTAttention|Gemm)",
         "Give TensorRT-LLM's plugins the checkpoint's type, or auto.",
     ),
+    Clue(
+        "llm-failed",
+        r"(?i)(?:exceed|differs|than|<=).{0,40}max",
+        "The request does not fit a limit that the engine or the server was set up with: build "
+        "and configure with a larger one, or change the request.",
+    ),
 ]

@@ -203,8 +203,8 @@ SIGNATURES = [
     Signature(
         "tactic-failed",
         (
-            "Skipping tactic <> due to exception <reason...>",
-            "Skipping tactic <> due to Myelin error: <reason...>",
+            "Skipping tactic<> due to exception <reason...>",
+            "Skipping tactic<> due to Myelin error: <reason...>",
             "GPU error during getBestTactic: <> : <reason...>",
         ),
         role=Role.REMARK,

@@ -2,7 +2,7 @@
 
 from onnxdoc.kit import Role, Signature
 
-from ._advice import ENV, TRY_TRTEXEC, of_program
+from ._advice import ENV, TRY_TRTEXEC, nearby, of_program
 
 SIGNATURES = [
     of_program(
@@ -75,5 +75,14 @@ SIGNATURES = [
         "have fewer lines than the model has classes. If it arose in the parser, a node lacks an "
         "input, which 'onnxdoc check' finds.",
         is_symptom=True,
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "index-out-of-range",
+        r"Parsing model|Start parsing|onnx2trt_utils",
+        "If parsing had not ended, a node lacks an input that this parser expects, as in a Loop "
+        "that carries nothing: use a later TensorRT.",
     ),
 ]

@@ -30,6 +30,7 @@ _SOURCES = {
         "Only TensorFlow 1 has it. In 2, import trt_convert from "
         "tensorflow.python.compiler.tensorrt."
     ),
+    r"^tensorflow\.python\.compiler\.": "This build of TensorFlow lacks TF-TRT: use one for Linux and the GPU.",
     r"^tensorflow\.python\.compiler": (
         "Update TensorFlow; before 1.14, TF-TRT is in tensorflow.contrib.tensorrt."
     ),
@@ -225,6 +226,14 @@ SIGNATURES = [
         ("'type' object is not subscriptable", "unsupported operand type(s) for |: 'type'"),
         "A package uses a form of type hints that this Python is too old for.",
         "Install an older release of the package at the traceback's end, or a later Python.",
+    ),
+    of_machine(
+        "missing-tool",
+        ("convert-to-uff: command not found",),
+        "The UFF converter is not installed.",
+        "Up to TensorRT 8.6, install uff-converter-tf and graphsurgeon-tf, or the wheels in the "
+        "archive. Later ones have no UFF: export to ONNX.",
+        stage=Stage.START,
     ),
 ]
 

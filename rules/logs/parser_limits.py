@@ -339,11 +339,20 @@ SIGNATURES = [
     ),
     Signature(
         "malformed-node",
-        ("Axis must be in the range", "axis >= 0 && axis < nbDims"),
+        ("Axis must be in the range",),
         "The [[{op} ]]node[[ {node}]] names an axis that its input lacks. An earlier node failed or "
-        "gives the wrong rank, or an old parser is asked for the batch axis or a part of a shape.",
-        "In an old parser that is most often x.view(x.size(0), -1): use flatten or a fixed size. Fold "
-        "the constants with static shapes, or use a later TensorRT. 'onnxdoc check' names the node.",
+        "gives the wrong rank.",
+        "Fold the constants with static shapes, or use a later TensorRT. 'onnxdoc check' names the node.",
+        rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
+    ),
+    Signature(
+        "malformed-node",
+        ("axis >= 0 && axis < nbDims",),
+        "The [[{op} ]]node[[ {node}]] names the batch axis, which this old parser hides, or an axis "
+        "that its input lacks.",
+        "Most often it is a Gather on a shape, from x.view(x.size(0), -1) or an upsample: use flatten "
+        "or a fixed size. Fold the constants with static shapes, or use a later TensorRT. 'onnxdoc "
+        "check' names the node.",
         rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
     ),
     Signature(

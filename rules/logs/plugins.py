@@ -1,10 +1,10 @@
 import re
 
 from onnxdoc.kit import Log, Reading, Sighting, Signature
-from onnxdoc.kit.logs import Stage, gist
+from onnxdoc.kit.logs import Clue, Stage, gist
 
 from .._shared.ssd import solutions
-from ._advice import mentions, of_machine, of_program
+from ._advice import mentions, nearby, of_machine, of_program
 
 _CONFIDENCES = ("numClasses", "C2 ==", ",249")
 _LOCATIONS = ("numLocClasses", "C1 ==", ",246")
@@ -162,10 +162,27 @@ SIGNATURES = [
     ),
     Signature(
         "plugin-attribute",
-        ("[F] [TRT] Validation failed: <>",),
+        (
+            "[F] [TRT] Validation failed: <>",
+            "[TRT] [F] Validation failed: <>",
+        ),
         "A plugin refuses its attributes or its inputs: {gist}.",
         "Give its node every attribute that it needs, in the right size and type; a warning before "
         "this line names one that is missing, and so does 'onnxdoc check'.",
         is_symptom=True,
+    ),
+]
+
+LOG_CLUES = [
+    nearby(
+        "plugin-attribute",
+        r"Attribute \w+ not found in plugin node",
+        "Add to the node the attribute that the warning before it names.",
+    ),
+    Clue(
+        "plugin-failed",
+        r"isFormatSet",
+        "It is given a type that plugins cannot take here, such as BOOL: cast around it, or use a "
+        "later TensorRT.",
     ),
 ]

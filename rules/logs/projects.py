@@ -176,4 +176,12 @@ SIGNATURES = [
         "The sample does not find its file {name}.",
         "Download the sample's data, and give its folder with --datadir.",
     ),
+    of_config(
+        "bad-arguments",
+        ("no input dimensions given",),
+        "tao-converter was not given the input's dimensions.",
+        "Give -d C,H,W, or -p with a converter that has it; and see that the key's variable is "
+        "not empty.",
+        stage=Stage.START,
+    ),
 ]

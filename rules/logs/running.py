@@ -328,4 +328,10 @@ LOG_CLUES = [
         "The input was dropped as unused, as when an operation has no converter: replace that "
         "operation.",
     ),
+    Clue(
+        "dynamic-buffer",
+        r"negative dimension -(?!1\b)\d+: \[0,",
+        "With Ultralytics, the class count is not the model's: export the engine with its "
+        "metadata, or give the names.",
+    ),
 ]

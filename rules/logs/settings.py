@@ -219,6 +219,7 @@ SIGNATURES = [
             "Engine refit failed",
             "Engine refit from ONNX model failed",
             "Failed to create a refitter",
+            "newWeights.count == original.count",
             "Refitting is not enabled",
             "is either not refittable",
         ),

@@ -254,6 +254,8 @@ SIGNATURES = [
             "Dimension mismatch for tensor <tensor> and profile",
             "dimensions in profile <> are <asked> but input has static dimensions <declared>",
             "dimensions in profile <> but input has static dimensions",
+            "has static dimensions that don't match <>Input dimensions are <declared> but "
+            "profile dimensions are <asked>",
         ),
         "The profile tries to change a size that the model fixes[[: axis {axis} is {fixed}, and "
         "the profile has {least} to {most}]][[: the input is {declared}, and the profile has {asked}]].",

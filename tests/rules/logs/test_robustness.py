@@ -55,6 +55,13 @@ def test_a_whole_run_with_a_prefix_that_was_cut_too_keeps_its_cause(run):
         assert errors(cut)[0].rule == errors(whole)[0].rule, log
 
 
+@pytest.mark.parametrize("warning", ["[W] [TRT] The weights (of conv_1", 'WARNING: the "fast flag'])
+def test_a_warning_that_looks_unfinished_hides_no_failure(warning):
+    for log in FAILURES:
+        if errors(log)[0].values["is_known"]:
+            assert errors(f"{warning}\n{log}"), log
+
+
 def test_a_prefix_on_each_row_of_a_cut_line():
     line = "[E] [TRT] Error Code 4: Internal Error (The input is odd: no optimization profile has been defined.)"
     [cause] = errors(prefixed(PREFIXES["compose"], wrapped(80, line)))
