@@ -293,13 +293,13 @@ class Scanner:
         for end in range(2, len(parts) + 1):
             if not parts[end - 1].strip():
                 continue
-            is_next = not "".join(parts[count : end - 1]).strip()
-            is_open = is_next and runs_on(best[0], parts[end - 1])
             if is_warning and self._is_error(parts[end - 1]):
                 break  # an error is no part of a warning, however unfinished that looks
             alone = self._matched(parts[end - 1])[1]
             if alone and alone.signature.role is Role.CONTEXT:
                 break  # it would hide the error that it is joined to
+            is_next = not "".join(parts[count : end - 1]).strip()
+            is_open = is_next and runs_on(best[0], parts[end - 1])
             joined = [self._matched(each) for each in joinings(parts[:end])]
             longer = max(joined, key=lambda each: _merit(each[1]))
             is_split = _merit(longer[1]) > max(_merit(alone), _merit(best[1]))

@@ -16,7 +16,10 @@ TORCH_CONVERTER = (
     "this PyTorch. If so, this is a limit or a defect of the converter: try a later release, leave "
     "the operation to PyTorch (torch_executed_ops), or export to ONNX."
 )
+MEMORY_GROWTH = "TensorFlow takes nearly all of the GPU: turn on its memory growth."
 
+# Only a program that writes its network layer by layer loads such a file.
+LOADS_WTS = r"Loading weights: \S+\.wts"
 NEWEST_OPSET = 99
 
 _NAME = re.compile(r"(?<!\S)(?=\S*?(?:[/\\]|::\w+::))\S+")

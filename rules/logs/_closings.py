@@ -26,9 +26,10 @@ _DEEDS = {
         f"{_ENGINE}|infer|context|enqueue|\\btrt\\b",
     ),
 }
+# What failed is one of these, and not the engine.
 _OF_A_PART = re.compile(
     r"\b(?:buffers?|images?|directory|labels?|constant|json|device|container)\b"
-)  # and not of the engine
+)
 _GIVES_REASON = re.compile(
     r"fail\w*: (?:unexpected|invalid|unsupported|wrong|missing|expected) |: .* must "
 )

@@ -5,7 +5,7 @@ from functools import partial
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import nearby
+from ._advice import LOADS_WTS, nearby
 from .cuda import cache_not_used
 
 _calibration = partial(Signature, stage=Stage.CALIBRATE)
@@ -227,7 +227,7 @@ LOG_CLUES = [
     ),
     nearby(
         "lookup-failed",
-        r"Loading weights: \S+\.wts",
+        LOADS_WTS,
         "The weights file lacks a name that the program asks for: make it with this project's own "
         "script.",
     ),

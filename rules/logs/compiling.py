@@ -25,19 +25,19 @@ _SOURCES = {
         "It needs an OpenCV that was compiled with CUDA and the contrib modules, which JetPack's "
         "and apt's are not."
     ),
-    r"^onnx/optimizer": ("ONNX 1.9 dropped it: check out the submodule's own commit, or ONNX 1.8."),
+    r"^onnx/optimizer": "ONNX 1.9 dropped it: check out the submodule's own commit, or ONNX 1.8.",
     r"^(?:dirent|unistd|sys/\w+)\.h": (
         "That header is Unix's: on Windows, add a port of it, or use std::filesystem and <chrono>."
     ),
     r"^(?:filesystem|optional|variant|string_view)$": (
         "That header needs C++17: use GCC 8 or later, with -std=c++17."
     ),
-    r"^(?:Python|pyconfig)\.h": ("It comes with python3-dev, for this very Python."),
+    r"^(?:Python|pyconfig)\.h": "It comes with python3-dev, for this very Python.",
     r"^xlocale\.h": (
         "glibc dropped it, and an old NumPy is being compiled: update pip, so that it takes a "
         "wheel."
     ),
-    r"^mpi\.h": ("It comes with libopenmpi-dev."),
+    r"^mpi\.h": "It comes with libopenmpi-dev.",
     r"^(?:-l)?(?:boost|yaml|eigen|glog|gflags|gst|glib|spdlog|fmt|pcl|curl|ssl)": (
         "It comes with that library's development package; see under which name that installs it."
     ),
@@ -73,9 +73,7 @@ def _not_found(seen: Sighting, log: Log | None = None) -> Reading:
     near = " ".join([seen.text, *below])
     header = re.search(r"error: (\S{1,200}): No such file", seen.text)
     unset = " ".join(re.findall(r"(\w{1,80})-NOTFOUND", seen.text))
-    source = by_words(
-        _SOURCES, header[1] if header else unset or seen.fields.get("name", "").strip("'") or near
-    )
+    source = by_words(_SOURCES, header[1] if header else unset or seen.fields.get("name") or near)
     # A part that was dropped explains nothing if the rest is missing too.
     if re.search(
         "cannot find -lnv(?:infer|onnx)|INFER-NOTFOUND", " ".join(text for _, text in seen.context)

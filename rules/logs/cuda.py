@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature
 from onnxdoc.kit.logs import Clue, Fault, Stage, gist, numbers, parts_of
 
-from ._advice import ENV, TRY_TRTEXEC, mentions, nearby, of_machine, of_program
+from ._advice import ENV, MEMORY_GROWTH, TRY_TRTEXEC, mentions, nearby, of_machine, of_program
 from ._stages import stage_of
 from .drivers import LEFT_OVER
 
@@ -439,6 +439,6 @@ LOG_CLUES = [
     nearby(
         "cuda-library-failed",
         r"Created TensorFlow device",
-        "TensorFlow takes nearly all of the GPU: turn on its memory growth.",
+        MEMORY_GROWTH,
     ),
 ]

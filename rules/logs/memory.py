@@ -7,7 +7,7 @@ from dataclasses import replace
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, count
 from onnxdoc.kit.logs import Clue, Fault, Stage
 
-from ._advice import lines_before, nearby, number, of_config, of_machine
+from ._advice import MEMORY_GROWTH, lines_before, nearby, number, of_config, of_machine
 from ._stages import stage_of
 from ._tactics import (
     LESS_MEMORY,
@@ -346,7 +346,7 @@ LOG_CLUES = [
     nearby(
         "out-of-memory",
         r"Created TensorFlow device|tf2tensorrt",
-        "TensorFlow takes nearly all of the GPU: turn on its memory growth.",
+        MEMORY_GROWTH,
     ),
     nearby(
         "out-of-memory no-context",

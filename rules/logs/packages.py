@@ -8,12 +8,13 @@ from onnxdoc.kit.logs import Clue, Stage
 from ._advice import ENV, by_words, lines_before, of_machine, of_program
 
 # Where a module comes from, if not from pip's package of the same name.
+_PORT_FROM_4 = "The script is for TensorRT 4 or before: port it to trt.Builder and trt.OnnxParser."
 _SOURCES = {
     r"^(?:uff|graphsurgeon)$": (
         "Up to TensorRT 8.6, its wheel is in the archive. Later ones have no UFF: export to ONNX."
     ),
-    r"^pycuda": ("Install pycuda into this Python; it is compiled, so nvcc must be on PATH."),
-    r"^(?:modelopt|ammo)\b": ("Install nvidia-modelopt, which was once called nvidia-ammo."),
+    r"^pycuda": "Install pycuda into this Python; it is compiled, so nvcc must be on PATH.",
+    r"^(?:modelopt|ammo)\b": "Install nvidia-modelopt, which was once called nvidia-ammo.",
     r"^pytorch_quantization": (
         "Install pytorch-quantization from NVIDIA's index, or move to nvidia-modelopt."
     ),
@@ -25,7 +26,7 @@ _SOURCES = {
     ),
     r"^torch2trt\.plugins": "Install torch2trt again with its plugins (--plugins, or its CMake build).",
     r"^trtorch": "It has become Torch-TensorRT: install that, and import torch_tensorrt.",
-    r"^torch2trt": ("Install it from its repository, into this Python."),
+    r"^torch2trt": "Install it from its repository, into this Python.",
     r"^tensorflow\.contrib": (
         "Only TensorFlow 1 has it. In 2, import trt_convert from "
         "tensorflow.python.compiler.tensorrt."
@@ -34,7 +35,7 @@ _SOURCES = {
     r"^tensorflow\.python\.compiler": (
         "Update TensorFlow; before 1.14, TF-TRT is in tensorflow.contrib.tensorrt."
     ),
-    r"^onnx\.optimizer": ("onnx 1.9 dropped it: import onnxoptimizer, or install onnx 1.8."),
+    r"^onnx\.optimizer": "onnx 1.9 dropped it: import onnxoptimizer, or install onnx 1.8.",
     r"^torch\._C\._distributed": (
         "This PyTorch was built without torch.distributed, as some for Jetson are: install a "
         "build that has it."
@@ -43,7 +44,7 @@ _SOURCES = {
         "That is a file or a folder of the project that the script or the checkpoint comes from: "
         "run it from there, or put that folder on PYTHONPATH."
     ),
-    r"^cv2$": ("Install opencv-python; a Jetson has it from JetPack, for the system's Python."),
+    r"^cv2$": "Install opencv-python; a Jetson has it from JetPack, for the system's Python.",
 }
 
 
@@ -72,12 +73,10 @@ def _missing_package(seen: Sighting, log: Log) -> Reading:
             "The package is there without its compiled module, or has one for another Python. Install "
             "the wheel for this Python; if you compiled the bindings, look at that build's errors."
         )
-    elif name.lower() == "tensorrt" != name:
+    elif name != "tensorrt" and name.lower() == "tensorrt":
         advice = "Write it in lower case."
     elif re.fullmatch(r"(?:tensorrt\.)?(?:parsers|lite|infer)|tensorrt\.utils", name):
-        advice = (
-            "The script is for TensorRT 4 or before: port it to trt.Builder and trt.OnnxParser."
-        )
+        advice = _PORT_FROM_4
     elif name.startswith("tensorrt") and not name.startswith("tensorrt_llm"):
         advice = (
             "Install tensorrt into this Python, with its bindings and libs packages in one "
@@ -247,6 +246,6 @@ LOG_CLUES = [
     Clue(
         "import-failed",
         r"onnxparser|tensorrt\.(?:parsers|utils|infer|legacy)",
-        "The script is for TensorRT 4 or before: port it to trt.Builder and trt.OnnxParser.",
+        _PORT_FROM_4,
     ),
 ]

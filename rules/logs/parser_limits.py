@@ -5,7 +5,7 @@ import re
 from onnxdoc.kit import Log, Reading, Sighting, Signature
 from onnxdoc.kit.logs import Clue, Fault, gist
 
-from ._advice import nearby
+from ._advice import LOADS_WTS, nearby
 
 _FIX = "'onnxdoc fix' rewrites it where that can be done; a later TensorRT may also take it."
 _ON_INTEGERS = {
@@ -55,6 +55,8 @@ def _sized_by(seen: Sighting, log: Log) -> Reading:
         values={"layer": named[1]} if named else {},
     )
 
+
+_OF_MALFORMED_NODES = ("opset-too-new", "axes-as-input", "plugin-attribute")
 
 SIGNATURES = [
     _limit(
@@ -317,7 +319,7 @@ SIGNATURES = [
         "Most often the opset is too new for this parser, and gives that value as an input: export "
         "at a lower opset, or use a later TensorRT, and see which one is loaded. 'onnxdoc check' "
         "names the node.",
-        rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
+        rules=_OF_MALFORMED_NODES,
     ),
     Signature(
         "constant-output",
@@ -343,7 +345,7 @@ SIGNATURES = [
         "The [[{op} ]]node[[ {node}]] names an axis that its input lacks. An earlier node failed or "
         "gives the wrong rank.",
         "Fold the constants with static shapes, or use a later TensorRT. 'onnxdoc check' names the node.",
-        rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
+        rules=_OF_MALFORMED_NODES,
     ),
     Signature(
         "malformed-node",
@@ -353,7 +355,7 @@ SIGNATURES = [
         "Most often it is a Gather on a shape, from x.view(x.size(0), -1) or an upsample: use flatten "
         "or a fixed size. Fold the constants with static shapes, or use a later TensorRT. 'onnxdoc "
         "check' names the node.",
-        rules=("opset-too-new", "axes-as-input", "plugin-attribute"),
+        rules=_OF_MALFORMED_NODES,
     ),
     Signature(
         "axes-as-input",
@@ -384,7 +386,7 @@ LOG_CLUES = [
     ),
     nearby(
         "vector-softmax",
-        r"Loading weights: \S+\.wts",
+        LOADS_WTS,
         "The program writes the network with no batch axis, which TensorRT 10 needs: use its "
         "branch for 10.",
     ),

@@ -37,7 +37,7 @@ SIGNATURES = [
         ),
         "This onnxruntime has no such provider.",
         "Most often the CPU package is installed, perhaps over the GPU one. Uninstall both, and "
-        f"install only onnxruntime-gpu (in .NET, the Gpu package); "
+        "install only onnxruntime-gpu (in .NET, the Gpu package); "
         f"a Jetson needs the build for its JetPack. {ENV}",
         stage=Stage.START,
     ),

@@ -77,7 +77,7 @@ SIGNATURES = [
         "tensorflow-probe",
         ("Could not load dynamic library '<library>'; dlerror", "TF-TRT Warning"),
         "TensorFlow looked for a GPU library[[ ({library})]] as it started, and could not load it.",
-        f"That matters only if TensorFlow itself is to use the GPU or TF-TRT; if so, install "
+        "That matters only if TensorFlow itself is to use the GPU or TF-TRT; if so, install "
         f"the very version that it tried to open. {ENV}",
         Role.RISK,
         quotes=True,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from onnxdoc.kit import Log, Reading, Role, Sighting, Signature, dims_text, listing
 from onnxdoc.kit.logs import Clue, Fault, Stage, gist
 
-from ._advice import nearby, number, of_config
+from ._advice import LOADS_WTS, nearby, number, of_config
 from ._stages import stage_of
 from .input_shapes import shapes_at_run_time
 
@@ -393,7 +393,7 @@ LOG_CLUES = [
     ),
     nearby(
         "shape-mismatch frozen-size channel-mismatch",
-        r"Loading weights: \S+\.wts",
+        LOADS_WTS,
         "The program writes the network itself: set its class count, input size and model size to "
         "those of the weights, and compile it again.",
     ),

@@ -1,6 +1,7 @@
 """Reads an error that no signature lists, by the first reader that can."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 
@@ -107,18 +108,23 @@ def _rest(seen: Sighting) -> list[str]:
     return list(takewhile(_UNMARKED.match, seen.after[:_REASON_FOLLOWS]))
 
 
+def _topics_of(lines: Iterable[str], seen: Sighting, stage: Stage | None) -> Iterator[Reading]:
+    """Reads each line as though it were the error."""
+    for line in lines:
+        if reading := _by_topic(parts_of(line), replace(seen, text=line), stage):
+            yield reading
+
+
 def _by_next_lines(seen: Sighting, stage: Stage | None) -> Reading | None:
     """Bazel, Paddle and others announce an error, and give its reason further down."""
     reasons = filter(_GIVES_REASON.search, _rest(seen))
-    readings = (_by_topic(parts_of(each), replace(seen, text=each), stage) for each in reasons)
-    return next(filter(None, readings), None)
+    return next(_topics_of(reasons, seen, stage), None)
 
 
 def _by_earlier_lines(seen: Sighting, stage: Stage | None) -> Reading | None:
     """A program's function says what it lacks, with no level, and then its caller gives up."""
     unmarked = takewhile(_UNMARKED.match, reversed(seen.earlier[-_REASON_PRECEDES:]))
-    readings = (_by_topic(parts_of(each), replace(seen, text=each), stage) for each in unmarked)
-    return next((each for each in readings if each and each.id in _LACKS), None)
+    return next((each for each in _topics_of(unmarked, seen, stage) if each.id in _LACKS), None)
 
 
 def _with_own_words(reading: Reading, parts: ErrorParts, seen: Sighting) -> Reading:
